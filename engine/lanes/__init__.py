@@ -1,0 +1,11 @@
+"""The CPU back end: machine code in which each SIMD lane is one learner.
+
+A rule passes through these modules in order:
+
+    tracing     the step, its gradient and the update become graphs of torch operations
+    translate   a graph becomes statements over flat buffers (`program`)
+    schedule    statements are placed before, inside and after the window's two time loops
+    fusion      neighbouring statements share a loop
+    emit        loops become LLVM IR, with `arithmetic` for each primitive
+    backend     the IR is compiled (`native`) and run on populations
+"""

@@ -1,0 +1,105 @@
+"""Runs a lowered rule on populations."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slotlab.engine.lanes.emit import emit
+from slotlab.engine.lanes.native import Compiled, Processor
+from slotlab.engine.lanes.schedule import Lowered, Rows, Schedule
+from slotlab.engine.rule import Population, Steps, count
+
+Matrix = NDArray[np.float32]
+
+WORK_PER_CALL = 3_000_000  # rows × steps × groups: tens of milliseconds, so that Ctrl-C is heard
+
+
+class Lanes:
+    """Its kernels own their working memory, so one engine serves one thread."""
+
+    name = "lanes"
+
+    def __init__(self, lowered: Lowered, processor: Processor | None = None) -> None:
+        self.lowered, self.processor = lowered, processor or Processor.host()
+
+    def load(self, population: Population) -> "LanesCohort":
+        return LanesCohort(self, population)
+
+    @cached_property
+    def train(self) -> "Kernel":
+        return Kernel(self.lowered, self.lowered.train, self.processor)
+
+    @cached_property
+    def run(self) -> "Kernel":
+        return Kernel(self.lowered, self.lowered.run, self.processor)
+
+
+class Kernel:
+    def __init__(self, lowered: Lowered, schedule: Schedule, processor: Processor) -> None:
+        module, memory = emit(lowered, schedule, processor)
+        self.window = schedule.window
+        self.code = Compiled(module, processor)
+        self.memory = _aligned(memory.size, processor.lanes)
+        self.address = self.memory.ctypes.data
+        memory.fill_constants(self.memory)
+
+
+class LanesCohort:
+    def __init__(self, engine: Lanes, population: Population) -> None:
+        self._engine, self._learners = engine, count(population)
+        self._groups = math.ceil(self._learners / engine.processor.lanes)
+        self._stride = self._groups | 1  # an odd stride spreads the rows over the cache's sets
+        self._matrix, views = self._allocate(engine.lowered.population)
+        self.arrays: Population = {}
+        for key, array in population.items():
+            if key in views:
+                view = views[key]
+                self.arrays[key] = view.transpose(view.ndim - 1, *range(view.ndim - 1))
+                self.arrays[key][...] = array
+            else:
+                self.arrays[key] = array.copy()
+        self._capacity = 0
+
+    def train(self, cases: Steps) -> Steps:
+        return self._advance(self._engine.train, cases)
+
+    def run(self, cases: Steps) -> Steps:
+        return self._advance(self._engine.run, cases)
+
+    def _advance(self, kernel: Kernel, cases: Steps) -> Steps:
+        lowered, steps = self._engine.lowered, count(cases)
+        windows, rest = divmod(steps, kernel.window)
+        if rest or not windows:
+            raise ValueError(f"{steps} steps are not a whole number of windows of {kernel.window}")
+        if steps > self._capacity:
+            self._capacity = steps
+            inward, self._cases = self._allocate(lowered.cases, steps)
+            outward, self._records = self._allocate(lowered.records, steps)
+            self._addresses = [matrix.ctypes.data for matrix in (self._matrix, inward, outward)]
+        for key, view in self._cases.items():
+            view[:steps] = cases[key]
+        most = max(1, WORK_PER_CALL // (lowered.population.buffer.size * steps))
+        for first in range(0, self._groups, most):
+            last = min(first + most, self._groups)
+            kernel.code.advance(kernel.address, *self._addresses, self._stride, first, last, windows)
+        return {key: view[:steps].copy() for key, view in self._records.items()}
+
+    def _allocate(self, rows: Rows, *steps: int) -> tuple[Matrix, dict[str, Matrix]]:
+        """A matrix for `rows`, and each array's `[*steps, ..., learner]` view of it."""
+        matrix = _aligned(*steps, rows.buffer.size, self._stride * self._engine.processor.lanes)
+        views, first = {}, 0
+        for key, view in rows.views.items():
+            part = matrix[..., first : first + view.index.size, : self._learners]
+            views[key] = part.reshape(*steps, *view.shape, self._learners)
+            first += view.index.size
+        return matrix, views
+
+
+def _aligned(*shape: int) -> Matrix:
+    """Zeros that start on a cache line."""
+    size = math.prod(shape)
+    padded = np.zeros(size + 16, np.float32)
+    skip = -padded.ctypes.data % 64 // 4
+    return padded[skip : skip + size].reshape(shape)

@@ -1,0 +1,77 @@
+"""What the engine runs: a learning rule written for one learner, and a population of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from numpy.typing import NDArray
+from torch import Tensor
+
+T = TypeVar("T")
+Tensors = dict[str, Tensor]
+
+Population = dict[str, NDArray[Any]]
+"""Arrays of shape `[learner, ...]`, named `group/name`. It is also the checkpoint."""
+
+Steps = dict[str, NDArray[Any]]
+"""Arrays of shape `[step, ..., learner]`: the cases going in, or the records coming out."""
+
+GROUPS = ("weights", "fixed", "state", "optimizer")
+"""The float32 groups that a rule sees. Arrays in any other group pass through untouched."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One learner's life, in plain torch.
+
+    `step(weights, fixed, state, case)` gives the next state and that step's records. After each
+    `window` steps, the gradient of the mean of the record `"loss"` goes to
+    `update(weights, gradients, optimizer, fixed)`, which gives new weights and optimiser state.
+    State carries on into the next window, but its gradient does not.
+
+    `fixed` is whatever belongs to a learner without being learnt, such as its learning rate.
+    """
+
+    step: Callable[[Tensors, Tensors, Tensors, Tensors], tuple[Tensors, Tensors]]
+    update: Callable[[Tensors, Tensors, Tensors, Tensors], tuple[Tensors, Tensors]]
+    window: int
+    case_shapes: Mapping[str, tuple[int, ...]]
+
+
+class Cohort(Protocol):
+    """A population loaded into a back end. Between calls, read and write `arrays` in place."""
+
+    arrays: Population
+
+    def train(self, cases: Steps) -> Steps:
+        """Learn from a whole number of windows."""
+
+    def run(self, cases: Steps) -> Steps:
+        """Take any number of steps with frozen weights. Only the state moves."""
+
+
+class Engine(Protocol):
+    name: str
+
+    def load(self, population: Population) -> Cohort:
+        """Copy a population in. It may lack the `optimizer` group if it will not train."""
+
+
+def group(arrays: Mapping[str, T], name: str) -> dict[str, T]:
+    """`group({"state/0": a, "weights/w": b}, "state")` is `{"0": a}`."""
+    prefix = name + "/"
+    return {key[len(prefix) :]: value for key, value in arrays.items() if key.startswith(prefix)}
+
+
+def named(name: str, arrays: Mapping[str, T]) -> dict[str, T]:
+    """The inverse of `group`."""
+    return {f"{name}/{key}": value for key, value in arrays.items()}
+
+
+def select(population: Population, learners: NDArray[Any]) -> Population:
+    return {key: array[learners] for key, array in population.items()}
+
+
+def count(arrays: Mapping[str, NDArray[Any]]) -> int:
+    """The learners in a population, or the steps in cases."""
+    return len(next(iter(arrays.values())))

@@ -1,0 +1,1 @@
+"""Statistics, figures, the HTML report and TensorBoard. It reads result files alone."""

@@ -1,0 +1,167 @@
+"""Reads a run folder. `docs/run-folder.md` describes the format."""
+
+import json
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from safetensors.numpy import load_file
+
+FORMAT_VERSION = 1
+
+Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
+
+# Each table's columns after `condition` and `seed`. Results also have each varied setting.
+COLUMNS = {
+    "curves": {"epoch": "int64", "loss": "float32", "accuracy": "float32", "units": "int64"},
+    "events": {"epoch": "int64", "event": "string"},
+    "errors": {"trial_type": "string"} | dict.fromkeys(["trials", "errors", "majority_errors"], "int64"),
+    "results": {"status": "string"}
+    | dict.fromkeys(["epochs", "steps", "epochs_to_criterion", "epochs_to_solved"], "int64")
+    | {"units": "int64", "weights": "int64", "engine": "string", "probes": "int64"}
+    | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
+}
+
+
+class FolderError(ValueError):
+    """A folder cannot be read, or written, as asked."""
+
+
+class Run:
+    """A run folder. Its tables are data frames, each read when it is first used."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        try:
+            self.manifest: dict[str, Any] = json.loads((self.path / "manifest.json").read_bytes())
+            version = self.manifest["format_version"]
+            if version != FORMAT_VERSION:
+                raise FolderError(f"{path} has format version {version}, which needs a newer slotlab.")
+            self.study = tomllib.loads((self.path / "study.toml").read_text(encoding="utf-8"))
+            self.settings: Settings = {
+                name: {f"{part}.{key}": v for part, table in tables.items() for key, v in table.items()}
+                for name, tables in self.study["conditions"].items()
+            }
+        except FolderError:
+            raise
+        except OSError as error:
+            raise FolderError(f"{path} is not a run folder: {error.strerror}: {error.filename}") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise FolderError(f"{path} has a damaged manifest.json or study.toml: {error!r}") from None
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """A row for each condition and seed."""
+        return self.read("results")
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """A row for each condition, seed and logged epoch."""
+        return self.read("curves")
+
+    @cached_property
+    def events(self) -> pd.DataFrame:
+        """A row for each time a learner met the criterion, was solved, relapsed or diverged."""
+        return self.read("events")
+
+    @cached_property
+    def errors(self) -> pd.DataFrame:
+        """A row for each condition, seed and trial type of the final test."""
+        return self.read("errors")
+
+    @cached_property
+    def traces(self) -> pd.DataFrame:
+        """One learner of each condition, step by step. Empty until the run is complete."""
+        path = self.path / "traces.parquet"
+        return _frame(path) if path.exists() else pd.DataFrame(columns=["condition", "seed"])
+
+    def learners(self, condition: str, seed: int | None = None) -> dict[str, NDArray[Any]]:
+        """The whole state of a condition's learners, or of one, as `[learner, ...]` arrays."""
+        if condition not in self.settings:
+            raise FolderError(f"no condition {condition!r}. There are: {', '.join(self.settings)}.")
+        blocks = []
+        for file in self.learner_folder(condition).glob("*.safetensors"):
+            first, last = map(int, file.stem.split("-"))
+            if seed is None or first <= seed <= last:
+                blocks.append(load_file(file))
+        if not blocks:
+            raise FolderError(f"{self.path} holds no such learner of {condition!r}.")
+        seeds, rows = np.unique(np.concatenate([b["seed"] for b in blocks]), return_index=True)
+        rows = rows if seed is None else rows[seeds == seed]
+        return {key: np.concatenate([block[key] for block in blocks])[rows] for key in blocks[0]}
+
+    def learner_folder(self, condition: str) -> Path:
+        return self.path / "learners" / folder_names(self.settings)[condition]
+
+    def saved_parts(self) -> list[Path]:
+        """The blocks that have been saved but not yet merged into the tables."""
+        return sorted(path.parent for path in self.path.glob("parts/*/results.parquet"))
+
+    def read(self, name: str) -> pd.DataFrame:
+        """A table as it is on disk now, in the order of the study's conditions and then of seeds."""
+        file, keys = f"{name}.parquet", ["condition", "seed"]
+        frames = [_frame(part / file) for part in self.saved_parts()]
+        if (self.path / file).exists():
+            merged = _frame(self.path / file)
+            if frames:  # a merge that was cut short leaves rows in both places
+                again = pd.MultiIndex.from_frame(pd.concat(frames)[keys].drop_duplicates())
+                merged = merged[~pd.MultiIndex.from_frame(merged[keys]).isin(again)]
+            frames.append(merged)
+        table = pd.concat(frames) if frames else schema(name).empty_table().to_pandas()
+        place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
+        table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
+        if name == "results":
+            table = table.astype(dict.fromkeys(["epochs_to_criterion", "epochs_to_solved"], "Int64"))
+            for key, values in varied(self.settings).items():
+                table[key] = table["condition"].map(values)
+        return table
+
+
+def schema(name: str) -> pa.Schema:
+    return pa.schema(({"condition": "string", "seed": "int64"} | COLUMNS[name]).items())
+
+
+def varied(settings: Mapping[str, Mapping[str, Any]]) -> Settings:
+    """By key and then by condition, the settings that differ. Each key's values share a type."""
+    found = {}
+    for key in dict.fromkeys(key for own in settings.values() for key in own):
+        values = {name: own[key] for name, own in settings.items() if key in own}
+        if len(values) < len(settings) or len(set(map(repr, values.values()))) > 1:
+            kinds = set(map(type, values.values()))
+            uniform = kinds <= {int, float} or kinds == {bool}
+            found[key] = values if uniform else {name: str(value) for name, value in values.items()}
+    return found
+
+
+def slug(name: str) -> str:
+    """A name made safe as one part of a path."""
+    return re.sub(r"[^\w=.,+-]+", "_", name.replace(", ", ","))[:60].strip("._-") or "unnamed"
+
+
+def folder_names(names: Iterable[str]) -> dict[str, str]:
+    """Slugs that differ even where letter case is ignored."""
+    slugs: dict[str, str] = {}
+    taken: set[str] = set()
+    for number, name in enumerate(names, 1):
+        slugs[name] = slug(name) + f"~{number}" * (slug(name).lower() in taken)
+        taken.add(slugs[name].lower())
+    return slugs
+
+
+def _frame(path: Path) -> pd.DataFrame:
+    try:
+        frame: pd.DataFrame = pq.read_table(path).to_pandas()
+    except (OSError, pa.ArrowException) as error:
+        raise FolderError(f"cannot read {path}: {error}") from None
+    return frame

@@ -1,0 +1,1 @@
+"""Reads study files, runs their conditions in blocks of seeds, and stores the results."""

@@ -1,0 +1,59 @@
+"""The one place where Ray is started.
+
+A plain `ray.init()` listens on the machine's network address, joins any cluster that it finds,
+and asks cloud metadata addresses who it is. What follows keeps every socket on loopback.
+"""
+
+import contextlib
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+from slotlab.studies.errors import IncompleteRun
+
+
+@contextlib.contextmanager
+def private_ray() -> Iterator[Any]:
+    """Import Ray so that any node started inside the `with` is private to this machine."""
+    if "ray" in sys.modules:
+        raise IncompleteRun("Ray was imported before its settings were made, so it was not started.")
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # despite its name, this binds loopback on Linux too
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(32),
+    )
+    import ray
+    from ray._private.node import Node
+
+    # The API server starts even with no dashboard, and it is what asks for cloud metadata.
+    if not hasattr(Node, "start_api_server"):
+        raise IncompleteRun(
+            f"Ray {ray.__version__} cannot be kept from starting its API server, so it was not "
+            "started. Install the version in constraints.txt, or use --local."
+        )
+    with mock.patch.object(Node, "start_api_server", return_value=None):
+        yield ray
+
+
+def start(scratch: str, **options: Any) -> Any:
+    """Start a cluster of this machine alone. Sockets go in `scratch`, so its path must be short."""
+    with private_ray() as ray:
+        return ray.init(
+            address="local",
+            include_dashboard=False,
+            resources={"TPU": 0},  # looking for TPUs also asks a metadata address
+            _temp_dir=scratch,
+            **options,
+        )
+
+
+def join(address: str) -> None:
+    """Join the user's own cluster, with the user's own settings."""
+    import ray
+
+    ray.init(address=address)

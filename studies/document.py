@@ -1,0 +1,65 @@
+"""A study file as written: finding it, parsing it, and its top-level keys."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from slotlab.studies.errors import StudyError, unknown
+from slotlab.studies.settings import Table
+
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+class Contrast(BaseModel, frozen=True):
+    condition: str = Field(description="the condition of interest")
+    against: str = Field(description="the condition that it is compared with")
+    measure: Literal["solved", "criterion"] = Field("solved", description="which time to compare")
+
+
+class Document(BaseModel, frozen=True):
+    name: str = Field("", max_length=200, description="names the run folder; the file's, if absent")
+    question: str = Field("", description="leads the report")
+    seeds: int = Field(256, ge=1, description="learners in each condition")
+    first_seed: int = Field(0, ge=0, le=10**9, description="seeds count up from this")
+    block_size: int = Field(0, ge=0, le=4096, description="seeds in a trial; 0 suits it to the cores")
+    assumptions: list[str] = Field([], description="sentences that the report lists as assumed")
+    task: dict[str, Any] = {}
+    model: dict[str, Any] = {}
+    training: dict[str, Any] = {}
+    grid: dict[str, Any] = {}
+    conditions: dict[str, Any] = {}
+    contrasts: list[dict[str, Any]] = []
+
+
+def shipped() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
+
+
+def locate(study: str | Path) -> Path:
+    """A path, or else the name of a shipped study."""
+    path = Path(study).expanduser()
+    try:
+        if path.is_file():
+            return path
+    except OSError as error:
+        raise StudyError(f"cannot read {path}: {error.strerror}.") from None
+    if str(study).lower() in shipped():
+        return shipped()[str(study).lower()]
+    if path.is_dir():
+        raise StudyError(f"{path} is a folder. Give a study file, such as {path / 'study.toml'}.")
+    if path.suffix or len(path.parts) > 1:
+        raise StudyError(f"there is no study file {path}.")
+    raise unknown("study", str(study), [*shipped(), *(p.name for p in Path().glob("*.toml"))])
+
+
+def parse(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise StudyError(f"cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise StudyError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise StudyError(f"{path} is not valid TOML: {error}.") from None

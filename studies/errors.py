@@ -1,0 +1,32 @@
+"""The two ways in which a study fails. Each message is complete without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class StudyError(ValueError):
+    """Bad input. Nothing has been trained or written."""
+
+
+class IncompleteRun(RuntimeError):
+    """Some seeds have no result. Those that finished are saved."""
+
+
+def unknown(what: str, name: str, valid: Iterable[str], prefix: str = "") -> StudyError:
+    """Name the mistake, the nearest valid name, and the rest."""
+    names = list(valid)
+    if not names:
+        return StudyError(f"unknown {what} '{prefix}{name}'. There are none to choose from.")
+    nearest = max(names, key=lambda n: difflib.SequenceMatcher(None, name.lower(), n.lower()).ratio())
+    return StudyError(
+        f"unknown {what} '{prefix}{name}'. The nearest is '{prefix}{nearest}'. "
+        f"Valid: {', '.join(names[:40])}{', ...' * (len(names) > 40)}."
+    )
+
+
+def choose(what: str, name: object, valid: Iterable[str]) -> str:
+    """The registry's own spelling of `name`, which may be in any letter case."""
+    names = list(valid)
+    if str(name).lower() not in names:
+        raise unknown(what, str(name), names)
+    return str(name).lower()

@@ -1,0 +1,80 @@
+"""Cuts a study into jobs: blocks of seeds of one condition."""
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from slotlab.studies.condition import Condition
+from slotlab.studies.errors import StudyError
+from slotlab.studies.study import Study
+from slotlab.training.backends import Backend
+from slotlab.training.block import Block, Progress
+
+REPORT_SECONDS = 1.0  # a report blocks on the driver, so they are rare
+LARGEST_BLOCK = 512
+NUMBERS_IN_BLOCK = 20_000_000  # learners × (weights + what a window keeps)
+WHOLE_VECTOR = 16
+
+
+@dataclass(frozen=True)
+class Job:
+    condition: Condition
+    backend: Backend
+    seeds: range
+
+    def run(self) -> Iterator[Progress]:
+        """The last item carries the results."""
+        with self.condition.blamed():
+            recipe = self.condition.recipe()
+            block = Block(recipe, self.backend.engine(recipe), self.seeds)
+            while not block.done:
+                yield block.advance(REPORT_SECONDS)
+
+
+def choose_backends(study: Study, announce: Callable[[str], None]) -> dict[str, Backend]:
+    """Each condition's back end. Conditions that differ only in numbers share one."""
+    shared: dict[object, Backend] = {}
+    chosen = {}
+    for condition in study.conditions:
+        recipe = condition.recipe()
+        key = (condition.model_key, recipe.structure, recipe.training.engine)
+        if key not in shared:
+            with condition.blamed():
+                shared[key] = Backend.choose(recipe)
+            if lacking := shared[key].lacking:
+                problem = f"Lanes lacks the operation '{lacking}', which '{condition.name}' needs"
+                if recipe.training.engine == "lanes":
+                    raise StudyError(f'{problem}. Set training.engine to "auto" or "torch".')
+                announce(f"{problem}: falling back to torch, which is much slower.")
+        chosen[condition.name] = shared[key]
+    return chosen
+
+
+def make_jobs(
+    study: Study, backends: dict[str, Backend], missing: dict[str, list[int]], workers: int
+) -> list[Job]:
+    """Jobs for the missing seeds. Conditions take turns, so that all have early curves."""
+    # Two jobs a worker even out the end; more would each pay for their own slowest learner.
+    cuts = math.ceil(2 * workers / len(study.conditions)) if workers > 1 else 1
+    columns = []
+    for condition in study.conditions:
+        seeds, backend = missing[condition.name], backends[condition.name]
+        recipe = condition.recipe()
+        numbers = recipe.learner.weights * (1 if backend.lowered else recipe.training.window)
+        size = min(LARGEST_BLOCK, NUMBERS_IN_BLOCK // numbers, math.ceil(len(seeds) / cuts))
+        size = study.block_size or math.ceil(max(size, 1) / WHOLE_VECTOR) * WHOLE_VECTOR
+        blocks = [run[k : k + size] for run in ranges(seeds) for k in range(0, len(run), size)]
+        columns.append([Job(condition, backend, block) for block in blocks])
+    return [job for row in itertools.zip_longest(*columns) for job in row if job]
+
+
+def ranges(seeds: Sequence[int]) -> list[range]:
+    """`[0, 1, 2, 7]` gives `[range(0, 3), range(7, 8)]`."""
+    runs = [list(run) for _, run in itertools.groupby(enumerate(seeds), lambda at: at[1] - at[0])]
+    return [range(run[0][1], run[-1][1] + 1) for run in runs]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

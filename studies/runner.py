@@ -1,0 +1,101 @@
+"""Trains the seeds that a run folder lacks, in this process or on Ray Tune."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+
+from slotlab.reports.folder import COLUMNS
+from slotlab.studies.errors import IncompleteRun
+from slotlab.studies.jobs import Job, cores, make_jobs, ranges
+from slotlab.studies.store import Store, as_table
+from slotlab.studies.tune import run_on_tune
+from slotlab.training.backends import Backend
+from slotlab.training.block import Progress
+from slotlab.training.traces import trace
+
+
+@dataclass(frozen=True)
+class News:
+    """What a job has just reported. The tables hold its new rows."""
+
+    job: Job
+    progress: Progress
+    tables: dict[str, pa.Table]
+
+
+def train(
+    store: Store,
+    backends: dict[str, Backend],
+    *,
+    local: bool,
+    address: str | None,
+    watch: Callable[[News], None],
+) -> None:
+    """Save each block as it finishes. Raises `IncompleteRun` if any seed is then missing."""
+    workers, log = 1 if local else cores(), store.run.path / "ray.log"
+    jobs = make_jobs(store.study, backends, store.missing(), workers)
+    source = _run_here(jobs) if local or not jobs else run_on_tune(jobs, workers, address, log)
+    held: dict[int, list[News]] = defaultdict(list)
+    causes = []
+    try:
+        with contextlib.closing(source):
+            for number, progress in source:
+                job = jobs[number]
+                if isinstance(progress, str):
+                    causes.append(f"A trial of '{job.condition.name}' failed: {progress}")
+                    held.pop(number, None)
+                    continue
+                tables = {n: as_table(n, job.condition.name, progress.tables.get(n)) for n in COLUMNS}
+                held[number].append(news := News(job, progress, tables))
+                if progress.population is not None:
+                    parts = held.pop(number)
+                    whole = {n: pa.concat_tables(part.tables[n] for part in parts) for n in COLUMNS}
+                    store.save(job, whole, progress.population)
+                watch(news)
+    except IncompleteRun as error:
+        causes.append(str(error))
+    finally:
+        store.merge()
+
+    if missing := describe_missing(store.missing()):
+        where = [f"Ray's log is {log}."] if log.exists() else []
+        advice = "What finished is saved, and the same command runs the rest."
+        raise IncompleteRun("\n".join([*list(dict.fromkeys(causes))[:5], missing, *where, advice]))
+    log.unlink(missing_ok=True)
+    _save_traces(store)
+
+
+def describe_missing(missing: dict[str, list[int]]) -> str:
+    return "\n".join(
+        f"Missing from '{name}': seeds "
+        + ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in ranges(seeds))
+        for name, seeds in missing.items()
+        if seeds
+    )
+
+
+def _run_here(jobs: Sequence[Job]) -> Generator[tuple[int, Progress | str]]:
+    for number, job in enumerate(jobs):
+        try:
+            for progress in job.run():
+                yield number, progress
+        except Exception as error:
+            yield number, str(error) if isinstance(error, ValueError) else repr(error)
+
+
+def _save_traces(store: Store) -> None:
+    """Trace each condition's median learner, by time to solve: a typical one, not the best."""
+    ranked = store.run.results.sort_values(["epochs_to_solved", "test_loss", "seed"])
+    seeds = {name: own.iloc[(len(own) - 1) // 2] for name, own in ranked.groupby("condition")["seed"]}
+    frames = []
+    for condition in store.study.conditions:
+        recipe, seed = condition.recipe(), int(seeds[condition.name])
+        with condition.blamed():
+            module = recipe.learner.module(store.run.learners(condition.name, seed), 0)
+            columns = trace(module, recipe.machine)
+        frames.append(pd.DataFrame({"condition": condition.name, "seed": seed, **columns}))
+    store.write("traces", pd.concat(frames))

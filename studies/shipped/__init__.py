@@ -1,0 +1,1 @@
+"""The studies that come with slotlab: one TOML file each."""

@@ -1,0 +1,86 @@
+"""A user's own class, named in a study as `file.py:Class`."""
+
+import contextlib
+import functools
+import hashlib
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from slotlab.studies.errors import StudyError, unknown
+
+
+@dataclass(frozen=True)
+class UserClass:
+    """It holds the source as first read, so that editing the file cannot change a running study."""
+
+    path: Path
+    name: str
+    source: bytes
+
+    @staticmethod
+    def read(reference: str, folder: Path) -> "UserClass":
+        file, colon, name = reference.rpartition(":")
+        if not colon or not file.endswith(".py"):
+            raise StudyError(f"{reference!r} should name a file and a class, as in my_cell.py:Cell.")
+        path = (folder / Path(file).expanduser()).resolve()
+        try:
+            return UserClass(path, name, path.read_bytes())
+        except OSError as error:
+            raise StudyError(f"cannot read {path}: {error.strerror}.") from None
+
+    def load(self) -> type:
+        with self.blamed():
+            module, _ = _executed(self.path, self.source)
+        classes = {name: value for name, value in vars(module).items() if isinstance(value, type)}
+        if self.name not in classes:
+            raise unknown("class", self.name, classes, f"{self.path.name}:")
+        return classes[self.name]
+
+    def files(self) -> dict[str, bytes]:
+        """The file and the neighbours that it imports, by their paths from its folder."""
+        return {self.path.name: self.source} | _executed(self.path, self.source)[1]
+
+    @contextlib.contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turn an exception into a message that shows the user's own line."""
+        try:
+            yield
+        except StudyError:
+            raise
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [frame for frame in frames if Path(frame.filename).parent == self.path.parent]
+            where = f"{self.path.name}:{self.name}"
+            if own:
+                where = f"{Path(own[-1].filename).name}, line {own[-1].lineno} ({own[-1].line})"
+            kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+            raise StudyError(f"{where}: {kind}{error}") from error
+
+
+def is_reference(kind: Any) -> bool:
+    return isinstance(kind, str) and (":" in kind or kind.endswith(".py"))
+
+
+@functools.lru_cache(maxsize=64)
+def _executed(path: Path, source: bytes) -> tuple[types.ModuleType, dict[str, bytes]]:
+    module = types.ModuleType("slotlab_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:12])
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    before, neighbours = dict(sys.modules), {}
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+        for name in sorted(sys.modules.keys() - before.keys()):
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
+            own = path.parent.joinpath(*name.split("."))
+            if file in (own.with_suffix(".py"), own / "__init__.py"):
+                neighbours[file.relative_to(path.parent).as_posix()] = file.read_bytes()
+                del sys.modules[name]  # another study's neighbour may have the same name
+    return module, neighbours

@@ -1,0 +1,17 @@
+"""Optimisers, each written for one weight tensor of one learner.
+
+An optimiser is a module with three names:
+
+    Settings                                   numbers, which may differ from learner to learner
+    initial(weight)                            its state, as named tensors
+    step(gradient, state, settings)            the step to take at a rate of 1, and the new state
+"""
+
+from types import ModuleType
+
+from slotlab.training.optimizers import adam, sgd
+
+OPTIMIZERS: dict[str, ModuleType] = {
+    "adam": adam,
+    "sgd": sgd,
+}

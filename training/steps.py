@@ -1,0 +1,52 @@
+"""From a sampled stream to the engine's cases, and from its records to running totals."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from slotlab.engine.rule import Steps
+from slotlab.tasks.sampler import Sample
+
+LONGEST_PIECE = 1024
+
+
+def pieces(steps: int, window: int = 1) -> Iterator[int]:
+    """Cut a stretch of steps, in whole windows where they fit, so that memory stays bounded."""
+    piece = LONGEST_PIECE // window * window or LONGEST_PIECE
+    return (min(piece, steps - start) for start in range(0, steps, piece))
+
+
+def cases(sample: Sample) -> Steps:
+    return {"symbol": sample.symbol, "response": sample.response}
+
+
+class Tally(NamedTuple):
+    """Each learner's totals. They add up step by step, so their bits never depend on the block."""
+
+    loss: NDArray[np.float64]
+    errors: NDArray[np.float64]
+    asked: NDArray[np.float64]
+
+    @staticmethod
+    def zeros(learners: int) -> "Tally":
+        return Tally(*np.zeros((3, learners)))
+
+    def add(self, sample: Sample, records: Steps) -> None:
+        _add(*self, records["loss"], records["error"], sample.response)
+
+    def means(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Loss and accuracy, over the steps at which a response was asked for."""
+        asked = np.maximum(self.asked, 1)
+        return self.loss / asked, 1 - self.errors / asked
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def _add(loss: Any, errors: Any, asked: Any, losses: Any, wrong: Any, response: Any) -> None:
+    for step in range(len(losses)):
+        for k in range(len(loss)):
+            loss[k] += losses[step, k]
+            errors[k] += wrong[step, k]
+            asked[k] += response[step, k] >= 0

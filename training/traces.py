@@ -1,0 +1,31 @@
+"""One learner's insides over its task's example string."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from slotlab.tasks.machine import Machine
+from slotlab.training.evaluation import Table
+from slotlab.training.learner import initial_state
+
+COLUMNS = ("step", "symbol", "expected", "response", "activation", "unit", "value")
+
+
+def trace(module: Any, machine: Machine) -> Table:
+    """A row for each step and unit of each named activation or, if it names none, of its state."""
+    symbols = machine.read(machine.example)
+    state, rows = initial_state(module), []
+    with torch.no_grad():
+        for step, (symbol, expected) in enumerate(zip(symbols, machine.answers(symbols), strict=True)):
+            x = torch.eye(len(machine.symbols))[symbol]
+            shown = module.activations(state, x) if hasattr(module, "activations") else None
+            state, logits = module(state, x)
+            shown = shown or {f"state {k + 1}": tensor for k, tensor in enumerate(state)}
+            response = machine.responses[logits.argmax()] if logits.isfinite().all() else "?"
+            rows += [
+                (step + 1, machine.symbols[symbol], expected, response, str(name), unit + 1, value)
+                for name, tensor in (shown or {"logits": logits}).items()
+                for unit, value in enumerate(tensor.flatten().float().tolist())
+            ]
+    return dict(zip(COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True))
