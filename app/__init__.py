@@ -1,0 +1,52 @@
+"""Study gated working memories with thousands of seeds instead of twenty.
+
+>>> run = slotlab.run("12ax", seeds=32)
+>>> run.results.groupby("condition")["epochs_to_solved"].median()
+"""
+
+# Imports are inside the functions, so that the command line starts, and refuses, at once.
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from slotlab.reports.errors import FolderError
+from slotlab.studies.errors import IncompleteRun, StudyError
+
+if TYPE_CHECKING:
+    from slotlab.reports.folder import Run
+
+__all__ = ["FolderError", "IncompleteRun", "StudyError", "load", "run"]
+
+
+def run(
+    study: str | Path,
+    *,
+    out: str | Path | None = None,
+    seeds: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    local: bool = False,
+    address: str | None = None,
+    quiet: bool = False,
+) -> "Run":
+    """Run a shipped study or a study file, and write its run folder and report.
+
+    `set` changes settings, as in `{"training.window": 20}`. `local` trains in this process, and
+    `address` on an existing Ray cluster. Bad input raises `StudyError` or `FolderError`, before
+    any training. `IncompleteRun` says which seeds did not finish.
+    """
+    from slotlab.studies.study import read_study
+
+    if local and address:
+        raise StudyError("--local runs without Ray, so it cannot be used with --address.")
+    checked = read_study(study, {**(set or {}), **({} if seeds is None else {"seeds": seeds})})
+
+    from slotlab.pipeline import run_study
+
+    return run_study(checked, out, local=local, address=address, quiet=quiet)
+
+
+def load(folder: str | Path) -> "Run":
+    """Open a run folder. Its `results`, `curves`, `events`, `errors` and `traces` are data frames."""
+    from slotlab.reports.folder import Run
+
+    return Run(folder)

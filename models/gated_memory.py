@@ -27,7 +27,9 @@ class GatedMemory(nn.Module):
     def openness(self, drive: Tensor) -> dict[str, Tensor]:
         if self.gates is None:
             return {}
-        return dict(zip(self.names, self.gates(drive).sigmoid().view(-1, self.units, 1), strict=True))
+        return dict(
+            zip(self.names, self.gates(drive).sigmoid().view(-1, self.units, 1), strict=True)
+        )
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
         now = self.activations(state, x)

@@ -26,7 +26,13 @@ class LSTM(nn.Module):
         update, forget, output = update.sigmoid(), forget.sigmoid(), output.sigmoid()
         memory = forget * memory + update * content.tanh()
         hidden = output * memory.tanh()
-        return {"update": update, "forget": forget, "output": output, "memory": memory, "hidden": hidden}
+        return {
+            "update": update,
+            "forget": forget,
+            "output": output,
+            "memory": memory,
+            "hidden": hidden,
+        }
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
         now = self.activations(state, x)

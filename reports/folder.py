@@ -1,9 +1,10 @@
 """Reads a run folder. `docs/run-folder.md` describes the format."""
 
+import itertools
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from slotlab.reports.errors import FolderError
+
 FORMAT_VERSION = 1
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
@@ -23,16 +26,13 @@ Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "mod
 COLUMNS = {
     "curves": {"epoch": "int64", "loss": "float32", "accuracy": "float32", "units": "int64"},
     "events": {"epoch": "int64", "event": "string"},
-    "errors": {"trial_type": "string"} | dict.fromkeys(["trials", "errors", "majority_errors"], "int64"),
+    "errors": {"trial_type": "string"}
+    | dict.fromkeys(["trials", "errors", "majority_errors"], "int64"),
     "results": {"status": "string"}
     | dict.fromkeys(["epochs", "steps", "epochs_to_criterion", "epochs_to_solved"], "int64")
     | {"units": "int64", "weights": "int64", "engine": "string", "probes": "int64"}
     | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
 }
-
-
-class FolderError(ValueError):
-    """A folder cannot be read, or written, as asked."""
 
 
 class Run:
@@ -44,18 +44,26 @@ class Run:
             self.manifest: dict[str, Any] = json.loads((self.path / "manifest.json").read_bytes())
             version = self.manifest["format_version"]
             if version != FORMAT_VERSION:
-                raise FolderError(f"{path} has format version {version}, which needs a newer slotlab.")
+                raise FolderError(
+                    f"{path} has format version {version}, which needs a newer slotlab."
+                )
             self.study = tomllib.loads((self.path / "study.toml").read_text(encoding="utf-8"))
             self.settings: Settings = {
-                name: {f"{part}.{key}": v for part, table in tables.items() for key, v in table.items()}
+                name: {
+                    f"{part}.{key}": v for part, table in tables.items() for key, v in table.items()
+                }
                 for name, tables in self.study["conditions"].items()
             }
         except FolderError:
             raise
         except OSError as error:
-            raise FolderError(f"{path} is not a run folder: {error.strerror}: {error.filename}") from None
+            raise FolderError(
+                f"{path} is not a run folder: {error.strerror}: {error.filename}"
+            ) from None
         except (ValueError, KeyError, TypeError) as error:
-            raise FolderError(f"{path} has a damaged manifest.json or study.toml: {error!r}") from None
+            raise FolderError(
+                f"{path} has a damaged manifest.json or study.toml: {error!r}"
+            ) from None
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -122,7 +130,9 @@ class Run:
         place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
         table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
         if name == "results":
-            table = table.astype(dict.fromkeys(["epochs_to_criterion", "epochs_to_solved"], "Int64"))
+            table = table.astype(
+                dict.fromkeys(["epochs_to_criterion", "epochs_to_solved"], "Int64")
+            )
             for key, values in varied(self.settings).items():
                 table[key] = table["condition"].map(values)
         return table
@@ -147,6 +157,11 @@ def varied(settings: Mapping[str, Mapping[str, Any]]) -> Settings:
 def slug(name: str) -> str:
     """A name made safe as one part of a path."""
     return re.sub(r"[^\w=.,+-]+", "_", name.replace(", ", ","))[:60].strip("._-") or "unnamed"
+
+
+def default_folders(name: str) -> Iterator[Path]:
+    """`runs/NAME`, `runs/NAME-2`, and so on."""
+    return (Path("runs", slug(name) + f"-{n}" * (n > 1)) for n in itertools.count(1))
 
 
 def folder_names(names: Iterable[str]) -> dict[str, str]:

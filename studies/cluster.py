@@ -19,7 +19,9 @@ from slotlab.studies.errors import IncompleteRun
 def private_ray() -> Iterator[Any]:
     """Import Ray so that any node started inside the `with` is private to this machine."""
     if "ray" in sys.modules:
-        raise IncompleteRun("Ray was imported before its settings were made, so it was not started.")
+        raise IncompleteRun(
+            "Ray was imported before its settings were made, so it was not started."
+        )
     os.environ.update(
         RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # despite its name, this binds loopback on Linux too
         RAY_USAGE_STATS_ENABLED="0",

@@ -93,7 +93,9 @@ def training_settings(training: Table) -> dict[str, Setting]:
     settings = settings_of(Training) | settings_of(OPTIMIZERS[optimizer].Settings)
     for key in training.keys() - settings.keys():
         if owners := optimizers_with(key):
-            raise StudyError(f"training.{key} belongs to {owners[0]}, but the optimizer is {optimizer}.")
+            raise StudyError(
+                f"training.{key} belongs to {owners[0]}, but the optimizer is {optimizer}."
+            )
     return settings
 
 

@@ -23,7 +23,9 @@ class Document(BaseModel, frozen=True):
     question: str = Field("", description="leads the report")
     seeds: int = Field(256, ge=1, description="learners in each condition")
     first_seed: int = Field(0, ge=0, le=10**9, description="seeds count up from this")
-    block_size: int = Field(0, ge=0, le=4096, description="seeds in a trial; 0 suits it to the cores")
+    block_size: int = Field(
+        0, ge=0, le=4096, description="seeds in a trial; 0 suits it to the cores"
+    )
     assumptions: list[str] = Field([], description="sentences that the report lists as assumed")
     task: dict[str, Any] = {}
     model: dict[str, Any] = {}

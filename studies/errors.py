@@ -17,7 +17,9 @@ def unknown(what: str, name: str, valid: Iterable[str], prefix: str = "") -> Stu
     names = list(valid)
     if not names:
         return StudyError(f"unknown {what} '{prefix}{name}'. There are none to choose from.")
-    nearest = max(names, key=lambda n: difflib.SequenceMatcher(None, name.lower(), n.lower()).ratio())
+    nearest = max(
+        names, key=lambda n: difflib.SequenceMatcher(None, name.lower(), n.lower()).ratio()
+    )
     return StudyError(
         f"unknown {what} '{prefix}{name}'. The nearest is '{prefix}{nearest}'. "
         f"Valid: {', '.join(names[:40])}{', ...' * (len(names) > 40)}."

@@ -70,7 +70,9 @@ def overridden(document: Table, changes: Mapping[Key, Any]) -> Table:
         for depth, part in enumerate(key[:-1], 1):
             table = table.setdefault(part, {})
             if not isinstance(table, dict):
-                raise StudyError(f"{'.'.join(key[:depth])} is not a table, so it has no {key[depth]}.")
+                raise StudyError(
+                    f"{'.'.join(key[:depth])} is not a table, so it has no {key[depth]}."
+                )
         if key[-1] == "kind" and str(table.get("kind", value)).lower() != str(value).lower():
             table.clear()
         table[key[-1]] = value
@@ -109,7 +111,9 @@ def cells(conditions: Table, grid: Table) -> list[Cell]:
             raise StudyError(f"the condition {name!r} needs a name that can be printed.")
         own = flattened(table, f"conditions.{name}")
         if clash := own.keys() & axes.keys():
-            raise StudyError(f"{'.'.join(min(clash))} is set by both the grid and conditions.{name}.")
+            raise StudyError(
+                f"{'.'.join(min(clash))} is set by both the grid and conditions.{name}."
+            )
         for values in itertools.product(*axes.values()):
             point = ", ".join(f"{k}={_label(v)}" for k, v in zip(labels, values, strict=True))
             found.append(Cell(name, point, own | dict(zip(axes, values, strict=True))))

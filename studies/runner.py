@@ -49,7 +49,9 @@ def train(
                     causes.append(f"A trial of '{job.condition.name}' failed: {progress}")
                     held.pop(number, None)
                     continue
-                tables = {n: as_table(n, job.condition.name, progress.tables.get(n)) for n in COLUMNS}
+                tables = {
+                    n: as_table(n, job.condition.name, progress.tables.get(n)) for n in COLUMNS
+                }
                 held[number].append(news := News(job, progress, tables))
                 if progress.population is not None:
                     parts = held.pop(number)
@@ -90,7 +92,9 @@ def _run_here(jobs: Sequence[Job]) -> Generator[tuple[int, Progress | str]]:
 def _save_traces(store: Store) -> None:
     """Trace each condition's median learner, by time to solve: a typical one, not the best."""
     ranked = store.run.results.sort_values(["epochs_to_solved", "test_loss", "seed"])
-    seeds = {name: own.iloc[(len(own) - 1) // 2] for name, own in ranked.groupby("condition")["seed"]}
+    seeds = {
+        name: own.iloc[(len(own) - 1) // 2] for name, own in ranked.groupby("condition")["seed"]
+    }
     frames = []
     for condition in store.study.conditions:
         recipe, seed = condition.recipe(), int(seeds[condition.name])

@@ -33,7 +33,9 @@ class Setting:
             problem = "it should be a finite number"
         except TypeError:
             problem = "a date or a time is not valid here"
-        raise StudyError(f"{key} is {json.dumps(value, default=str, ensure_ascii=False)}: {problem}.")
+        raise StudyError(
+            f"{key} is {json.dumps(value, default=str, ensure_ascii=False)}: {problem}."
+        )
 
 
 @functools.lru_cache(maxsize=256)
@@ -49,7 +51,9 @@ def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
             for p in parameters[len(GIVEN_BY_TASK) if isinstance(target, type) else 0 :]
             if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
         ]
-        hints: Table = {p.name: Any if p.annotation is p.empty else p.annotation for p in parameters}
+        hints: Table = {
+            p.name: Any if p.annotation is p.empty else p.annotation for p in parameters
+        }
         fields = {name: FieldInfo.from_annotation(hint) for name, hint in hints.items()}
         defaults = {p.name: p.default for p in parameters}
     config = ConfigDict(arbitrary_types_allowed=True)

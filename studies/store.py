@@ -3,7 +3,6 @@
 import contextlib
 import datetime
 import importlib.metadata
-import itertools
 import json
 import platform
 import shutil
@@ -20,8 +19,8 @@ from filelock import FileLock, Timeout
 
 from slotlab.engine.lanes.native import Processor
 from slotlab.engine.rule import Population
-from slotlab.reports.folder import COLUMNS, FORMAT_VERSION, FolderError, Run, schema, slug
-from slotlab.studies.errors import StudyError
+from slotlab.reports.errors import FolderError
+from slotlab.reports.folder import COLUMNS, FORMAT_VERSION, Run, default_folders, schema
 from slotlab.studies.jobs import Job, cores
 from slotlab.studies.study import Study
 
@@ -35,9 +34,7 @@ def choose_folder(study: Study, out: str | Path | None) -> Path:
     if out is not None:
         _refuse_if_taken(Path(out).expanduser(), fingerprint)
         return Path(out).expanduser()
-    name = slug(study.name)
-    folders = (Path("runs", f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
-    return next(folder for folder in folders if _is_free(folder, fingerprint))
+    return next(folder for folder in default_folders(study.name) if _is_free(folder, fingerprint))
 
 
 @contextlib.contextmanager
@@ -48,9 +45,9 @@ def open_store(study: Study, folder: Path) -> Iterator["Store"]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
-        raise StudyError(f"another process is writing to {folder}.") from None
+        raise FolderError(f"another process is writing to {folder}.") from None
     except OSError as error:
-        raise StudyError(f"cannot write to {folder}: {error.strerror}.") from None
+        raise FolderError(f"cannot write to {folder}: {error.strerror}.") from None
     try:
         _refuse_if_taken(folder, study.fingerprint())
         manifest = {"manifest.json": json.dumps(_manifest(study), indent=2).encode()}
@@ -76,12 +73,17 @@ class Store:
 
     def save(self, job: Job, tables: Mapping[str, pa.Table], population: Population) -> None:
         """Save a finished block. Its results come last, and mark the rest as complete."""
-        folder, seeds = self.run.learner_folder(job.condition.name), f"{job.seeds[0]}-{job.seeds[-1]}"
+        folder, seeds = (
+            self.run.learner_folder(job.condition.name),
+            f"{job.seeds[0]}-{job.seeds[-1]}",
+        )
         with _whole(folder / f"{seeds}.safetensors") as draft:
             arrays = {key: np.ascontiguousarray(array) for key, array in population.items()}
             draft.write_bytes(safetensors.numpy.save(arrays))
         for name in sorted(COLUMNS, key=lambda name: name == "results"):
-            with _whole(self.run.path / "parts" / f"{folder.name}-{seeds}" / f"{name}.parquet") as draft:
+            with _whole(
+                self.run.path / "parts" / f"{folder.name}-{seeds}" / f"{name}.parquet"
+            ) as draft:
                 pq.write_table(tables[name], draft)
 
     def merge(self) -> None:
@@ -123,7 +125,7 @@ def _is_free(folder: Path, fingerprint: str) -> bool:
 def _refuse_if_taken(folder: Path, fingerprint: str) -> None:
     if not _is_free(folder, fingerprint):
         held = "other results" if (folder / "manifest.json").exists() else "other data"
-        raise StudyError(f"{folder} holds {held}, and was left as it is. Choose another --out.")
+        raise FolderError(f"{folder} holds {held}, and was left as it is. Choose another --out.")
 
 
 @contextlib.contextmanager

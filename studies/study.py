@@ -13,7 +13,7 @@ from slotlab.studies.document import Contrast, Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
 from slotlab.studies.settings import Table, checked, settings_of
-from slotlab.studies.user_code import is_reference
+from slotlab.studies.user_code import forget_loaded, is_reference
 from slotlab.training.settings import Training
 
 MOST_LEARNERS = 1_000_000
@@ -36,7 +36,9 @@ class Study:
         conditions = {condition.name: condition.tables for condition in self.conditions}
         for condition in self.conditions:
             if code := condition.code:
-                home = homes.setdefault(code.path.parent, f"code-{len(homes) + 1}" if homes else "code")
+                home = homes.setdefault(
+                    code.path.parent, f"code-{len(homes) + 1}" if homes else "code"
+                )
                 files |= {f"{home}/{name}": source for name, source in code.files().items()}
                 kind = f"{home}/{code.path.name}:{code.name}"
                 conditions[condition.name]["model"] = condition.model | {"kind": kind}
@@ -58,6 +60,7 @@ class Study:
 def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> Study:
     """Read a shipped study or a file, with `changes` such as `{"training.window": 20}`."""
     path = locate(study)
+    forget_loaded()
     edits = {parse_key(key): value for key, value in (changes or {}).items()}
     edits = {key: _from_here(value) if key[-1] == "kind" else value for key, value in edits.items()}
     written = parse(path)
@@ -75,7 +78,9 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         try:
             conditions.append(Condition.resolve(arm.name, table, path.parent))
         except StudyError as error:
-            raise StudyError(f"in condition '{arm.name}', " * bool(arm.name) + str(error)) from error
+            raise StudyError(
+                f"in condition '{arm.name}', " * bool(arm.name) + str(error)
+            ) from error
     for condition in {condition.model_key: condition for condition in conditions}.values():
         condition.check()
 
@@ -116,7 +121,9 @@ def _share_out_optimizer_settings(tables: list[Table]) -> None:
     used = [str(table["training"].get("optimizer", default)).lower() for table in tables]
     for key in {key for table in tables for key in table["training"]}:
         owners = optimizers_with(key)
-        holders = [(o, t["training"]) for o, t in zip(used, tables, strict=True) if key in t["training"]]
+        holders = [
+            (o, t["training"]) for o, t in zip(used, tables, strict=True) if key in t["training"]
+        ]
         if any(optimizer in owners for optimizer, _ in holders):
             for optimizer, training in holders:
                 if optimizer not in owners:

@@ -26,7 +26,9 @@ class UserClass:
     def read(reference: str, folder: Path) -> "UserClass":
         file, colon, name = reference.rpartition(":")
         if not colon or not file.endswith(".py"):
-            raise StudyError(f"{reference!r} should name a file and a class, as in my_cell.py:Cell.")
+            raise StudyError(
+                f"{reference!r} should name a file and a class, as in my_cell.py:Cell."
+            )
         path = (folder / Path(file).expanduser()).resolve()
         try:
             return UserClass(path, name, path.read_bytes())
@@ -62,13 +64,20 @@ class UserClass:
             raise StudyError(f"{where}: {kind}{error}") from error
 
 
+def forget_loaded() -> None:
+    """Make the next load read its neighbours afresh, since they may have been edited."""
+    _executed.cache_clear()
+
+
 def is_reference(kind: Any) -> bool:
     return isinstance(kind, str) and (":" in kind or kind.endswith(".py"))
 
 
 @functools.lru_cache(maxsize=64)
 def _executed(path: Path, source: bytes) -> tuple[types.ModuleType, dict[str, bytes]]:
-    module = types.ModuleType("slotlab_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:12])
+    module = types.ModuleType(
+        "slotlab_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:12]
+    )
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     before, neighbours = dict(sys.modules), {}

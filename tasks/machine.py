@@ -127,7 +127,9 @@ class Machine:
         for _ in range(100_000):
             flow = height[source] / height[target]
             inward, outward = (np.bincount(end, flow, len(height)) for end in (target, source))
-            excess = np.divide(inward, outward, out=np.ones(len(height)), where=inward * outward > 0)
+            excess = np.divide(
+                inward, outward, out=np.ones(len(height)), where=inward * outward > 0
+            )
             if np.abs(excess - 1).max() < 1e-6:
                 break
             height *= np.sqrt(np.sqrt(excess))

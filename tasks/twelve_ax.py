@@ -51,7 +51,9 @@ def pair_probability(variant: Variant, digit: str, pair: str) -> float:
 
 def twelve_ax(
     variant: Annotated[Variant, Field(description="how often each pair comes")] = "standard",
-    transparent: Annotated[bool, Field(description="C and Z do not part a cue from its probe")] = False,
+    transparent: Annotated[
+        bool, Field(description="C and Z do not part a cue from its probe")
+    ] = False,
     min_pairs: Annotated[int, Field(ge=1, le=100, description="fewest pairs in an outer loop")] = 1,
     max_pairs: Annotated[int, Field(ge=1, le=100, description="most pairs in an outer loop")] = 4,
 ) -> Machine:
@@ -67,7 +69,9 @@ def twelve_ax(
             return sum(pair_probability(variant, context.digit, cue + probe) for probe in probes)
 
         if context.opened:
-            return chance(context.opened, symbol) / chance(context.opened) if symbol in PROBES else 0
+            return (
+                chance(context.opened, symbol) / chance(context.opened) if symbol in PROBES else 0
+            )
         ending = (context.pairs >= min_pairs) / (max_pairs - context.pairs + 1)
         if symbol in DIGITS:
             return ending / 2
@@ -90,7 +94,15 @@ def twelve_ax(
         transition,
         symbols=DIGITS + CUES + PROBES,
         responses=("L", "R"),
-        trial_types=("digit", "cue", "target", "wrong digit", "wrong probe", "wrong cue", "other pair"),
+        trial_types=(
+            "digit",
+            "cue",
+            "target",
+            "wrong digit",
+            "wrong probe",
+            "wrong cue",
+            "other pair",
+        ),
         epoch_steps=25 * (1 + min_pairs + max_pairs),  # 25 outer loops, on average
         example="1AXBYCZAX2AXBYBXBY1CXAYAX",
     )

@@ -1,7 +1,9 @@
 """Chooses a back end from the recipe alone, never from timing or the number of seeds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+
+import numpy as np
 
 from slotlab.engine.batched import Batched
 from slotlab.engine.lanes.backend import Lanes
@@ -20,12 +22,16 @@ class Backend:
 
     @staticmethod
     def choose(recipe: Recipe) -> "Backend":
-        if recipe.training.engine == "torch":
-            return Backend()
-        try:
-            return Backend(lower(recipe.rule, recipe.population([0])))
-        except Unsupported as operation:
-            return Backend(lacking=str(operation))
+        example, lacking = recipe.population([0]), None
+        if recipe.training.engine != "torch":
+            try:
+                return Backend(lower(recipe.rule, example))
+            except Unsupported as operation:
+                lacking = str(operation)
+        # Whatever vmap cannot do should fail now, not in every trial.
+        one_step = {key: np.zeros((1, *shape, 1)) for key, shape in recipe.rule.case_shapes.items()}
+        Batched(replace(recipe.rule, window=1)).load(example).train(one_step)
+        return Backend(lacking=lacking)
 
     def engine(self, recipe: Recipe) -> Engine:
         return self._lanes or Batched(recipe.rule)

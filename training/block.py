@@ -15,7 +15,15 @@ from slotlab.training.recipe import Recipe
 from slotlab.training.steps import Tally, cases, pieces
 
 NEVER = 0  # epochs count from 1
-COUNTERS = ("epochs", "clean_epochs", "criterion_at", "solved_at", "probed_at", "probes", "diverged")
+COUNTERS = (
+    "epochs",
+    "clean_epochs",
+    "criterion_at",
+    "solved_at",
+    "probed_at",
+    "probes",
+    "diverged",
+)
 IDLE_SHARE = 0.1  # of a cohort's lanes, before it is worth repacking them
 
 Rows = NDArray[np.int64]
@@ -66,7 +74,9 @@ class Block:
         finished = count(self.final) - np.count_nonzero(self.live)
         if self.done:
             tables |= self._outcome()
-        return Progress(self.epoch, int(finished), int(solved), tables, self.final if self.done else None)
+        return Progress(
+            self.epoch, int(finished), int(solved), tables, self.final if self.done else None
+        )
 
     def _epoch(self) -> None:
         training, progress = self.training, self.progress
@@ -109,7 +119,9 @@ class Block:
             progress["probed_at"][rows] = self.epoch
             progress["probes"][rows] += 1
             if training.probe_after_solved:
-                self._note("relapse", np.setdiff1d(rows[progress["solved_at"][rows] != NEVER], passed))
+                self._note(
+                    "relapse", np.setdiff1d(rows[progress["solved_at"][rows] != NEVER], passed)
+                )
             self._mark("solved", passed[progress["solved_at"][passed] == NEVER])
 
     def _diverged(self, rows: Rows) -> Rows:

@@ -44,7 +44,9 @@ def check_model(learner: Learner, inputs: int, outputs: int) -> None:
     if (got := [_describe(tensor) for tensor in result[0]]) != expected:
         raise ValueError(f"forward returned the state {got}, but initial_state() gives {expected}")
     if (logits := _describe(result[1])) != _describe(torch.zeros(outputs)):
-        raise ValueError(f"forward returned {logits} as logits, but the task has {outputs} responses")
+        raise ValueError(
+            f"forward returned {logits} as logits, but the task has {outputs} responses"
+        )
     if not result[1].requires_grad:
         raise ValueError("its logits do not depend on any parameter")
 

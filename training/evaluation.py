@@ -69,4 +69,6 @@ class Examiner:
 
     def _frozen(self, population: Population, rows: NDArray[np.int64]) -> Cohort:
         kept = {key: a for key, a in population.items() if key.startswith(("weights/", "fixed/"))}
-        return self.engine.load(select(kept | named("state", group(population, "initial_state")), rows))
+        return self.engine.load(
+            select(kept | named("state", group(population, "initial_state")), rows)
+        )

@@ -52,9 +52,13 @@ class Learner:
                     | named("state", state)
                     | named("initial_state", state)
                 )
-        return {key: torch.stack([row[key] for row in rows]).detach().float().numpy() for key in rows[0]}
+        return {
+            key: torch.stack([row[key] for row in rows]).detach().float().numpy() for key in rows[0]
+        }
 
-    def step(self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor) -> tuple[Tensors, Tensor]:
+    def step(
+        self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor
+    ) -> tuple[Tensors, Tensor]:
         constants = {name: fixed[f"model/{name}"].to(dtype) for name, dtype in self._dtypes.items()}
         before = tuple(state[str(k)] for k in range(self._state_size))
         after, logits = torch.func.functional_call(self.template, weights | constants, (before, x))

@@ -9,14 +9,18 @@ class Training(BaseModel, frozen=True):
     optimizer: str = Field("adam", description="adam or sgd")
     learning_rate: float = Field(0.01, ge=0, description="size of a step")
     weight_decay: float = Field(0.0, ge=0, description="this times a weight joins its gradient")
-    clip: float = Field(0.0, ge=0, description="largest norm of a learner's gradient; 0 is no limit")
+    clip: float = Field(
+        0.0, ge=0, description="largest norm of a learner's gradient; 0 is no limit"
+    )
     loss: str = Field("cross-entropy", description="cross-entropy or squared-error")
     window: int = Field(30, ge=1, le=10_000, description="steps between updates")
     epoch_steps: int | None = Field(
         None, ge=1, le=10_000_000, description="steps in an epoch; each task has its default"
     )
     max_epochs: int = Field(2000, ge=1, le=100_000_000, description="epochs before giving up")
-    criterion_epochs: int = Field(2, ge=1, description="clean epochs in a row that meet the criterion")
+    criterion_epochs: int = Field(
+        2, ge=1, description="clean epochs in a row that meet the criterion"
+    )
     probe_when: Literal["criterion", "always"] = Field(
         "criterion", description="probe only a learner that meets the criterion, or any"
     )

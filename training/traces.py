@@ -17,7 +17,9 @@ def trace(module: Any, machine: Machine) -> Table:
     symbols = machine.read(machine.example)
     state, rows = initial_state(module), []
     with torch.no_grad():
-        for step, (symbol, expected) in enumerate(zip(symbols, machine.answers(symbols), strict=True)):
+        for step, (symbol, expected) in enumerate(
+            zip(symbols, machine.answers(symbols), strict=True)
+        ):
             x = torch.eye(len(machine.symbols))[symbol]
             shown = module.activations(state, x) if hasattr(module, "activations") else None
             state, logits = module(state, x)

@@ -83,7 +83,9 @@ class LanesCohort:
         most = max(1, WORK_PER_CALL // (lowered.population.buffer.size * steps))
         for first in range(0, self._groups, most):
             last = min(first + most, self._groups)
-            kernel.code.advance(kernel.address, *self._addresses, self._stride, first, last, windows)
+            kernel.code.advance(
+                kernel.address, *self._addresses, self._stride, first, last, windows
+            )
         return {key: view[:steps].copy() for key, view in self._records.items()}
 
     def _allocate(self, rows: Rows, *steps: int) -> tuple[Matrix, dict[str, Matrix]]:

@@ -52,7 +52,9 @@ def vector_norm(
     return x.abs().pow(order).sum(dim and list(dim), keepdim, dtype=dtype).pow(1 / order)
 
 
-def clamp(x: Tensor, low: Tensor | float | None = None, high: Tensor | float | None = None) -> Tensor:
+def clamp(
+    x: Tensor, low: Tensor | float | None = None, high: Tensor | float | None = None
+) -> Tensor:
     x = x if low is None else torch.where(x < low, low, x)
     return x if high is None else torch.where(x > high, high, x)
 
@@ -106,7 +108,9 @@ def _hits(x: Tensor, dim: int, index: Tensor) -> Tensor | None:
 def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     x = x.movedim(dim, -1)
     upto = torch.arange(x.shape[-1])
-    return torch.where(upto <= upto[:, None], x.unsqueeze(-2), 0).sum(-1, dtype=dtype).movedim(-1, dim)
+    return (
+        torch.where(upto <= upto[:, None], x.unsqueeze(-2), 0).sum(-1, dtype=dtype).movedim(-1, dim)
+    )
 
 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {

@@ -29,7 +29,9 @@ def emit(lowered: Lowered, schedule: Schedule, processor: Processor) -> tuple[ir
     memory = Memory(schedule, outside)
     module = ir.Module()
     pointer = ir.VectorType(ir.FloatType(), processor.lanes).as_pointer()
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [pointer] * 4 + [INT] * 4), "body")
+    function = ir.Function(
+        module, ir.FunctionType(ir.VoidType(), [pointer] * 4 + [INT] * 4), "body"
+    )
     for argument in function.args[:4]:
         argument.add_attribute("noalias")
     _Emitter(function, lowered, schedule.window, memory, processor).groups()
@@ -142,7 +144,9 @@ class _Emitter:
                 return loaded[key]
 
             fma = self.arithmetic.fma
-            return [fma(factor(0, at), factor(1, at), s) for at, s in zip(places, sums, strict=True)]
+            return [
+                fma(factor(0, at), factor(1, at), s) for at, s in zip(places, sums, strict=True)
+            ]
 
         def one_step(step: Int, sums: list[Vector]) -> list[Vector]:
             self.step = step if steps > 1 else now
@@ -183,7 +187,9 @@ class _Emitter:
             table.initializer = kind(index.ravel().tolist())
             table.global_constant, table.linkage = True, "private"
             self.tables[key] = table
-        steps = [s // index.itemsize * (n > 1) for s, n in zip(index.strides, index.shape, strict=True)]
+        steps = [
+            s // index.itemsize * (n > 1) for s, n in zip(index.strides, index.shape, strict=True)
+        ]
         position = self.linear(0, list(zip(at, steps, strict=True)))
         return self.builder.load(self.builder.gep(self.tables[key], [INT(0), position]))
 

@@ -1,0 +1,18 @@
+"""The report's figures. Each is a function from findings to as many figures as apply."""
+
+from collections.abc import Callable
+
+from slotlab.reports.figures.effects import effects
+from slotlab.reports.figures.errors import errors
+from slotlab.reports.figures.figure import Figure
+from slotlab.reports.figures.learning import learning
+from slotlab.reports.figures.survival import survival
+from slotlab.reports.figures.traces import traces
+from slotlab.reports.findings import Findings
+
+# By the section of the page in which they stand.
+FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
+    "learning": [survival, learning, errors],
+    "contrasts": [effects],
+    "traces": [traces],
+}

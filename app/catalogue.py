@@ -1,0 +1,136 @@
+"""Describes what slotlab offers, from the definitions themselves: `slotlab list` and `new`."""
+
+import inspect
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from slotlab.models import MODELS
+from slotlab.studies.document import Document, locate, parse, shipped
+from slotlab.studies.errors import StudyError
+from slotlab.studies.overrides import SECTIONS
+from slotlab.studies.settings import Setting, settings_of
+from slotlab.studies.study import read_study
+from slotlab.studies.user_code import is_reference
+from slotlab.tasks import TASKS
+from slotlab.training.optimizers import OPTIMIZERS
+from slotlab.training.settings import Training
+
+STARTER = {
+    "question": "How soon does a gated memory learn 12AX?",
+    "seeds": 256,
+    "task": {"kind": "12ax"},
+    "model": {"kind": "gated-memory", "slots": 4, "cells": 2},
+    "training": {"optimizer": "adam", "learning_rate": 0.01},
+}
+EXAMPLES = {
+    "grid": """\
+# Settings to cross with each other and with the conditions:
+# [grid]
+# "training.window" = [10, 30]
+""",
+    "conditions": """\
+# Named overrides. A change of kind replaces that whole table:
+# [conditions.usual]
+# [conditions.fast]
+# training.learning_rate = 0.03
+""",
+    "contrasts": """\
+# The comparisons that the report leads with:
+# [[contrasts]]
+# condition = "fast"
+# against = "usual"
+""",
+}
+
+
+def listing() -> Iterator[str]:
+    yield "Studies"
+    for name, path in shipped().items():
+        study = parse(path)
+        yield f"  {name}: {study['question']}"
+        yield f"      seeds = {study['seeds']}; conditions: {', '.join(study.get('conditions', []))}"
+    registries: dict[str, Mapping[str, Any]] = {
+        "Tasks": TASKS,
+        "Models": MODELS,
+        "Optimizers": OPTIMIZERS,
+    }
+    for heading, registry in registries.items():
+        yield f"\n{heading}"
+        for name, entry in registry.items():
+            yield f"  {name}: {(inspect.getdoc(entry) or '').splitlines()[0]}"
+            yield from _listed(settings_of(getattr(entry, "Settings", entry)))
+    yield "\nTraining"
+    yield from _listed(settings_of(Training))
+
+
+def new_study(name: str, source: str | None) -> Path:
+    """Write a study file in which every other setting stands as a comment."""
+    path = Path(name if name.endswith(".toml") else f"{name}.toml")
+    document, folder = dict[str, Any](STARTER), Path()
+    if source:
+        read_study(source)
+        document, folder = parse(locate(source)), locate(source).parent
+    document = _relocated(document, folder, path.parent) | {"name": path.stem}
+
+    top = {key: setting for key, setting in settings_of(Document).items() if setting.description}
+    lines = [f"# Run this with: slotlab run {path.name}", *_commented(document, top)]
+    for section in SECTIONS:
+        if table := document.get(section):
+            lines += [
+                f"\n[{section}]",
+                *_commented(table, _settings(section, table), everything=True),
+            ]
+    for key, example in EXAMPLES.items():
+        lines += [
+            "",
+            (tomli_w.dumps({key: document[key]}) if document.get(key) else example).rstrip(),
+        ]
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write("\n".join(lines) + "\n")
+    except OSError as error:
+        raise StudyError(f"cannot create {path}: {error.strerror}.") from None
+    return path
+
+
+def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
+    if section == "training":
+        optimizer = OPTIMIZERS.get(str(table.get("optimizer", Training().optimizer)).lower())
+        return settings_of(Training) | (settings_of(optimizer.Settings) if optimizer else {})
+    entry = (TASKS if section == "task" else MODELS).get(str(table.get("kind")).lower())
+    return settings_of(entry) if entry else {}
+
+
+def _listed(settings: Mapping[str, Setting]) -> Iterator[str]:
+    for key, setting in settings.items():
+        shown = key if setting.default is None else f"{key} = {json.dumps(setting.default)}"
+        yield f"      {shown:<32}{setting.description}"
+
+
+def _commented(
+    table: Mapping[str, Any], settings: Mapping[str, Setting], everything: bool = False
+) -> Iterator[str]:
+    """The table's own lines, and a comment for each of `settings` that it leaves at its default."""
+    for key in [*(key for key in table if everything and key not in settings), *settings]:
+        about = settings[key].description if key in settings else ""
+        value = table.get(key, settings[key].default if key in settings else None)
+        if isinstance(value, dict):
+            text = "\n".join(f"{key}.{line}" for line in tomli_w.dumps(value).splitlines())
+        else:
+            text = f"{key} =" if value is None else tomli_w.dumps({key: value}).rstrip()
+        text = text if key in table else f"# {text}"
+        yield f"{text:<31} # {about}" if about else text
+
+
+def _relocated(node: Any, old: Path, new: Path, key: str = "") -> Any:
+    """The document, with the files that it names found from another folder."""
+    if isinstance(node, dict):
+        return {name: _relocated(value, old, new, name) for name, value in node.items()}
+    if isinstance(node, list):
+        return [_relocated(value, old, new, key) for value in node]
+    return os.path.relpath(old / node, new) if key.endswith("kind") and is_reference(node) else node

@@ -1,0 +1,142 @@
+"""The command line. Each command imports what it needs, so that help and errors come at once."""
+
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import slotlab
+from slotlab import FolderError, IncompleteRun, StudyError
+
+BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
+
+app = typer.Typer(
+    help="Study gated working memories with thousands of seeds instead of twenty.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable."),
+]
+
+
+@app.command()
+def run(
+    study: Annotated[str, typer.Argument(help="A shipped study's name, or a TOML file.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder; runs/NAME if absent.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="Seeds in each condition.")] = None,
+    changes: Changes = None,
+    local: Annotated[
+        bool, typer.Option("--local", help="Train in this process, without Ray.")
+    ] = False,
+    address: Annotated[str | None, typer.Option(help="Join this Ray cluster.")] = None,
+) -> None:
+    """Train every condition of a study, and write its report."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        slotlab.run(study, out=out, seeds=seeds, set=_parsed(changes), local=local, address=address)
+    except KeyboardInterrupt:
+        _fail(
+            "stopped. Finished blocks are saved, and the same command runs the rest.", INTERRUPTED
+        )
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Run folders.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="An empty folder for the report.")
+    ] = None,
+) -> None:
+    """Write a run's report again, or one that compares several runs."""
+    runs = [slotlab.load(folder) for folder in folders]
+
+    from slotlab.display import console, print_summary
+    from slotlab.reports.findings import Findings
+    from slotlab.reports.page import report_folder, write_report
+
+    findings = Findings(runs)
+    print_summary(console(), findings, write_report(findings, report_folder(folders, out)))
+
+
+@app.command()
+def board(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, finished or not.")],
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="The first free from 6006, if absent.")
+    ] = None,
+) -> None:
+    """Open a run in TensorBoard, on this machine only."""
+    from slotlab.serve_board import serve_board
+
+    serve_board(slotlab.load(folder).path / "tensorboard", port)
+
+
+@app.command("list")
+def list_() -> None:
+    """Show the studies, tasks, models and optimisers, with their settings."""
+    from slotlab.catalogue import listing
+
+    print("\n".join(listing()))
+
+
+@app.command()
+def task(
+    name: Annotated[str, typer.Argument(help="A task from `slotlab list`.")],
+    respond: Annotated[
+        str | None, typer.Option(metavar="SYMBOLS", help="Answer these symbols.")
+    ] = None,
+    changes: Changes = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, help="Whose training stream to show.")
+    ] = 0,
+) -> None:
+    """Show a sample of a task with its targets, or the right responses to a string."""
+    from slotlab.studies.task_table import build_task, resolve_task
+    from slotlab.task_text import responses, sample
+
+    settings = {key.removeprefix("task."): value for key, value in _parsed(changes).items()}
+    machine = build_task(resolve_task(settings | {"kind": name}))
+    print(sample(machine, seed) if respond is None else responses(machine, respond))
+
+
+@app.command()
+def new(
+    name: Annotated[str, typer.Argument(help="The file will be NAME.toml.")],
+    source: Annotated[
+        str | None, typer.Option("--from", metavar="STUDY", help="Start from this study.")
+    ] = None,
+) -> None:
+    """Write a commented study file to edit."""
+    from slotlab.catalogue import new_study
+
+    path = new_study(name, source)
+    print(f"Wrote {path}. Edit it, then: slotlab run {path}")
+
+
+def main() -> None:
+    try:
+        app(prog_name="slotlab")
+    except (StudyError, FolderError) as error:
+        _fail(error, BAD_INPUT)
+    except (IncompleteRun, OSError) as error:
+        _fail(error, FAILED)
+
+
+def _parsed(changes: list[str] | None) -> dict[str, Any]:
+    from slotlab.studies.overrides import parse_assignment
+
+    return dict(map(parse_assignment, changes or []))
+
+
+def _fail(message: object, status: int) -> None:
+    print(f"slotlab: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,104 @@
+"""What the terminal shows of a run."""
+
+import datetime
+import shlex
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.table import Table
+
+from slotlab.reports import wording
+from slotlab.reports.findings import Findings
+
+if TYPE_CHECKING:
+    from slotlab.studies.runner import News
+
+SECONDS_BETWEEN_LINES = 10  # in a log file, where a bar cannot be redrawn
+
+
+def console(*, quiet: bool = False, stderr: bool = False) -> Console:
+    """It prints users' text as it is, and never breaks a path across lines."""
+    return Console(
+        quiet=quiet, stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )
+
+
+class Standing(NamedTuple):
+    finished: int = 0
+    solved: int = 0
+    work: float = 0.0  # finished learners, and the others by how near they are to the cap
+
+
+class ProgressDisplay:
+    """Seeds done, share solved and time left."""
+
+    def __init__(self, screen: Console, missing: dict[str, list[int]]) -> None:
+        self.screen, self.total = screen, sum(map(len, missing.values()))
+        self.jobs: dict[tuple[str, range], Standing] = {}
+        self.overall = Standing()
+        self.first: tuple[float, float] | None = None  # the time and work of the first news
+        self.next_line = 0.0
+        self.animated = (screen.is_terminal or screen.is_jupyter) and not screen.quiet
+        columns = SpinnerColumn(), BarColumn(24), TextColumn("{task.description}")
+        self.bar = Progress(*columns, console=screen, refresh_per_second=4)
+        self.task = self.bar.add_task("starting", total=self.total)
+
+    def __enter__(self) -> Self:
+        if self.animated and self.total:
+            self.bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.animated and self.total:
+            self.bar.stop()
+
+    def update(self, news: "News") -> None:
+        job, progress, now = news.job, news.progress, time.monotonic()
+        running = (len(job.seeds) - progress.finished) * progress.epoch
+        work = progress.finished + running / job.condition.training["max_epochs"]
+        new, key = (
+            Standing(progress.finished, progress.solved, work),
+            (job.condition.name, job.seeds),
+        )
+        changes = zip(self.overall, new, self.jobs.get(key, Standing()), strict=True)
+        self.overall, self.jobs[key] = Standing._make(t + n - o for t, n, o in changes), new
+        finished, solved, work = self.overall
+
+        text = f"{finished:,}/{self.total:,} seeds done, {solved / self.total:.0%} solved"
+        self.first = self.first or (now, work)
+        if work > self.first[1] and finished < self.total:
+            left = (now - self.first[0]) * (self.total - work) / (work - self.first[1])
+            text += f", about {datetime.timedelta(seconds=round(left))} left"
+        self.bar.update(self.task, completed=work, description=text)
+        if not self.animated and (now >= self.next_line or finished == self.total):
+            self.screen.print(text)
+            self.next_line = now + SECONDS_BETWEEN_LINES
+
+
+def print_summary(
+    screen: Console, findings: Findings, report: Path, folder: Path | None = None
+) -> None:
+    rows = wording.condition_table(findings)
+    headings = [
+        h for h in rows[0] if h.startswith(("Condition", "Met", "Median", "Solved", "Test"))
+    ]
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in headings:
+        first = heading == headings[0]
+        table.add_column(
+            heading,
+            justify="left" if first else "right",
+            max_width=None if first else 12,
+            overflow="fold",
+        )
+    for row in rows:
+        table.add_row(*(row[heading].text for heading in headings))
+    screen.print(table, soft_wrap=False)
+    screen.print("\n".join(wording.answer(findings)), soft_wrap=False)
+    screen.print(f"\nReport: {report}")
+    if folder:
+        screen.print(f"Curves: slotlab board {shlex.quote(str(folder))}")

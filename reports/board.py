@@ -1,0 +1,130 @@
+"""Writes TensorBoard's files: one run for each condition, summarised over its seeds.
+
+TensorBoard cannot average runs, and a median changes as seeds come in. So each write is a new
+file that holds the whole history, which TensorBoard takes to replace the old.
+"""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.custom_scalar import layout_pb2
+from tensorboard.plugins.custom_scalar import metadata as custom_scalar
+from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
+
+from slotlab.reports.bands import MEASURES, bands
+from slotlab.reports.folder import Run, folder_names, varied
+
+MILESTONES = ("criterion", "solved")
+METRICS = (
+    *(f"share/{milestone}" for milestone in MILESTONES),
+    "result/restricted_mean_epochs",
+    "result/test_accuracy",
+    *(f"{measure}/median" for measure in MEASURES),
+)
+
+
+class Board:
+    def __init__(self, run: Run) -> None:
+        self.run, self.folders = run, folder_names(run.settings)
+        # The settings that differ come first, since TensorBoard shows only the first few.
+        differing = varied(run.settings)
+        shared = next(iter(run.settings.values()))
+        self.columns = differing | {
+            key: dict.fromkeys(run.settings, value if np.isscalar(value) else str(value))
+            for key, value in shared.items()
+            if key not in differing
+        }
+
+    def write_all(self) -> None:
+        """The finished study."""
+        run = self.run
+        events, results = (dict(iter(t.groupby("condition"))) for t in (run.events, run.results))
+        for condition, curves in run.curves.groupby("condition"):
+            own, cap = results[condition], run.settings[str(condition)]["training.max_epochs"]
+            scores = {
+                "result/restricted_mean_epochs": own["epochs_to_solved"].fillna(cap).mean(),
+                "result/test_accuracy": own["test_accuracy"].mean(),
+            }
+            self.write(str(condition), curves, events.get(condition, run.events[:0]), scores=scores)
+
+    def write(
+        self,
+        condition: str,
+        curves: pd.DataFrame,
+        events: pd.DataFrame,
+        reached: "pd.Series[float] | None" = None,
+        scores: dict[str, float] | None = None,
+    ) -> None:
+        """`reached` is as for `bands`."""
+        table = bands(curves, reached)
+        table.columns = pd.Index([f"{measure}/{quantile}" for measure, quantile in table.columns])
+        if reached is None:
+            reached = pd.Series(np.inf, curves["seed"].unique())
+        for milestone in MILESTONES:
+            table[f"share/{milestone}"] = _shares(events, milestone, reached, table.index)
+
+        now = time.time()
+        records = [Event(file_version="brain.Event:2")]
+        records.append(Event(step=0, session_log=SessionLog(status=SessionLog.START)))
+        records += [Event(summary=summary) for summary in self._descriptions(condition)]
+        points = {int(epoch): row for epoch, row in table.to_dict("index").items()}  # type: ignore[call-overload]
+        points[max(points)] |= scores or {}
+        for epoch, row in points.items():
+            values = [Summary.Value(tag=tag, simple_value=value) for tag, value in row.items()]
+            records.append(Event(step=epoch, summary=Summary(value=values)))
+
+        folder = self.run.path / "tensorboard" / self.folders[condition]
+        folder.mkdir(parents=True, exist_ok=True)
+        older = list(folder.glob("events.out.tfevents.*.slotlab"))
+        with (folder / f"events.out.tfevents.{time.time_ns()}.slotlab").open("wb") as file:
+            writer = RecordWriter(file)
+            for record in records:
+                record.wall_time = now
+                writer.write(record.SerializeToString())
+        for path in older:
+            path.unlink()
+
+    def _descriptions(self, condition: str) -> Iterator[Any]:
+        """HParams takes its columns from whichever run it meets first, so each lists them all."""
+        columns = [hparams.HParam(key, _domain(values)) for key, values in self.columns.items()]
+        yield hparams.hparams_config_pb(columns, [hparams.Metric(tag) for tag in METRICS])
+        own = {
+            key: values[condition] for key, values in self.columns.items() if condition in values
+        }
+        yield hparams.hparams_pb(own, trial_id=condition)
+        yield _quartile_charts()
+
+
+def _domain(values: dict[str, Any]) -> Any:
+    numeric = not any(isinstance(value, str | bool) for value in values.values())
+    return hparams.Discrete({float(value) if numeric else value for value in values.values()})
+
+
+def _shares(
+    events: pd.DataFrame, milestone: str, reached: "pd.Series[float]", epochs: pd.Index
+) -> list[float]:
+    def epoch_of(event: str) -> Any:
+        when = events.loc[events["event"] == event].set_index("seed")["epoch"]
+        return when.reindex(reached.index).to_numpy(float)
+
+    since, lost = epoch_of(milestone), epoch_of("diverged" if milestone == "solved" else "")
+    return [((since <= at) & ~(lost <= at))[reached.to_numpy() >= at].mean() for at in epochs]
+
+
+def _quartile_charts() -> Any:
+    """The layout of the Custom Scalars tab: each median inside its quartiles."""
+    category = layout_pb2.Category(title="Median and quartiles over seeds")
+    for name in MEASURES:
+        category.chart.add(title=name).margin.series.add(
+            value=f"{name}/median", lower=f"{name}/lower_quartile", upper=f"{name}/upper_quartile"
+        )
+    layout = make_tensor_proto(layout_pb2.Layout(category=[category]).SerializeToString())
+    tag, metadata = custom_scalar.CONFIG_SUMMARY_TAG, custom_scalar.create_summary_metadata()
+    return Summary(value=[Summary.Value(tag=tag, metadata=metadata, tensor=layout)])

@@ -1,0 +1,42 @@
+"""A forest plot of the contrasts."""
+
+import altair as alt
+
+from slotlab.reports.figures.figure import COLOURS, Figure, canvas
+from slotlab.reports.findings import Findings
+from slotlab.reports.wording import contrast_label, records
+
+
+def effects(findings: Findings) -> list[Figure]:
+    if findings.contrasts.empty:
+        return []
+    labels = [contrast_label(row) for row in records(findings.contrasts)]
+    data = findings.contrasts[["ratio", "ratio_low", "ratio_high"]].assign(contrast=labels)
+    ends = data[["ratio", "ratio_low", "ratio_high"]].stack().dropna()
+    reach = 1.08 * max(ends.max(), 1 / ends.min())
+    ticks = (
+        [1 / 100, 1 / 20, 0.2, 0.5, 1, 2, 5, 20, 100]
+        if reach > 2.2
+        else [0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2]
+    )
+
+    title = f"Ratio of restricted mean {findings.unit} (below 1 is sooner)"
+    x = (
+        alt.X("ratio:Q", title=title)
+        .scale(type="log", domain=[1 / reach, reach], nice=False)
+        .axis(values=[tick for tick in ticks if 1 / reach <= tick <= reach], format="~g")
+    )
+    plot = canvas(480, alt.Step(28))
+    rows = plot.encode(
+        y=alt.Y("contrast:N", title=None).scale(domain=labels).axis(ticks=False, domain=False)
+    )
+    chart = (
+        plot.mark_rule(color="#777", strokeDash=[3, 3]).encode(x=alt.datum(1))
+        + rows.mark_rule(color=COLOURS[0], strokeWidth=2).encode(x="ratio_low:Q", x2="ratio_high:Q")
+        + rows.mark_circle(color=COLOURS[0], size=70, opacity=1).encode(
+            x=x, tooltip=["contrast:N", alt.Tooltip("ratio:Q", format=".3f")]
+        )
+    )
+    return [
+        Figure("effect-sizes", "Effect sizes", "Each ratio, with its 95% interval.", data, chart)
+    ]

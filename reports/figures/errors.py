@@ -1,0 +1,60 @@
+"""Errors by trial type, beside the majority baseline."""
+
+import altair as alt
+import pandas as pd
+
+from slotlab.reports import statistics
+from slotlab.reports.figures.figure import Figure, canvas, colour
+from slotlab.reports.findings import Findings
+from slotlab.reports.wording import percent
+
+
+def errors(findings: Findings) -> list[Figure]:
+    table = findings.table("errors")
+    rows = []
+    for (condition, kind), own in table[table["trials"] > 0].groupby(
+        ["condition", "trial_type"], sort=False
+    ):
+        rate = statistics.mean((own["errors"] / own["trials"]).to_numpy())
+        totals = own[["trials", "errors", "majority_errors"]].sum().to_dict()
+        rows.append({"condition": condition, "trial_type": kind, **rate._asdict(), **totals})
+    data = pd.DataFrame(rows)
+    totals_by_type = data.groupby("trial_type")[["majority_errors", "trials"]].transform("sum")
+    data["majority"] = totals_by_type["majority_errors"] / totals_by_type["trials"]
+
+    height = alt.Step(max(3, min(11, 60 // len(findings.conditions))))
+    kinds = list(data["trial_type"].unique())
+    y = (
+        alt.Y("trial_type:N", title=None)
+        .scale(domain=kinds, paddingInner=0.25)
+        .axis(ticks=False, labelPadding=6)
+    )
+    learners = canvas(560, height).encode(
+        y=y, yOffset=alt.YOffset("condition:N").scale(domain=findings.conditions)
+    )
+    rate_axis = alt.X("value:Q", title="Errors on the final test").axis(format="~%", tickCount=6)
+    bars = learners.mark_bar().encode(
+        x=rate_axis,
+        color=colour(findings.conditions),
+        tooltip=["condition:N", "trial_type:N", "errors:Q", "trials:Q"],
+    )
+    whiskers = learners.mark_rule(color="#222").encode(x="low:Q", x2="high:Q")
+    baseline = (
+        canvas(160, height)
+        .mark_bar(color="#999")
+        .encode(
+            x=alt.X("max(majority):Q", title="Errors of the majority baseline")
+            .scale(domain=[0, 1])
+            .axis(format="%", values=[0, 0.5, 1]),
+            y=y.axis(labels=False, ticks=False),
+            yOffset=alt.YOffset("condition:N").scale(domain=findings.conditions, paddingInner=0),
+        )
+    )
+    overall = percent(findings.results["majority_accuracy"].mean())
+    caption = (
+        "Each learner's final weights, frozen, on a fresh stream: the mean error rate over seeds, "
+        "with a 95% interval. The baseline, on its own scale, always gives the commonest response, "
+        f"and is right on {overall} of steps."
+    )
+    chart = alt.hconcat(bars + whiskers, baseline)
+    return [Figure("errors-by-trial-type", "Errors by trial type", caption, data, chart)]

@@ -1,0 +1,81 @@
+"""What every figure shares. One specification gives the interactive chart, the SVG and the PDF."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+# Okabe and Ito's colours, which stay apart under colour-blindness.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+DASHES = [[1, 0], [6, 2], [2, 2], [8, 2, 2, 2], [10, 4]]
+WIDTH, HEIGHT = 380, 250
+
+STYLE = {
+    "font": "Liberation Sans, Arial, Helvetica, sans-serif",
+    "view": {"stroke": None},
+    "axis": {
+        "labelFontSize": 12,
+        "titleFontSize": 13,
+        "titleFontWeight": "normal",
+        "gridColor": "#ececec",
+        "labelLimit": 420,
+    },
+    "legend": {
+        "labelFontSize": 12,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "labelLimit": 420,
+    },
+    "title": {"fontSize": 13, "anchor": "start", "frame": "group"},
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # of its files
+    title: str
+    caption: str
+    data: pd.DataFrame
+    chart: Any  # drawn from `canvas()`
+
+    def specification(self) -> dict[str, Any]:
+        rows = json.loads(self.data.to_json(orient="records", double_precision=12))
+        return {**self.chart.to_dict(validate=False), "config": STYLE, "datasets": {"rows": rows}}
+
+
+def canvas(width: Any = WIDTH, height: Any = HEIGHT) -> Any:
+    return alt.Chart(alt.NamedData("rows"), width=width, height=height)
+
+
+def colour(conditions: Sequence[str], **legend: Any) -> alt.Color:
+    palette = [COLOURS[k % len(COLOURS)] for k in range(len(conditions))]
+    columns = max(1, 110 // (max(map(len, conditions)) + 8))
+    return alt.Color(
+        "condition:N",
+        scale=alt.Scale(domain=conditions, range=palette),
+        legend=alt.Legend(title=None, orient="top", columns=columns, symbolLimit=64, **legend),
+    )
+
+
+def banded_lines(base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape: str) -> Any:
+    """`value` within `low` and `high`, for each condition. Lines differ in dash as well as colour."""
+    dashes = [DASHES[k % len(DASHES)] for k in range(len(conditions))]
+    key = colour(conditions, symbolType="stroke", symbolSize=700, symbolStrokeWidth=2)
+    lines = base.mark_line(interpolate=shape, strokeWidth=1.8, clip=True).encode(
+        x=x,
+        y=y,
+        color=key,
+        strokeDash=alt.StrokeDash(
+            "condition:N", scale=alt.Scale(domain=conditions, range=dashes), legend=key["legend"]
+        ),
+        tooltip=["condition:N", "time:Q", alt.Tooltip("value:Q", format=".3~g")],
+    )
+    if len(conditions) > len(COLOURS):  # so many bands would hide the lines
+        return lines
+    band = base.mark_area(interpolate=shape, opacity=0.15, clip=True).encode(
+        x=x, y="low:Q", y2="high:Q", fill=alt.Fill("condition:N", scale=key["scale"], legend=None)
+    )
+    return band + lines

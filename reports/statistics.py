@@ -1,0 +1,122 @@
+"""Pure functions of arrays. A learner that never got there has a time of infinity.
+
+Every interval is 95%. Such a learner is censored at the cap: it is never left out.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import stats
+
+Floats = NDArray[np.float64]
+
+RESAMPLES = 2000
+ALPHA = 0.05
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+def share(times: Floats, cap: float) -> Estimate:
+    """The share that got there by the cap, with Wilson's interval."""
+    hits = int((times <= cap).sum())
+    low, high = stats.binomtest(hits, len(times)).proportion_ci(method="wilson")
+    return Estimate(hits / len(times), float(low), float(high))
+
+
+def median(times: Floats, cap: float) -> Estimate:
+    """The time by which half got there, with an exact interval from order statistics."""
+    times = np.where(times <= cap, times, np.inf)
+    interval = stats.quantile_test(times).confidence_interval()
+    middle = np.quantile(times, 0.5, method="inverted_cdf")
+    return Estimate(float(middle), float(interval.low), float(interval.high))
+
+
+def mean(values: Floats) -> Estimate:
+    return _bootstrap(lambda a: a, values)[0]
+
+
+def restricted_mean(times: Floats, cap: float) -> Estimate:
+    """The area under the survival curve up to the cap."""
+    return mean(np.minimum(times, cap))
+
+
+def effect(a: Floats, b: Floats, cap: float, paired: bool) -> tuple[Estimate, Estimate]:
+    """The difference and the ratio of two restricted means."""
+    samples = np.minimum(a, cap), np.minimum(b, cap)
+    difference, ratio = _bootstrap(lambda a, b: np.stack([a - b, a / b]), *samples, paired=paired)
+    return difference, ratio
+
+
+def chance_sooner(a: Floats, b: Floats, cap: float) -> float:
+    """The chance that a learner from `a` beats one from `b`, with ties counted as half."""
+    a, b = (np.where(times <= cap, times, np.inf) for times in (a, b))
+    return float(stats.mannwhitneyu(b, a, method="asymptotic").statistic / (len(a) * len(b)))
+
+
+def kaplan_meier(times: Floats, cap: float, at: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """The share that had got there by each time, with Greenwood's pointwise interval."""
+    curve = stats.ecdf(_censored(times, cap)).cdf
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        band = curve.confidence_interval()  # undefined once every learner is there
+    value = curve.evaluate(np.asarray(at))
+    low, high = (edge.evaluate(np.asarray(at)) for edge in (band.low, band.high))
+    return value, np.where(np.isnan(low), value, low), np.where(np.isnan(high), value, high)
+
+
+def log_rank(a: Floats, b: Floats, cap: float) -> tuple[float, float]:
+    """The z score and the two-sided p value. Without events, there is no evidence."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        result = stats.logrank(_censored(a, cap), _censored(b, cap))
+    z = float(result.statistic)
+    return (z, float(result.pvalue)) if math.isfinite(z) else (0.0, 1.0)
+
+
+def power(z: float, sizes: tuple[int, int], seeds: int) -> float:
+    """The log-rank test's power with `seeds` an arm, if the effect is the one observed."""
+    expected = abs(z) * math.sqrt(seeds * (1 / sizes[0] + 1 / sizes[1]) / 2)
+    critical = stats.norm.isf(ALPHA / 2)
+    return float(stats.norm.sf(critical - expected) + stats.norm.sf(critical + expected))
+
+
+def holm(p_values: ArrayLike) -> Floats:
+    p = np.asarray(p_values, float)
+    order = np.argsort(p)
+    adjusted = np.empty_like(p)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def _censored(times: Floats, cap: float) -> Any:
+    return stats.CensoredData.right_censored(np.minimum(times, cap), times > cap)
+
+
+def _bootstrap(
+    of_means: Callable[..., Any], *samples: Floats, paired: bool = False
+) -> list[Estimate]:
+    """Percentile intervals for functions of the samples' means. The same data give the same ends."""
+
+    def statistic(*resamples: Floats, axis: int = -1) -> Any:
+        return of_means(*(resample.mean(axis) for resample in resamples))
+
+    values = np.atleast_1d(statistic(*samples))
+    if min(map(len, samples)) < 2:
+        return [Estimate(float(value), math.nan, math.nan) for value in values]
+    interval = stats.bootstrap(
+        samples,
+        statistic,
+        n_resamples=RESAMPLES,
+        batch=max(1, 2_000_000 // len(samples[0])),
+        paired=paired,
+        method="percentile",
+        rng=np.random.default_rng(0),
+    ).confidence_interval
+    ends = np.atleast_1d(interval.low), np.atleast_1d(interval.high)
+    return [Estimate(*map(float, row)) for row in zip(values, *ends, strict=True)]
