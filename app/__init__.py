@@ -46,7 +46,7 @@ def run(
 
 
 def load(folder: str | Path) -> "Run":
-    """Open a run folder. Its `results`, `curves`, `events`, `errors` and `traces` are data frames."""
+    """Open a run folder. `results`, `curves`, `events`, `errors` and `traces` are frames."""
     from slotlab.reports.folder import Run
 
     return Run(folder)

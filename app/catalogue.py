@@ -10,6 +10,7 @@ from typing import Any
 import tomli_w
 
 from slotlab.models import MODELS
+from slotlab.studies.condition import optimizer_of
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
 from slotlab.studies.overrides import SECTIONS
@@ -53,7 +54,8 @@ def listing() -> Iterator[str]:
     for name, path in shipped().items():
         study = parse(path)
         yield f"  {name}: {study['question']}"
-        yield f"      seeds = {study['seeds']}; conditions: {', '.join(study.get('conditions', []))}"
+        conditions = ", ".join(study.get("conditions", []))
+        yield f"      seeds = {study['seeds']}; conditions: {conditions}"
     registries: dict[str, Mapping[str, Any]] = {
         "Tasks": TASKS,
         "Models": MODELS,
@@ -79,17 +81,18 @@ def new_study(name: str, source: str | None) -> Path:
 
     top = {key: setting for key, setting in settings_of(Document).items() if setting.description}
     lines = [f"# Run this with: slotlab run {path.name}", *_commented(document, top)]
+    # TOML reads a bare key as part of the table above it, so an inline list must come first.
+    rest = [
+        tomli_w.dumps({k: document[k]}) if document.get(k) else text for k, text in EXAMPLES.items()
+    ]
+    lines += [f"\n{text.rstrip()}" for text in rest if text[0] not in "[#"]
     for section in SECTIONS:
         if table := document.get(section):
             lines += [
                 f"\n[{section}]",
                 *_commented(table, _settings(section, table), everything=True),
             ]
-    for key, example in EXAMPLES.items():
-        lines += [
-            "",
-            (tomli_w.dumps({key: document[key]}) if document.get(key) else example).rstrip(),
-        ]
+    lines += [f"\n{text.rstrip()}" for text in rest if text[0] in "[#"]
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write("\n".join(lines) + "\n")
@@ -100,9 +103,9 @@ def new_study(name: str, source: str | None) -> Path:
 
 def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
     if section == "training":
-        optimizer = OPTIMIZERS.get(str(table.get("optimizer", Training().optimizer)).lower())
+        optimizer = OPTIMIZERS.get(optimizer_of(table))
         return settings_of(Training) | (settings_of(optimizer.Settings) if optimizer else {})
-    entry = (TASKS if section == "task" else MODELS).get(str(table.get("kind")).lower())
+    entry: Any = (TASKS if section == "task" else MODELS).get(str(table.get("kind")).lower())
     return settings_of(entry) if entry else {}
 
 

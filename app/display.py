@@ -86,15 +86,16 @@ def print_summary(
     headings = [
         h for h in rows[0] if h.startswith(("Condition", "Met", "Median", "Solved", "Test"))
     ]
-    table = Table(box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
-        first = heading == headings[0]
-        table.add_column(
-            heading,
-            justify="left" if first else "right",
-            max_width=None if first else 12,
-            overflow="fold",
-        )
+        if heading == headings[0]:
+            table.add_column(heading, overflow="fold")
+        else:
+            table.add_column(
+                heading,
+                justify="right",
+                width=max(map(len, [*heading.split(), *(row[heading].text for row in rows)])),
+            )
     for row in rows:
         table.add_row(*(row[heading].text for heading in headings))
     screen.print(table, soft_wrap=False)

@@ -1,10 +1,15 @@
 """The torch back end: `vmap` over learners. It is the oracle, and runs what lanes cannot."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch.func import vmap
+from torch.overrides import TorchFunctionMode
 
 from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
+
+CELLS = ("lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell")
 
 
 class Batched:
@@ -54,7 +59,8 @@ class BatchedCohort:
         records = []
         for t in steps:
             case = {key: torch.tensor(a[t], dtype=torch.float32) for key, a in cases.items()}
-            state, record = step(weights, fixed, state, case)
+            with _OpenedCells():
+                state, record = step(weights, fixed, state, case)
             records.append(record)
         self._store(named("state", _detached(state)))
         return records
@@ -66,6 +72,17 @@ class BatchedCohort:
     def _store(self, tensors: Tensors) -> None:
         for key, tensor in tensors.items():
             self.arrays[key][...] = tensor.numpy()
+
+
+class _OpenedCells(TorchFunctionMode):
+    """`vmap` has no rule for the stock recurrent cells, but has for their parts."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(function, "__name__", "") in CELLS:
+            function = getattr(torch.ops.aten, function.__name__).default.decompose
+        return function(*args, **(kwargs or {}))
 
 
 def _detached(tensors: Tensors) -> Tensors:

@@ -14,12 +14,15 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.custom_scalar import layout_pb2
 from tensorboard.plugins.custom_scalar import metadata as custom_scalar
+from tensorboard.plugins.hparams import api_pb2
+from tensorboard.plugins.hparams import metadata as hparams_metadata
 from tensorboard.plugins.hparams import summary_v2 as hparams
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from slotlab.reports.bands import MEASURES, bands
-from slotlab.reports.folder import Run, folder_names, varied
+from slotlab.reports.folder import Run, Settings, folder_names, varied
 
 MILESTONES = ("criterion", "solved")
 METRICS = (
@@ -33,7 +36,6 @@ METRICS = (
 class Board:
     def __init__(self, run: Run) -> None:
         self.run, self.folders = run, folder_names(run.settings)
-        # The settings that differ come first, since TensorBoard shows only the first few.
         differing = varied(run.settings)
         shared = next(iter(run.settings.values()))
         self.columns = differing | {
@@ -41,6 +43,7 @@ class Board:
             for key, value in shared.items()
             if key not in differing
         }
+        self._experiment = _experiment(self.columns)
 
     def write_all(self) -> None:
         """The finished study."""
@@ -64,7 +67,7 @@ class Board:
     ) -> None:
         """`reached` is as for `bands`."""
         table = bands(curves, reached)
-        table.columns = pd.Index([f"{measure}/{quantile}" for measure, quantile in table.columns])
+        table.columns = pd.Index(map("/".join, table.columns))
         if reached is None:
             reached = pd.Series(np.inf, curves["seed"].unique())
         for milestone in MILESTONES:
@@ -74,7 +77,7 @@ class Board:
         records = [Event(file_version="brain.Event:2")]
         records.append(Event(step=0, session_log=SessionLog(status=SessionLog.START)))
         records += [Event(summary=summary) for summary in self._descriptions(condition)]
-        points = {int(epoch): row for epoch, row in table.to_dict("index").items()}  # type: ignore[call-overload]
+        points: dict[Any, Any] = table.to_dict("index")
         points[max(points)] |= scores or {}
         for epoch, row in points.items():
             values = [Summary.Value(tag=tag, simple_value=value) for tag, value in row.items()]
@@ -93,8 +96,7 @@ class Board:
 
     def _descriptions(self, condition: str) -> Iterator[Any]:
         """HParams takes its columns from whichever run it meets first, so each lists them all."""
-        columns = [hparams.HParam(key, _domain(values)) for key, values in self.columns.items()]
-        yield hparams.hparams_config_pb(columns, [hparams.Metric(tag) for tag in METRICS])
+        yield self._experiment
         own = {
             key: values[condition] for key, values in self.columns.items() if condition in values
         }
@@ -102,9 +104,21 @@ class Board:
         yield _quartile_charts()
 
 
-def _domain(values: dict[str, Any]) -> Any:
-    numeric = not any(isinstance(value, str | bool) for value in values.values())
-    return hparams.Discrete({float(value) if numeric else value for value in values.values()})
+def _experiment(columns: Settings) -> Any:
+    """The HParams table's columns. TensorBoard first shows those that are marked as differing."""
+    experiment = api_pb2.Experiment()
+    for tag in METRICS:
+        experiment.metric_infos.add().name.tag = tag
+    for key, by_condition in columns.items():
+        values = sorted(set(by_condition.values()))
+        kind = {str: "STRING", bool: "BOOL"}.get(type(values[0]), "FLOAT64")
+        info = experiment.hparam_infos.add(
+            name=key, type=f"DATA_TYPE_{kind}", differs=len(values) > 1
+        )
+        info.domain_discrete.extend(values)
+    content = hparams_metadata.create_summary_metadata(HParamsPluginData(experiment=experiment))
+    tag, tensor = hparams_metadata.EXPERIMENT_TAG, hparams_metadata.NULL_TENSOR
+    return Summary(value=[Summary.Value(tag=tag, metadata=content, tensor=tensor)])
 
 
 def _shares(

@@ -2,4 +2,4 @@
 
 
 class FolderError(ValueError):
-    """A folder cannot be read, or written, as asked. The message is complete without a traceback."""
+    """A folder cannot be read, or written, as asked. The message needs no traceback."""

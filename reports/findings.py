@@ -51,10 +51,12 @@ class Findings:
         )
 
     def table(self, name: str) -> pd.DataFrame:
-        frames = [getattr(run, name) for run in self.runs]
-        if len(frames) > 1:
-            pairs = zip(self._prefixes, frames, strict=True)
-            frames = [f.assign(condition=p + f["condition"].astype(str)) for p, f in pairs]
+        """The runs' tables as one, for the conditions that have results."""
+        frames = []
+        for prefix, run in zip(self._prefixes, self.runs, strict=True):
+            frame = getattr(run, name)
+            frame = frame[frame["condition"].isin(run.results["condition"].unique())]
+            frames.append(frame.assign(condition=prefix + frame["condition"].astype(str)))
         table: pd.DataFrame = pd.concat(frames, ignore_index=True)
         return table
 
@@ -114,7 +116,8 @@ class Findings:
 
     def _contrast(self, condition: str, against: str, measure: str) -> dict[str, Any]:
         a, b = self.times(condition, measure), self.times(against, measure)
-        paired = np.array_equal(*(self.by_condition[name]["seed"] for name in (condition, against)))
+        seeds = [self.by_condition[name]["seed"] for name in (condition, against)]
+        paired = np.array_equal(seeds[0], seeds[1])
         difference, ratio = statistics.effect(a, b, self.cap, paired)
         z, p = statistics.log_rank(a, b, self.cap)
         return {

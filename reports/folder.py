@@ -50,9 +50,11 @@ class Run:
             self.study = tomllib.loads((self.path / "study.toml").read_text(encoding="utf-8"))
             self.settings: Settings = {
                 name: {
-                    f"{part}.{key}": v for part, table in tables.items() for key, v in table.items()
+                    f"{section}.{key}": value
+                    for section in ("task", "model", "training")
+                    for key, value in (self.study.get(section, {}) | own.get(section, {})).items()
                 }
-                for name, tables in self.study["conditions"].items()
+                for name, own in self.study["conditions"].items()
             }
         except FolderError:
             raise
@@ -117,7 +119,7 @@ class Run:
         return sorted(path.parent for path in self.path.glob("parts/*/results.parquet"))
 
     def read(self, name: str) -> pd.DataFrame:
-        """A table as it is on disk now, in the order of the study's conditions and then of seeds."""
+        """A table as it is on disk now, in the study's order of conditions and then of seeds."""
         file, keys = f"{name}.parquet", ["condition", "seed"]
         frames = [_frame(part / file) for part in self.saved_parts()]
         if (self.path / file).exists():

@@ -34,7 +34,7 @@ def share(times: Floats, cap: float) -> Estimate:
 def median(times: Floats, cap: float) -> Estimate:
     """The time by which half got there, with an exact interval from order statistics."""
     times = np.where(times <= cap, times, np.inf)
-    interval = stats.quantile_test(times).confidence_interval()
+    interval: Any = stats.quantile_test(times).confidence_interval()
     middle = np.quantile(times, 0.5, method="inverted_cdf")
     return Estimate(float(middle), float(interval.low), float(interval.high))
 
@@ -65,7 +65,7 @@ def kaplan_meier(times: Floats, cap: float, at: ArrayLike) -> tuple[Floats, Floa
     """The share that had got there by each time, with Greenwood's pointwise interval."""
     curve = stats.ecdf(_censored(times, cap)).cdf
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        band = curve.confidence_interval()  # undefined once every learner is there
+        band: Any = curve.confidence_interval()  # undefined once every learner is there
     value = curve.evaluate(np.asarray(at))
     low, high = (edge.evaluate(np.asarray(at)) for edge in (band.low, band.high))
     return value, np.where(np.isnan(low), value, low), np.where(np.isnan(high), value, high)
@@ -91,7 +91,7 @@ def holm(p_values: ArrayLike) -> Floats:
     order = np.argsort(p)
     adjusted = np.empty_like(p)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return np.minimum(adjusted, 1)
+    return adjusted.clip(max=1)
 
 
 def _censored(times: Floats, cap: float) -> Any:
@@ -101,7 +101,7 @@ def _censored(times: Floats, cap: float) -> Any:
 def _bootstrap(
     of_means: Callable[..., Any], *samples: Floats, paired: bool = False
 ) -> list[Estimate]:
-    """Percentile intervals for functions of the samples' means. The same data give the same ends."""
+    """Percentile intervals for functions of the samples' means. They are reproducible."""
 
     def statistic(*resamples: Floats, axis: int = -1) -> Any:
         return of_means(*(resample.mean(axis) for resample in resamples))

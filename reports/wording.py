@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from slotlab.reports.findings import USUAL_SEEDS, Findings
+from slotlab.reports.findings import MEASURES, USUAL_SEEDS, Findings
 
 Row = Mapping[Any, Any]
 MOST_SPOKEN = 6  # contrasts; the rest are left to the table
@@ -28,25 +28,20 @@ def answer(findings: Findings) -> list[str]:
     """Paragraphs that say what happened, and no more than the intervals allow."""
     summary, cap = findings.summary, f"{findings.cap:,} {findings.unit}"
     learners = summary["seeds"].sum()
-    solved, met = (
-        round((summary[f"share_{m}"] * summary["seeds"]).sum()) for m in ("solved", "criterion")
-    )
+    met, solved = (round((summary[f"share_{m}"] * summary["seeds"]).sum()) for m in MEASURES)
+    contrasts = [row for row in records(findings.contrasts) if solved or row["measure"] != "solved"]
     if solved:
         who = "Every learner" if solved == learners else f"{solved:,} of {learners:,} learners"
-        paragraphs = [f"{_quickest(findings)} {who} solved the task within {cap}."]
+        lead = f"{_verdict(contrasts) or _quickest(findings)} {who} solved it within {cap}."
     else:
-        paragraphs = [
+        lead = (
             f"No learner solved the task within {cap}; {met:,} of {learners:,} met the criterion."
-        ]
+        )
 
-    contrasts = [row for row in records(findings.contrasts) if solved or row["measure"] != "solved"]
     sentences = [_contrast(row, findings.unit) for row in contrasts[:MOST_SPOKEN]]
     if len(contrasts) > MOST_SPOKEN:
         clear = sum(row["clear"] for row in contrasts)
-        sentences.append(
-            f"In all, {clear} of the {len(contrasts)} contrasts show a clear difference."
-        )
-    paragraphs.append(" ".join(sentences))
+        sentences = [f"{clear} of the {len(contrasts)} contrasts show a clear difference."]
 
     results, notes = findings.results, []
     reached = results[results["epochs_to_criterion"].notna()]
@@ -54,24 +49,39 @@ def answer(findings: Findings) -> list[str]:
         (reached["epochs_to_solved"] > reached["epochs_to_criterion"]).fillna(True).sum()
     ):
         notes.append(
-            f"Meeting the usual criterion did not show that the rule was learnt: {early:,} of the "
-            f"{len(reached):,} learners that met it had yet to pass a fresh probe."
+            f"Of the {len(reached):,} learners that met the usual criterion, {early:,} could not "
+            "yet pass a fresh probe when they did."
         )
     if diverged := summary["diverged"].sum():
         notes.append(f"{diverged:,} diverged, and count as unsolved.")
-    return [text for text in [*paragraphs, " ".join(notes)] if text]
+    return [text for text in (lead, " ".join(sentences), " ".join(notes)) if text]
+
+
+def _verdict(contrasts: list[Row]) -> str:
+    """If a few contrasts all have one reference, where that reference stands among the rest."""
+    references = {(row["against"], row["measure"]) for row in contrasts}
+    if len(references) != 1 or len(contrasts) > MOST_SPOKEN or contrasts[0]["measure"] != "solved":
+        return ""
+    sides: dict[str, list[str]] = {"sooner": [], "later": [], "not clearly sooner or later": []}
+    for row in contrasts:
+        side = "sooner" if row["ratio"] > 1 else "later"
+        sides[side if row["clear"] else "not clearly sooner or later"].append(row["condition"])
+    clauses = [f"{side} than {' and '.join(names)}" for side, names in sides.items() if names]
+    return f"{contrasts[0]['against']} solved the task {', and '.join(clauses)}."
 
 
 def _quickest(findings: Findings) -> str:
     best = min(records(findings.summary), key=lambda row: row["restricted_mean_to_solved"])
     mean = _estimate(best, "restricted_mean_to_solved", _time(findings.cap))
-    lead = (
-        "had the lowest mean time to solve:" if len(findings.conditions) > 1 else "took a mean of"
+    overlapping = findings.summary["restricted_mean_to_solved_low"].le(
+        best["restricted_mean_to_solved_high"]
     )
     details = [f"95% interval {mean.interval}"] * bool(mean.interval)
+    details += [f"it overlaps {overlapping.sum() - 1} of the others"] * int(overlapping.sum() > 1)
     details += ["unsolved learners count as the cap"] * (best["share_solved"] < 1)
     aside = f" ({'; '.join(details)})" * bool(details)
-    return f"{best['condition']} {lead} {mean.text} {findings.unit}{aside}."
+    lead = "had the lowest mean," if len(findings.conditions) > 1 else "took a mean of"
+    return f"To solve the task, {best['condition']} {lead} {mean.text} {findings.unit}{aside}."
 
 
 def _contrast(row: Row, unit: str) -> str:
@@ -125,9 +135,8 @@ def contrast_table(findings: Findings) -> list[dict[str, Cell]]:
 
 
 def contrast_label(row: Row) -> str:
-    return f"{row['condition']} against {row['against']}" + " (criterion)" * (
-        row["measure"] != "solved"
-    )
+    aside = "" if row["measure"] == "solved" else " (criterion)"
+    return f"{row['condition']} against {row['against']}{aside}"
 
 
 def settings_tables(findings: Findings) -> tuple[dict[str, str], list[dict[str, Cell]]]:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,6 +97,10 @@ def training_settings(training: Table) -> dict[str, Setting]:
                 f"training.{key} belongs to {owners[0]}, but the optimizer is {optimizer}."
             )
     return settings
+
+
+def optimizer_of(training: Mapping[str, Any]) -> str:
+    return str(training.get("optimizer", Training.model_fields["optimizer"].default)).lower()
 
 
 def optimizers_with(key: str) -> list[str]:

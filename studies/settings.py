@@ -5,7 +5,7 @@ import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -26,13 +26,15 @@ class Setting:
     def check(self, key: str, value: Any) -> Any:
         """As JSON, so that a list serves as a tuple while "4" and 4.5 are not whole numbers."""
         try:
+            if isinstance(value, dict):  # its own keys are checked later, each by name
+                return self.adapter.validate_python(value, strict=True)
             return self.adapter.validate_json(json.dumps(value, allow_nan=False), strict=True)
         except ValidationError as error:
             problem = error.errors()[0]["msg"].replace("Input", "it", 1)
         except ValueError:
             problem = "it should be a finite number"
         except TypeError:
-            problem = "a date or a time is not valid here"
+            problem = f"a {type(value).__name__} is not valid here"
         raise StudyError(
             f"{key} is {json.dumps(value, default=str, ensure_ascii=False)}: {problem}."
         )
@@ -61,7 +63,7 @@ def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
         name: Setting(
             defaults[name],
             field.description or "",
-            TypeAdapter(Annotated[field.annotation, None, *field.metadata], config=config),
+            TypeAdapter(field.rebuild_annotation(), config=config),
         )
         for name, field in fields.items()
     }

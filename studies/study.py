@@ -1,5 +1,6 @@
 """A study, checked and fully resolved."""
 
+import difflib
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from slotlab.studies.condition import Condition, optimizers_with
+from slotlab.studies.condition import Condition, optimizer_of, optimizers_with
 from slotlab.studies.document import Contrast, Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
@@ -49,7 +50,7 @@ class Study:
             "first_seed": self.seeds.start,
             "assumptions": self.assumptions,
             "contrasts": [contrast.model_dump() for contrast in self.contrasts],
-            "conditions": conditions,
+            **_factored(conditions),
         }
         return files | {"study.toml": tomli_w.dumps(document).encode()}
 
@@ -61,9 +62,10 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     """Read a shipped study or a file, with `changes` such as `{"training.window": 20}`."""
     path = locate(study)
     forget_loaded()
-    edits = {parse_key(key): value for key, value in (changes or {}).items()}
+    edits = {parse_key(key): _as_toml(value) for key, value in (changes or {}).items()}
     edits = {key: _from_here(value) if key[-1] == "kind" else value for key, value in edits.items()}
     written = parse(path)
+    _check_names(edits, written)
     document = Document(**checked(edited(written, edits), settings_of(Document)))
 
     arms = cells(document.conditions, document.grid)
@@ -71,7 +73,7 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         raise StudyError(f"seeds × conditions is {learners:,}, and the limit is {MOST_LEARNERS:,}.")
     base = document.model_dump(include=set(SECTIONS))
     tables = [overridden(base, arm.overrides) for arm in arms]
-    _check_effect(edits, tables)
+    _check_effect(edits, arms, tables)
     _share_out_optimizer_settings(tables)
     conditions = []
     for arm, table in zip(arms, tables, strict=True):
@@ -97,6 +99,29 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     )
 
 
+def _factored(conditions: dict[str, Table]) -> Table:
+    """Base tables with what every condition shares, and `[conditions]` with the rest."""
+    document: Table = {}
+    rest: dict[str, Table] = {name: {} for name in conditions}
+    for section in SECTIONS:
+        first, *others = (tables[section] for tables in conditions.values())
+        shared = {k: v for k, v in first.items() if all(repr(o.get(k)) == repr(v) for o in others)}
+        if "kind" in first and "kind" not in shared:
+            shared = {}
+        if shared:
+            document[section] = shared
+        for name, tables in conditions.items():
+            if own := {key: value for key, value in tables[section].items() if key not in shared}:
+                rest[name][section] = own
+    return document | {"conditions": rest}
+
+
+def _as_toml(value: Any) -> Any:
+    """From Python come ranges, tuples and numpy's numbers."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return list(map(_as_toml, value)) if isinstance(value, list | tuple | range) else value
+
+
 def _from_here(kind: Any) -> Any:
     """A file named on the command line is looked for in the current folder, then the study's."""
     if is_reference(kind) and Path(kind.rpartition(":")[0]).is_file():
@@ -104,10 +129,33 @@ def _from_here(kind: Any) -> Any:
     return kind
 
 
-def _check_effect(edits: Mapping[Key, Any], tables: list[Table]) -> None:
-    for key, value in edits.items():
-        kept = len(key) != 2 or key[0] not in SECTIONS
-        if not kept and not any(repr(t[key[0]].get(key[1])) == repr(value) for t in tables):
+def _check_names(edits: Mapping[Key, Any], written: Table) -> None:
+    """Two slips that the edited file would hide: a missing section, and a mistyped condition."""
+    conditions = written.get("conditions")
+    for key in edits:
+        if key[0] not in Document.model_fields and len(key) == 1:
+            known = [f"training.{name}" for name in Training.model_fields]
+            known += [
+                f"{s}.{k}" for s in SECTIONS if isinstance(written.get(s), dict) for k in written[s]
+            ]
+            if found := [name for name in known if name.endswith(f".{key[0]}")]:
+                raise StudyError(f"unknown key '{key[0]}'. The nearest is '{found[0]}'.")
+        elif key[0] == "conditions" and key[1:] and isinstance(conditions, dict):
+            near = difflib.get_close_matches(key[1], conditions, n=1, cutoff=0.75)
+            if near and near != [key[1]]:
+                raise unknown("condition", key[1], conditions)
+
+
+def _check_effect(edits: Mapping[Key, Any], arms: list[Cell], tables: list[Table]) -> None:
+    for key in edits:
+        if (
+            len(key) == 2
+            and key[0] in SECTIONS
+            and not any(
+                key not in arm.overrides and key[1] in table[key[0]]
+                for arm, table in zip(arms, tables, strict=True)
+            )
+        ):
             name = ".".join(key)
             raise StudyError(
                 f"setting {name} would change nothing, because every condition overrides it. "
@@ -117,8 +165,7 @@ def _check_effect(edits: Mapping[Key, Any], tables: list[Table]) -> None:
 
 def _share_out_optimizer_settings(tables: list[Table]) -> None:
     """Momentum, say, goes only to the conditions that use SGD. If none does, it stays an error."""
-    default = Training.model_fields["optimizer"].default
-    used = [str(table["training"].get("optimizer", default)).lower() for table in tables]
+    used = [optimizer_of(table["training"]) for table in tables]
     for key in {key for table in tables for key in table["training"]}:
         owners = optimizers_with(key)
         holders = [

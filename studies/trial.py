@@ -62,7 +62,7 @@ class Relay(tune.Callback):  # type: ignore[misc]
 def fit(request: Request, scratch: str, send: Send) -> None:
     tune.Tuner(
         tune.with_parameters(BlockTrial, request=request),
-        param_space={"job": tune.grid_search(list(range(request.count)))},
+        param_space={"job": tune.grid_search(list(range(request.trials)))},
         tune_config=tune.TuneConfig(
             reuse_actors=True, max_concurrent_trials=None if request.address else request.workers
         ),

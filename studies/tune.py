@@ -31,7 +31,7 @@ TUNE_SETTINGS = {
 
 class Request(NamedTuple):
     jobs: bytes  # opaque to the child, which thereby never imports torch
-    count: int
+    trials: int
     workers: int
     address: str | None
     folder: str

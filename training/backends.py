@@ -7,10 +7,13 @@ import numpy as np
 
 from slotlab.engine.batched import Batched
 from slotlab.engine.lanes.backend import Lanes
+from slotlab.engine.lanes.memory import Memory
 from slotlab.engine.lanes.program import Unsupported
 from slotlab.engine.lanes.schedule import Lowered, lower
 from slotlab.engine.rule import Engine
 from slotlab.training.recipe import Recipe
+
+MOST_NUMBERS = 32_000_000  # for one learner, which is 2 GB for a vector of 16
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Backend:
         example, lacking = recipe.population([0]), None
         if recipe.training.engine != "torch":
             try:
-                return Backend(lower(recipe.rule, example))
+                return Backend(_within_memory(lower(recipe.rule, example)))
             except Unsupported as operation:
                 lacking = str(operation)
         # Whatever vmap cannot do should fail now, not in every trial.
@@ -38,4 +41,13 @@ class Backend:
 
     @cached_property
     def _lanes(self) -> Lanes | None:
-        return self.lowered and Lanes(self.lowered)
+        return Lanes(self.lowered) if self.lowered else None
+
+
+def _within_memory(lowered: Lowered) -> Lowered:
+    if (numbers := Memory(lowered, lowered.train).size) > MOST_NUMBERS:
+        raise ValueError(
+            f"with this training.window it needs {numbers:,} numbers of working memory, "
+            f"and the limit is {MOST_NUMBERS:,}"
+        )
+    return lowered

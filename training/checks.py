@@ -1,7 +1,13 @@
 """Tries a model before any training, so that a fault in it is named at once."""
 
+import pickle
+import random
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from slotlab.training.learner import (
     Learner,
@@ -10,6 +16,8 @@ from slotlab.training.learner import (
     initial_state,
     plain_attributes,
 )
+
+PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "numpy")
 
 
 def check_model(learner: Learner, inputs: int, outputs: int) -> None:
@@ -32,9 +40,15 @@ def check_model(learner: Learner, inputs: int, outputs: int) -> None:
         plain = plain_attributes(module)
         return copies | {k: v.copy() if hasattr(v, "copy") else v for k, v in plain.items()}
 
-    before, generator = snapshot(), torch.get_rng_state()
-    result = module(tuple(s.detach().clone() for s in state), torch.eye(inputs)[0])
-    if not torch.equal(generator, torch.get_rng_state()):
+    def generators() -> bytes:
+        return pickle.dumps(
+            (torch.get_rng_state().numpy(), np.random.get_state(), random.getstate())
+        )
+
+    before, generator = snapshot(), generators()
+    with _NoPeeking():
+        result = module(tuple(s.detach().clone() for s in state), torch.eye(inputs)[0])
+    if generator != generators():
         raise ValueError("forward draws random numbers (dropout, say), which no seed would govern")
     if changed := differences(before, snapshot()):
         raise ValueError(f"forward changes self.{changed[0]}; what changes belongs in the state")
@@ -49,6 +63,20 @@ def check_model(learner: Learner, inputs: int, outputs: int) -> None:
         )
     if not result[1].requires_grad:
         raise ValueError("its logits do not depend on any parameter")
+
+
+class _NoPeeking(TorchFunctionMode):
+    """Many learners share one pass through `forward`, so Python cannot see any one's numbers."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(function, "__name__", "") in PEEKS:
+            raise ValueError(
+                "forward turns a tensor into a Python value, as `if` and .item() do. "
+                "Keep it a tensor, and choose with torch.where"
+            )
+        return function(*args, **(kwargs or {}))
 
 
 def _float32(value: object) -> bool:

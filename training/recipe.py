@@ -56,7 +56,8 @@ class Recipe:
             norm = torch.stack([g.square().sum() for g in gradients.values()]).sum().sqrt()
             scale = (settings["clip"] / (norm + 1e-6)).clamp(max=1)
             gradients = {name: gradient * scale for name, gradient in gradients.items()}
-        new_weights, new_optimizer = {}, {}
+        new_weights: Tensors = {}
+        new_optimizer: Tensors = {}
         for name, weight in weights.items():
             gradient = gradients[name] + settings["weight_decay"] * weight
             step, state = OPTIMIZERS[self.training.optimizer].step(

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 aten = torch.ops.aten
-Dims = Sequence[int] | None
+Dims = list[int] | None
 
 
 def softmax(x: Tensor, dim: int, _half: bool) -> Tensor:
@@ -22,14 +23,14 @@ def log_softmax(x: Tensor, dim: int, _half: bool) -> Tensor:
 
 
 def mean(x: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
-    total = x.sum(dim and list(dim), keepdim, dtype=dtype)
+    total = x.sum(dim, keepdim, dtype=dtype)
     return total / (x.numel() // total.numel())
 
 
 def var(
     x: Tensor, dim: Dims = None, *, correction: float | None = None, keepdim: bool = False
 ) -> Tensor:
-    squares = (x - mean(x, dim, keepdim=True)).square().sum(dim and list(dim), keepdim)
+    squares = (x - mean(x, dim, keepdim=True)).square().sum(dim, keepdim)
     return squares / (x.numel() // squares.numel() - (1 if correction is None else correction))
 
 
@@ -49,7 +50,7 @@ def vector_norm(
 ) -> Tensor:
     if order == 0 or math.isinf(order):
         return NotImplemented  # type: ignore[no-any-return]
-    return x.abs().pow(order).sum(dim and list(dim), keepdim, dtype=dtype).pow(1 / order)
+    return x.abs().pow(order).sum(dim, keepdim, dtype=dtype).pow(1 / order)
 
 
 def clamp(
@@ -113,6 +114,15 @@ def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     )
 
 
+def pad(x: Tensor, margins: Sequence[int], value: float = 0) -> Tensor:
+    """A negative margin trims, which is how the gradient of padding is taken."""
+    for k in range(len(margins) // 2):
+        x, (start, end) = x.movedim(-1 - k, 0), margins[2 * k : 2 * k + 2]
+        before, after = (x.new_full((max(n, 0), *x.shape[1:]), value) for n in (start, end))
+        x = torch.cat([before, x[max(-start, 0) : len(x) + min(end, 0)], after]).movedim(0, -1 - k)
+    return x
+
+
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten._softmax.default: softmax,
     aten._log_softmax.default: log_softmax,
@@ -138,11 +148,12 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.min.dim: lambda x, dim, keepdim=False: (x.amin(dim, keepdim), argmax(-x, dim, keepdim)),
     aten.argmax.default: argmax,
     aten.argmin.default: lambda x, dim=None, keepdim=False: argmax(-x, dim, keepdim),
+    aten.constant_pad_nd.default: pad,
     aten.cumsum.default: cumsum,
     aten.gather.default: gather,
-    aten.scatter.src: lambda *args: scatter(*args, add=False),
-    aten.scatter.value: lambda *args: scatter(*args, add=False),
-    aten.scatter_add.default: lambda *args: scatter(*args, add=True),
+    aten.scatter.src: partial(scatter, add=False),
+    aten.scatter.value: partial(scatter, add=False),
+    aten.scatter_add.default: partial(scatter, add=True),
     aten.index_select.default: lambda x, dim, at: aten.index(x, [None] * (dim % x.dim()) + [at]),
     aten.embedding.default: lambda weight, at, *_: aten.index(weight, [at]),
     aten.mv.default: lambda matrix, x: (matrix @ x[:, None])[:, 0],

@@ -25,8 +25,7 @@ Int = Any  # an llvmlite integer
 
 
 def emit(lowered: Lowered, schedule: Schedule, processor: Processor) -> tuple[ir.Module, Memory]:
-    outside = (lowered.population.buffer, lowered.cases.buffer, lowered.records.buffer)
-    memory = Memory(schedule, outside)
+    memory = Memory(lowered, schedule)
     module = ir.Module()
     pointer = ir.VectorType(ir.FloatType(), processor.lanes).as_pointer()
     function = ir.Function(
@@ -116,7 +115,7 @@ class _Emitter:
         write, start = (v.moved(np.reshape, shape) for v in (statement.write, statement.reads[2]))
         factors = [view.moved(np.reshape, (*shape, depth)) for view in statement.reads[:2]]
         steps = self.window if statement.op == "total" else 1
-        tile = _tile(*shape[-2:], self.registers)
+        tile = _tile(shape[-2], shape[-1], self.registers)
         for cuts in itertools.product(*map(_cuts, shape[-2:], tile)):
             with self.nested([*shape[:-2], *(count for _, count, _ in cuts)]) as (*outer, i, j):
                 rows, columns = (

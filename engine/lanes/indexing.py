@@ -1,4 +1,4 @@
-"""Indexing by tensors: free if the indices are constants, by comparison if each lane has its own."""
+"""Indexing by tensors: free for constant indices, and by comparison if each lane has its own."""
 
 from collections.abc import Sequence
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from slotlab.engine.lanes.fusion import Loop, fuse, in_step, overlap
 from slotlab.engine.lanes.program import Buffer, Statement, View
-from slotlab.engine.lanes.schedule import Schedule
+from slotlab.engine.lanes.schedule import Lowered, Schedule
 
 
 class Memory:
@@ -17,7 +17,8 @@ class Memory:
     The arena comes first. The tape follows, with one frame for each step of a window.
     """
 
-    def __init__(self, schedule: Schedule, outside: Collection[Buffer]) -> None:
+    def __init__(self, lowered: Lowered, schedule: Schedule) -> None:
+        outside = (lowered.population.buffer, lowered.cases.buffer, lowered.records.buffer)
         self.stages = [fuse(stage) for stage in schedule.stages]
         self.stored = _stored([loop for stage in self.stages for loop in stage], outside)
         taped = _passed_on(schedule.forward, schedule.backward + schedule.after)

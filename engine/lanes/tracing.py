@@ -68,8 +68,8 @@ def _trace(
         outputs[:] = results
         return list(results.values())
 
-    table = torch.export.default_decompositions().materialize() | DECOMPOSITIONS
-    table = {operation: rewrite for operation, rewrite in table.items() if not keep(operation)}
+    rewrites: dict[Any, Any] = torch.export.default_decompositions().materialize() | DECOMPOSITIONS
+    table = {operation: rewrite for operation, rewrite in rewrites.items() if not keep(operation)}
     examples = [torch.zeros(shape) for shape in shapes.values()]
     with torch.enable_grad():
         raw = make_fx(flat)(*examples)

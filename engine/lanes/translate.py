@@ -19,12 +19,13 @@ from slotlab.engine.lanes.tracing import Graph
 Value = View | Tensor | float  # a tensor is a constant, known while tracing
 
 # Operations that only move elements about, and how many leading arguments hold those elements.
-MOVES = dict.fromkeys(
-    """alias cat clone detach diagonal expand flip lift_fresh_copy permute repeat roll select slice
-    split split_with_sizes squeeze stack t transpose unbind unfold unsafe_split unsqueeze view
-    _unsafe_view""".split(),  # noqa: SIM905
-    1,
-) | dict.fromkeys(["diagonal_scatter", "select_scatter", "slice_scatter"], 2)
+MOVES = {
+    **dict.fromkeys(["alias", "clone", "detach", "lift_fresh_copy", "view", "_unsafe_view"], 1),
+    **dict.fromkeys(["squeeze", "unsqueeze", "expand", "repeat", "permute", "t", "transpose"], 1),
+    **dict.fromkeys(["select", "slice", "diagonal", "unfold", "flip", "roll", "as_strided"], 1),
+    **dict.fromkeys(["cat", "stack", "split", "split_with_sizes", "unsafe_split", "unbind"], 1),
+    **{f"{name}_scatter": 2 for name in ("select", "slice", "diagonal", "as_strided")},
+}
 
 REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum"}
 
@@ -72,6 +73,8 @@ def _operation(program: Program, node: Node, args: Any, kwargs: Any) -> Any:
         source: Any = node.args[name == "copy"]
         cast = _cast(program, _view(args[name == "copy"]), source.meta["val"].dtype, result.dtype)
         return cast.broadcast(result.shape)
+    if name.startswith("as_strided") and not _laid_out_in_order(node.all_input_nodes[0]):
+        raise Unsupported(name)
     if name in MOVES and target._overloadname != "dtype":
         return _move(program, target, MOVES[name], args, kwargs)
     if name in REDUCTIONS:
@@ -87,6 +90,12 @@ def _operation(program: Program, node: Node, args: Any, kwargs: Any) -> Any:
     if result.dtype == torch.bool and name == "add":  # True + True is True
         value = program.apply("ne", value, 0.0)
     return value
+
+
+def _laid_out_in_order(node: Node) -> bool:
+    """Whether torch's strides into this value mean the same as strides into a fresh copy."""
+    is_view = node.target is operator.getitem or getattr(node.target, "is_view", False)
+    return bool(node.meta["val"].is_contiguous()) and not is_view
 
 
 def _view(value: Value) -> View:

@@ -1,10 +1,14 @@
 """A forest plot of the contrasts."""
 
 import altair as alt
+import numpy as np
 
 from slotlab.reports.figures.figure import COLOURS, Figure, canvas
 from slotlab.reports.findings import Findings
 from slotlab.reports.wording import contrast_label, records
+
+NARROW_TICKS = (0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2)
+WIDE_TICKS = (0.01, 0.05, 0.2, 0.5, 1, 2, 5, 20, 100)
 
 
 def effects(findings: Findings) -> list[Figure]:
@@ -12,13 +16,9 @@ def effects(findings: Findings) -> list[Figure]:
         return []
     labels = [contrast_label(row) for row in records(findings.contrasts)]
     data = findings.contrasts[["ratio", "ratio_low", "ratio_high"]].assign(contrast=labels)
-    ends = data[["ratio", "ratio_low", "ratio_high"]].stack().dropna()
-    reach = 1.08 * max(ends.max(), 1 / ends.min())
-    ticks = (
-        [1 / 100, 1 / 20, 0.2, 0.5, 1, 2, 5, 20, 100]
-        if reach > 2.2
-        else [0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2]
-    )
+    ends = data[["ratio", "ratio_low", "ratio_high"]].to_numpy()
+    reach = 1.08 * float(np.nanmax([ends, 1 / ends]))
+    ticks = WIDE_TICKS if reach > 2.2 else NARROW_TICKS
 
     title = f"Ratio of restricted mean {findings.unit} (below 1 is sooner)"
     x = (

@@ -1,5 +1,7 @@
 """Errors by trial type, beside the majority baseline."""
 
+from typing import Any
+
 import altair as alt
 import pandas as pd
 
@@ -16,7 +18,7 @@ def errors(findings: Findings) -> list[Figure]:
         ["condition", "trial_type"], sort=False
     ):
         rate = statistics.mean((own["errors"] / own["trials"]).to_numpy())
-        totals = own[["trials", "errors", "majority_errors"]].sum().to_dict()
+        totals: dict[Any, Any] = own[["trials", "errors", "majority_errors"]].sum().to_dict()
         rows.append({"condition": condition, "trial_type": kind, **rate._asdict(), **totals})
     data = pd.DataFrame(rows)
     totals_by_type = data.groupby("trial_type")[["majority_errors", "trials"]].transform("sum")
@@ -56,5 +58,5 @@ def errors(findings: Findings) -> list[Figure]:
         "with a 95% interval. The baseline, on its own scale, always gives the commonest response, "
         f"and is right on {overall} of steps."
     )
-    chart = alt.hconcat(bars + whiskers, baseline)
+    chart = alt.hconcat(bars + whiskers if data["low"].notna().any() else bars, baseline)
     return [Figure("errors-by-trial-type", "Errors by trial type", caption, data, chart)]

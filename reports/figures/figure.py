@@ -61,9 +61,11 @@ def colour(conditions: Sequence[str], **legend: Any) -> alt.Color:
 
 
 def banded_lines(base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape: str) -> Any:
-    """`value` within `low` and `high`, for each condition. Lines differ in dash as well as colour."""
+    """Each condition's `value` within `low` and `high`. Lines differ in dash as well as colour."""
     dashes = [DASHES[k % len(DASHES)] for k in range(len(conditions))]
-    key = colour(conditions, symbolType="stroke", symbolSize=700, symbolStrokeWidth=2)
+    key = colour(
+        conditions, symbolType="stroke", symbolSize=700, symbolStrokeWidth=2, symbolOpacity=1
+    )
     lines = base.mark_line(interpolate=shape, strokeWidth=1.8, clip=True).encode(
         x=x,
         y=y,
@@ -75,7 +77,5 @@ def banded_lines(base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape
     )
     if len(conditions) > len(COLOURS):  # so many bands would hide the lines
         return lines
-    band = base.mark_area(interpolate=shape, opacity=0.15, clip=True).encode(
-        x=x, y="low:Q", y2="high:Q", fill=alt.Fill("condition:N", scale=key["scale"], legend=None)
-    )
-    return band + lines
+    band = base.mark_area(interpolate=shape, opacity=0.15, clip=True)
+    return band.encode(x=x, y="low:Q", y2="high:Q", color=key) + lines

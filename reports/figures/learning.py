@@ -14,28 +14,29 @@ LEAST_LOSS = 1e-7  # float32 can give exactly 0, which a log scale cannot show
 
 def learning(findings: Findings) -> list[Figure]:
     frames = []
-    for condition, curves in findings.table("curves").groupby("condition", sort=False):
-        table = bands(curves)
-        time = table.index * findings.scale[str(condition)]
+    for name, curves in findings.table("curves").groupby("condition", sort=False):
+        condition, table = str(name), bands(curves)
+        end = findings.by_condition[condition]["epochs"].quantile(0.75)
+        table = table.iloc[: np.searchsorted(table.index, end) + 1]
+        time = table.index * findings.scale[condition]
         for measure in ("loss", "accuracy"):
             own = pd.DataFrame(table[measure]).rename(columns=NAMES)
             own = own.clip(lower=LEAST_LOSS) if measure == "loss" else own
-            frames.append(own.assign(condition=str(condition), measure=measure, time=time))
+            frames.append(own.assign(condition=condition, measure=measure, time=time))
     columns = ["condition", "measure", "time", "value", "low", "high"]
     data = pd.concat(frames)[columns].replace(np.inf, np.nan)
 
-    x = (
-        alt.X("time:Q", title=findings.unit.capitalize())
-        .scale(type="log", nice=False)
-        .axis(grid=False)
-    )
+    losses = data.loc[data["measure"] == "loss", ["low", "high"]]
+    floor = np.floor(10 * data.loc[data["measure"] == "accuracy", "value"].min() - 0.1) / 10
+    x = alt.X("time:Q", title=findings.unit.capitalize()).scale(type="log", nice=False)
+    x = x.axis(values=_log_ticks(data["time"].min(), data["time"].max()), format=",")
     axes = {
         "loss": alt.Y("value:Q", title="Loss")
         .scale(type="log", nice=False)
-        .axis(tickCount=4, format="~g"),
+        .axis(values=_log_ticks(losses["low"].min(), losses["high"].max()), format="~g"),
         "accuracy": alt.Y("value:Q", title="Accuracy")
-        .scale(zero=False)
-        .axis(format="~%", tickCount=6),
+        .scale(domain=[max(floor, 0), 1], zero=False)
+        .axis(format="~%", tickCount=5),
     }
     panels = [
         banded_lines(
@@ -49,6 +50,13 @@ def learning(findings: Findings) -> list[Figure]:
     ]
     caption = (
         "The median over seeds on the training stream, with the quartiles as a band. A learner "
-        "that has stopped keeps its last value, and one that has diverged counts as the worst."
+        "that has stopped keeps its last value, and one that has diverged counts as the worst. "
+        "Each curve ends when three quarters of its learners have stopped."
     )
     return [Figure("learning-curves", "Learning curves", caption, data, alt.hconcat(*panels))]
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    steps = (1,) if high > 1000 * low else (1, 3) if high > 30 * low else (1, 2, 3, 5)
+    ticks = (float(f"{step}e{power}") for power in range(-7, 39) for step in steps)
+    return [tick for tick in ticks if low <= tick <= high]

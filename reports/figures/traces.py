@@ -1,16 +1,19 @@
 """Gates and memory over a sample sequence."""
 
 import json
+from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
-from slotlab.reports.figures.figure import Figure, canvas
+from slotlab.reports.figures.figure import COLOURS, Figure, canvas
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import folder_names
 
 MOST_CONDITIONS, MOST_UNITS = 8, 32
-CELL = 26
+COLUMN, ROW = 26, 11
+X = alt.X("step:O", axis=None)
 
 
 def traces(findings: Findings) -> list[Figure]:
@@ -20,75 +23,70 @@ def traces(findings: Findings) -> list[Figure]:
 
 
 def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:
-    data = table[table["unit"] <= MOST_UNITS]
-    data = data.assign(panel=pd.factorize(data["activation"])[0], wrong=_wrong(data))
-    width, x = alt.Step(CELL), alt.X("step:O", axis=None)
-
-    def text_row(field: str, title: str, colour: object) -> object:
-        return (
-            canvas(width, 14)
-            .transform_filter((alt.datum.panel == 0) & (alt.datum.unit == 1))
-            .transform_calculate(row=json.dumps(title))
-            .mark_text(fontSize=13, fontWeight="bold" if field == "symbol" else "normal")
-            .encode(
-                x=x,
-                y=alt.Y("row:N", title=None).axis(ticks=False, domain=False),
-                text=f"{field}:N",
-                color=colour,
-            )
-        )
-
-    marked = alt.when(alt.datum.wrong).then(alt.value("#D55E00")).otherwise(alt.value("#222"))
+    data = table[table["unit"] <= MOST_UNITS].drop(columns="condition")
+    data = data.assign(panel=pd.factorize(data["activation"])[0])
+    wrong = (alt.datum.response != alt.datum.expected) & (alt.datum.expected != "-")
+    marked = alt.when(wrong).then(alt.value(COLOURS[1])).otherwise(alt.value("black"))
     panels = [
-        text_row("symbol", "symbol", alt.value("#222")),
-        text_row("expected", "right answer", alt.value("#222")),
-        text_row("response", "response", marked),
+        _letters("symbol", "symbol", fontWeight="bold"),
+        _letters("expected", "right answer"),
+        _letters("response", "response").encode(color=marked),
+        *(_heat_map(own) for _, own in data.groupby("panel")),
     ]
-    for panel, own in data.groupby("panel"):
-        gate = own["value"].dropna().between(0, 1).all()
-        reach = max(1.0, own["value"][own["value"].abs() < float("inf")].abs().max())
-        scale = (
-            alt.Scale(scheme="greys", domain=[0, 1])
-            if gate
-            else alt.Scale(scheme="redblue", domain=[-reach, reach], reverse=True)
-        )
-        units = int(own["unit"].max())
-        legend = alt.Legend(
-            title=None,
-            gradientLength=max(24, min(11 * units, 88) - 8),
-            gradientThickness=10,
-            labelFontSize=10,
-            values=[0, 1] if gate else [-reach, reach],
-            format=".2~r",
-        )
-        y = alt.Y("unit:O", title=own["activation"].iloc[0]).axis(
-            ticks=False,
-            domain=False,
-            labelFontSize=9,
-            titleAngle=0,
-            titleAlign="right",
-            titleBaseline="middle",
-            titleX=-22,
-        )
-        panels.append(
-            canvas(width, alt.Step(11))
-            .transform_filter(alt.datum.panel == panel)
-            .mark_rect(stroke="white", strokeWidth=0.5)
-            .encode(
-                x=x,
-                y=y,
-                color=alt.Color("value:Q", scale=scale, legend=legend),
-                tooltip=["symbol:N", "unit:O", alt.Tooltip("value:Q", format=".3f")],
-            )
-        )
     caption = (
-        f"Seed {data['seed'].iloc[0]}, this condition's median learner, with its final weights. Each "
-        "row is a slot or a unit, and a dark gate is open. A trace shows what is active, not what is used."
+        f"Seed {data['seed'].iloc[0]}, this condition's median learner, with its final weights. "
+        "Each row is a slot or a unit, and a dark gate is open. A trace shows what is active, "
+        "not what is used."
     )
     caption += f" Only the first {MOST_UNITS} rows of each are drawn." * (len(data) < len(table))
-    chart = alt.vconcat(*panels, spacing=7).resolve_scale(color="independent")  # type: ignore[arg-type]
+    chart = alt.vconcat(*panels, spacing=7).resolve_scale(color="independent")
     return Figure(f"trace-{file}", f"Inside {condition}", caption, data, chart)
 
 
-def _wrong(data: pd.DataFrame) -> "pd.Series[bool]":
-    return (data["response"] != data["expected"]) & (data["expected"] != "-")
+def _letters(field: str, title: str, **font: Any) -> Any:
+    return (
+        canvas(alt.Step(COLUMN), 14)
+        .transform_filter((alt.datum.panel == 0) & (alt.datum.unit == 1))
+        .transform_calculate(row=json.dumps(title))
+        .mark_text(fontSize=13, **font)
+        .encode(
+            x=X, y=alt.Y("row:N", title=None).axis(ticks=False, domain=False), text=f"{field}:N"
+        )
+    )
+
+
+def _heat_map(own: pd.DataFrame) -> Any:
+    """Grey for what stays within 0 and 1, as gates do, and two colours for the rest."""
+    values = own["value"][np.isfinite(own["value"])]
+    if values.between(0, 1).all():
+        ends, colours = [0.0, 1.0], ["white", "black"]
+    else:
+        reach = max(1.0, values.abs().max())
+        ends, colours = [-reach, reach], [COLOURS[0], "white", COLOURS[1]]
+    scale = alt.Scale(
+        domain=np.linspace(ends[0], ends[1], len(colours)).tolist(),
+        range=colours,
+        interpolate="rgb",
+    )
+    length = int(np.clip(ROW * own["unit"].max() - 8, 24, 80))
+    legend = alt.Legend(
+        title=None,
+        values=ends,
+        format=".2~r",
+        labelFontSize=10,
+        gradientLength=length,
+        gradientThickness=10,
+    )
+    level = {"titleAngle": 0, "titleAlign": "right", "titleBaseline": "middle", "titleX": -22}
+    axis = {"ticks": False, "domain": False, "labelFontSize": 9, **level}
+    return (
+        canvas(alt.Step(COLUMN), alt.Step(ROW))
+        .transform_filter(alt.datum.panel == int(own["panel"].iloc[0]))
+        .mark_rect(stroke="#e4e4e4", strokeWidth=0.5, aria=False)
+        .encode(
+            x=X,
+            y=alt.Y("unit:O", title=own["activation"].iloc[0], axis=axis),
+            color=alt.Color("value:Q", scale=scale, legend=legend),
+            tooltip=["symbol:N", "unit:O", alt.Tooltip("value:Q", format=".3f")],
+        )
+    )

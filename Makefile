@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+# A strict editable install, which mypy needs, links each file: so it is redone when the list changes.
+SOURCES := $(sort $(shell find app engine models reports studies tasks training -type f -not -path '*/__pycache__/*'))
+LINKED := .venv/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
+
+.PHONY: install demo test lint bench
+
+install: $(LINKED)
+
+demo: install
+	$(BIN)/slotlab run 12ax
+
+test: install .venv/.test
+	$(BIN)/pytest
+
+lint: install .venv/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p slotlab
+
+bench: install .venv/.bench
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(LINKED): pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --config-settings editable_mode=strict -e .
+	rm -f .venv/.linked-*
+	touch $@
+
+.venv/.test .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(LINKED)
+	$(INSTALL) --config-settings editable_mode=strict -e '.[$*]'
+	touch $@

@@ -1,0 +1,61 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import slotlab
+
+ROOT = Path(__file__).parents[2]
+MAY_IMPORT = {
+    "tasks": set(),
+    "models": set(),
+    "engine": set(),
+    "reports": set(),
+    "training": {"tasks", "models", "engine"},
+    "studies": {"tasks", "models", "engine", "training", "reports"},
+}
+
+
+@pytest.mark.parametrize("package", MAY_IMPORT)
+def test_imports_point_one_way(package):
+    source = "\n".join(path.read_text() for path in (ROOT / package).rglob("*.py"))
+    imported = set(re.findall(r"^\s*(?:from|import) slotlab\.?(\w*)", source, re.MULTILINE))
+    assert imported <= MAY_IMPORT[package] | {package}
+    assert bool(re.search(r"(from|import) ray\b", source)) == (package == "studies")
+
+
+def test_a_wheel_runs_outside_the_checkout_beside_a_users_own_models(tmp_path, write):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for name in ("app", *MAY_IMPORT):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    install = [
+        "install",
+        "--no-deps",
+        "--no-index",
+        "--no-build-isolation",
+        "--target",
+        site,
+        source,
+    ]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {
+        "bin",
+        "slotlab",
+    }
+
+    write("models/__init__.py", "raise ImportError('the user’s own')")
+    script = (
+        "import slotlab; print(slotlab.__file__)\n"
+        "slotlab.run('12ax', seeds=2, set={'training.max_epochs': 2}, local=True, quiet=True)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(site)}
+    shown = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert shown.startswith(str(site))
+    assert len(slotlab.load("runs/12ax").results) == 8
+    assert Path("runs/12ax/report.html").is_file()

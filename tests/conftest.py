@@ -1,0 +1,81 @@
+import textwrap
+
+import pytest
+import torch
+from hypothesis import settings
+
+import slotlab
+from slotlab.studies.study import read_study
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+BASE = """
+[task]
+kind = "12ax"
+[model]
+kind = "gated-memory"
+"""
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Writes files in a fresh current folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, text):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(textwrap.dedent(text), encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def study_file(write):
+    """A minimal study, with more TOML before and after its task and model."""
+    return lambda before="", after="": write(
+        "study.toml", textwrap.dedent(before) + BASE + textwrap.dedent(after)
+    )
+
+
+@pytest.fixture
+def recipe_for(study_file):
+    """The recipe of a minimal study, with changes such as `model={...}` or `window=5`."""
+
+    def recipe_for(model=None, task=None, **training):
+        tables = {"task": task or {}, "model": model or {}, "training": training}
+        changes = {f"{name}.{k}": v for name, table in tables.items() for k, v in table.items()}
+        return read_study(study_file(), changes).conditions[0].recipe()
+
+    return recipe_for
+
+
+@pytest.fixture(scope="session")
+def small_run(tmp_path_factory):
+    """The shipped study, cut short so that some seeds are unsolved."""
+    out = tmp_path_factory.mktemp("runs") / "small"
+    changes = {"training.max_epochs": 140}
+    return slotlab.run("12ax", out=out, seeds=24, set=changes, local=True, quiet=True)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    import os
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "no Chromium on PATH or in $CHROMIUM"
+        )
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=path,
+            args=["--disable-gpu", "--disable-quic", "--no-first-run", *offline],
+        )

@@ -1,0 +1,178 @@
+"""State, time and updates: lanes against the torch back end."""
+
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from slotlab.engine.batched import Batched
+from slotlab.engine.lanes.backend import Lanes
+from slotlab.engine.lanes.native import Processor
+from slotlab.engine.lanes.schedule import lower
+from slotlab.engine.rule import Rule, select
+
+N = 6
+MASK = (torch.arange(N * N).view(N, N) % 3 > 0).float()
+
+# Each takes weights w and v, states p and q, and an input x, and gives the next p and q.
+CELLS = {
+    "plain": lambda w, v, p, q, x: ((w @ p + x).tanh(), q * v.sigmoid() + p),
+    "masked": lambda w, v, p, q, x: (((w * MASK) @ p + x).tanh(), q + v),
+    "used twice": lambda w, v, p, q, x: ((w @ p + x).tanh(), (w.T @ q * v).tanh()),
+    "reparameterised": lambda w, v, p, q, x: ((w.tanh() / w.norm() @ (p + x)).tanh(), q * v.exp()),
+    "broadcast product": lambda w, v, p, q, x: ((w * (p + x)).sum(-1).tanh(), q + v),
+    "swapped": lambda w, v, p, q, x: (q, p),
+    "shifted": lambda w, v, p, q, x: (torch.cat([(w @ x)[:1], p[:-1]]), q.flip(0)),
+    "same twice": lambda w, v, p, q, x: ((w @ q + x).tanh(),) * 2,
+    "weight as state": lambda w, v, p, q, x: (v, p + w[0]),
+    "input as state": lambda w, v, p, q, x: (x, w @ p),
+    "reset": lambda w, v, p, q, x: (torch.where(x[0] > 0, v, (w @ p + x).tanh()), q * 0 + 1),
+    "batch": lambda w, v, p, q, x: ((torch.stack([p, q, x]) @ w).tanh().mean(0), q + v),
+}
+
+
+def rule_for(cell, window):
+    def step(weights, fixed, state, case):
+        p, q = cell(weights["w"], weights["v"], state["p"], state["q"], case["x"])
+        return {"p": p, "q": q}, {
+            "loss": ((p + q) * weights["v"] - case["x"]).square().mean(),
+            "p": p,
+        }
+
+    def update(weights, gradients, optimizer, fixed):
+        # The new weights read the old trace, and the new trace reads the old weights.
+        new = {k: weights[k] - fixed["rate"] * (gradients[k] + optimizer["trace"]) for k in weights}
+        return new, {"trace": 0.1 * weights["v"].flip(0)}
+
+    return Rule(step, update, window, {"x": (N,)})
+
+
+def start(learners=19, steps=12):
+    random = np.random.default_rng(1)
+    shapes = {"weights/w": (N, N)} | dict.fromkeys(
+        ["weights/v", "state/p", "state/q", "optimizer/trace"], (N,)
+    )
+    population = {
+        k: random.normal(0, 0.3, (learners, *s)).astype(np.float32) for k, s in shapes.items()
+    }
+    population["fixed/rate"] = random.uniform(0, 0.05, learners).astype(np.float32)
+    population["other"] = np.arange(learners)
+    return population, {"x": random.normal(size=(steps, N, learners)).astype(np.float32)}
+
+
+def life(engine, population, cases):
+    cohort = engine.load(population)
+    trained, frozen = cohort.train(cases), cohort.run(cases)
+    records = {
+        f"{k} {n}": np.moveaxis(r[k], -1, 0) for n, r in enumerate([trained, frozen]) for k in r
+    }
+    return cohort.arrays | records
+
+
+def agree(rule):
+    population, cases = start()
+    got = life(Lanes(lower(rule, population)), population, cases)
+    for key, expected in life(Batched(rule), population, cases).items():
+        np.testing.assert_allclose(got[key], expected, rtol=2e-4, atol=2e-5, err_msg=key)
+
+
+@pytest.mark.parametrize("window", [1, 4])
+@pytest.mark.parametrize("name", CELLS)
+def test_lanes_agrees_with_torch(name, window):
+    agree(rule_for(CELLS[name], window))
+
+
+MOVES = [
+    lambda a, b, w: (a * b).tanh(),
+    lambda a, b, w: a.roll(1) - b,
+    lambda a, b, w: (w @ a).sigmoid(),
+    lambda a, b, w: (b @ w).tanh() + a,
+    lambda a, b, w: torch.cat([a[3:], b[:3]]),
+    lambda a, b, w: a.view(2, 3).T.flatten(),
+    lambda a, b, w: (a.view(3, 2) * b[:3, None].sigmoid()).flatten(),
+    lambda a, b, w: a.softmax(0) + b.mean(),
+    lambda a, b, w: torch.stack([a[::2], b[1::2]], dim=1).flatten(),
+    lambda a, b, w: w[2] + a.detach(),
+]
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.tuples(st.sampled_from(MOVES), *[st.integers(0, 20)] * 2), min_size=2, max_size=8),
+    st.sampled_from([1, 2, 6]),
+)
+def test_random_cells_agree_with_torch(moves, window):
+    def cell(w, v, p, q, x):
+        values = [v, p, q, x]
+        for move, i, j in moves:
+            values.append(move(values[~(i % len(values))], values[~(j % len(values))], w))
+        return values[-1].tanh(), values[-2].clamp(-1, 1)
+
+    agree(rule_for(cell, window))
+
+
+@pytest.mark.parametrize(
+    "name", ["plain", "masked", "used twice", "reparameterised", "broadcast product"]
+)
+def test_weight_gradients_are_deferred_to_the_end_of_the_window(name):
+    schedule = lower(rule_for(CELLS[name], 4), start()[0]).train
+    totals = [s for s in schedule.after if s.op == "total" and s.write.index.size == N * N]
+    assert totals
+    # Each multiplies two thin factors: no step has built, and taped, a whole matrix.
+    assert all(view.buffer.size <= N for total in totals for view in total.reads[:2])
+
+
+@pytest.fixture(scope="module")
+def lowered():
+    return lower(rule_for(CELLS["reparameterised"], 4), start()[0])
+
+
+def assert_identical(a, b):
+    for key in a:
+        np.testing.assert_array_equal(a[key], b[key], err_msg=key)
+
+
+def test_bits_do_not_depend_on_lane_or_neighbours(lowered):
+    (population, cases), engine = start(40), Lanes(lowered)
+    whole = life(engine, population, cases)
+    population["weights/w"][4] = np.nan
+    for rows in ([33], [39, 4, 2], list(range(20, 3, -1))):
+        part = life(engine, select(population, rows), {"x": cases["x"][..., rows]})
+        sound = np.array(rows) != 4
+        assert_identical(select(part, sound), select(whole, np.array(rows)[sound]))
+        assert np.isnan(part["loss 0"][~sound]).all()
+
+
+@pytest.mark.parametrize("lanes", [4, 8])
+def test_bits_do_not_depend_on_vector_width_or_instruction_set(lowered, lanes):
+    other = replace(Processor.host(), lanes=lanes, registers=16)
+    if "+avx2" in other.features:
+        other = replace(other, cpu="haswell", features="")
+    assert_identical(life(Lanes(lowered, other), *start()), life(Lanes(lowered), *start()))
+
+
+def test_a_lowered_rule_survives_pickling(lowered):
+    copy = pickle.loads(pickle.dumps(lowered))
+    assert_identical(life(Lanes(copy), *start()), life(Lanes(lowered), *start()))
+
+
+def test_denormals_are_flushed_inside_and_only_inside(lowered):
+    population, cases = start()
+    population["weights/v"][:] = 0
+    population["state/q"][:] = 1e-40
+    cohort = Lanes(lowered).load(population)
+    cohort.run(cases)
+    assert not cohort.arrays["state/q"].any()
+    assert np.float32(1e-40) * np.float32(2) > 0
+
+
+@pytest.mark.parametrize("backend", ["lanes", "torch"])
+def test_part_of_a_window_is_refused(lowered, backend):
+    population, cases = start(steps=6)
+    engine = Lanes(lowered) if backend == "lanes" else Batched(rule_for(CELLS["plain"], 4))
+    with pytest.raises(ValueError, match="whole number of windows"):
+        engine.load(population).train(cases)

@@ -1,0 +1,51 @@
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import slotlab
+from slotlab import FolderError
+from slotlab.reports.findings import Findings
+from slotlab.reports.folder import FORMAT_VERSION
+from slotlab.reports.page import write_report
+
+
+def test_the_files_have_the_documented_columns(small_run):
+    results = pd.read_parquet(small_run.path / "results.parquet")
+    assert results.equals(small_run.results)
+    assert results.groupby("condition")["seed"].apply(list).tolist() == [[*range(24)]] * 4
+    assert (results["epochs_to_solved"].notna() == (results["status"] == "solved")).all()
+    assert (results["model.kind"] == results["condition"]).all()
+    assert results.groupby("condition", sort=False)["units"].first().tolist() == [4, 6, 7, 14]
+    manual = (Path(__file__).parents[2] / "docs/run-folder.md").read_text()
+    for name in ("results", "curves", "events", "errors", "traces"):
+        columns = pd.read_parquet(small_run.path / f"{name}.parquet").columns
+        assert [c for c in columns if "." not in c and f"`{c}`" not in manual] == []
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_folder_of_each_released_format_opens_whole(version, tmp_path):
+    """The folders were written by the release that brought each format. Never rewrite one."""
+    run = slotlab.load(Path(__file__).parent / "formats" / str(version))
+    assert run.curves.groupby("seed")["epoch"].max().tolist() == run.results["epochs"].tolist()
+    assert "criterion" in set(run.events["event"])
+    assert run.errors["trials"].sum() == 2 * 5000
+    assert "forget" in set(run.traces["activation"])
+    assert run.learners("gated-memory")["weights/gates.weight"].shape == (2, 12, 16)
+    assert "1 of 2 learners solved it" in write_report(Findings([run]), tmp_path).read_text()
+
+
+def test_folders_that_cannot_be_read_say_why(small_run, tmp_path):
+    with pytest.raises(FolderError, match="not a run folder"):
+        slotlab.load(tmp_path)
+    with pytest.raises(FolderError, match="There are: gated-memory, lstm"):
+        small_run.learners("rnn")
+    folder = shutil.copytree(small_run.path, tmp_path / "copy")
+    (folder / "curves.parquet").write_bytes(b"cut short")
+    with pytest.raises(FolderError, match=r"cannot read .*curves.parquet"):
+        slotlab.load(folder).read("curves")
+    (folder / "manifest.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(FolderError, match="newer slotlab"):
+        slotlab.load(folder)

@@ -1,0 +1,121 @@
+import shutil
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import slotlab
+from slotlab import FolderError
+from slotlab.reports import wording
+from slotlab.reports.findings import Findings
+from slotlab.reports.page import report_folder, write_report
+
+
+def opened(browser, path):
+    """The page once every chart is drawn, with its console's complaints and its requests."""
+    page, complaints, requests = browser.new_page(), [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    page.wait_for_function(
+        "[...document.querySelectorAll('.chart')].every(c => c.querySelector('svg'))"
+    )
+    return page, complaints, [url for url in requests if not url.startswith("data:")]
+
+
+def test_the_report_works_alone_and_offline(small_run, browser, tmp_path):
+    path = tmp_path / "report.html"
+    shutil.copy(small_run.path / "report.html", path)
+    page, complaints, requests = opened(browser, path)
+    assert (complaints, requests) == ([], [path.as_uri()])
+    assert page.locator("h1").inner_text() == small_run.study["question"]
+    solved = (small_run.results["status"] == "solved").sum()
+    assert f"{solved} of 96 learners solved it within 140 epochs" in page.inner_text(".answer")
+    assert page.locator(".chart svg").count() == 8
+    assert "gated-memory" in page.locator(".chart .role-legend").first.text_content()
+    assert "training.learning_rate = 0.01" in page.inner_text(".settings")
+
+
+def test_figures_and_tables_are_files_too(small_run):
+    figures = list((small_run.path / "figures").glob("*.svg"))
+    assert len(figures) == 8
+    for svg in figures:
+        assert ElementTree.parse(svg).getroot().tag.endswith("svg")
+        assert svg.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
+    table = pd.read_csv(small_run.path / "tables/conditions.csv", index_col="condition")
+    capped = (
+        small_run.results["epochs_to_solved"].fillna(140).groupby(small_run.results["condition"])
+    )
+    assert table["restricted_mean_to_solved"].to_dict() == pytest.approx(capped.mean().to_dict())
+
+
+def findings_with(run, **epochs):
+    """The run's findings, had each condition taken these times."""
+    run = slotlab.load(run.path)
+    for name, times in epochs.items():
+        rows = run.results["condition"] == name.replace("_", "-")
+        run.results.loc[rows, "epochs_to_solved"] = pd.array(times, "Int64")
+    return Findings([run])
+
+
+def test_the_answer_follows_the_data(small_run):
+    usual = [*range(40, 64)]
+    findings = findings_with(
+        small_run,
+        gated_memory=usual,
+        lstm=[None] * 24,
+        gru=[t - 26 for t in usual],
+        srn=usual[::-1],
+    )
+    lead, details, _ = wording.answer(findings)
+    assert lead == (
+        "gated-memory solved the task sooner than lstm, and later than gru, and not clearly sooner "
+        "or later than srn. 72 of 96 learners solved it within 140 epochs."
+    )
+    assert "lstm needed 2.7 times as many epochs" in details
+    assert "gru needed 50% fewer epochs" in details
+    assert "srn and gated-memory did not clearly differ" in details
+
+
+def test_a_near_miss_is_not_rounded_to_all():
+    shown = list(map(wording.percent, [1, 0.99996, 0.5, 0.0002, 0]))
+    assert shown == ["100%", "99.996%", "50.0%", "0.02%", "0%"]
+
+
+def test_users_text_stays_text_and_nothing_learnt_is_still_a_report(study_file, browser, tmp_path):
+    names = ["=1+1", "../up", "../UP", '</script><img src=x onerror="alert(1)">[/b]', "it's \\ é"]
+    path = study_file(
+        "seeds = 1\nquestion = '<b>Bold?</b>'",
+        "[training]\nmax_epochs = 1\n"
+        + "".join(f"[conditions.{name!r}]\n" for name in names[:4])
+        + '[conditions."it\'s \\\\ é"]\ntraining.learning_rate = 1e39\ntraining.epoch_steps = 90',
+    )
+    run = slotlab.run(path, out="out", local=True)
+    assert run.results["condition"].tolist() == names
+    assert run.results["status"].tolist() == ["unsolved"] * 4 + ["diverged"]
+    assert {entry.name for entry in tmp_path.iterdir()} == {"out", "study.toml"}
+    assert len(list(run.path.glob("tensorboard/*"))) == 5
+    assert pd.read_csv(run.path / "tables/conditions.csv")["condition"][0] == "'=1+1"
+
+    page, complaints, _ = opened(browser, run.path / "report.html")
+    assert complaints == []
+    assert page.inner_text("h1") == "<b>Bold?</b>"
+    assert page.locator("table").first.locator("td:first-child").all_inner_texts() == names
+    assert "No learner solved the task within 90 steps" in page.inner_text(".answer")
+    assert "1 diverged" in page.inner_text(".answer")
+
+
+def test_several_folders_are_compared_and_a_partial_one_says_so(small_run, tmp_path):
+    other = shutil.copytree(small_run.path, tmp_path / "other")
+    small_run.results.query("condition == 'gru' and seed < 9").to_parquet(other / "results.parquet")
+    findings = Findings([small_run, slotlab.load(other)])
+    assert findings.conditions == [*(f"small: {name}" for name in small_run.settings), "other: gru"]
+    assert findings.contrasts["paired"].tolist() == [True, True, True, False]
+    page = write_report(findings, tmp_path / "both").read_text()
+    assert "Only 105 of the 192 learners" in page
+
+    folders = [small_run.path, other]
+    assert report_folder(folders, tmp_path / "both") == tmp_path / "both"
+    with pytest.raises(FolderError, match="holds other data"):
+        report_folder(folders, other)

@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+from filelock import FileLock
+
+import slotlab
+from slotlab import FolderError
+from slotlab.studies import store
+from slotlab.studies.jobs import choose_backends, make_jobs
+from slotlab.studies.runner import train
+from slotlab.studies.study import read_study
+
+QUICK = {"seeds": 6, "block_size": 2, "training.max_epochs": 3, "training.test_steps": 50}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_other_results_are_never_overwritten(small_run, tmp_path):
+    folder = shutil.copytree(small_run.path, tmp_path / "copy")
+    before = contents(folder)
+    with pytest.raises(FolderError, match="holds other results"):
+        slotlab.run("12ax", out=folder, local=True)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize("name", ["mine/notes.txt", "mine/manifest.json", "mine"])
+def test_nor_is_anything_else(write, tmp_path, name):
+    path = write(name, "[]")
+    with pytest.raises(FolderError, match="left as it is"):
+        slotlab.run("12ax", out="mine", local=True)
+    assert contents(tmp_path) == {path: b"[]"}
+
+
+def test_the_default_folder_is_the_first_free_one(study_file):
+    first, second = (read_study(study_file("name = '../a/b'"), {"seeds": n}) for n in (1, 2))
+    with store.open_store(first, store.choose_folder(first, None)):
+        folders = [store.choose_folder(study, None).as_posix() for study in (first, second)]
+    assert folders == ["runs/a_b", "runs/a_b-2"]
+
+
+def test_a_second_writer_is_refused(study_file, tmp_path):
+    (tmp_path / "out").mkdir()
+    with (
+        FileLock(tmp_path / "out" / store.LOCK),
+        pytest.raises(FolderError, match="another process"),
+    ):
+        slotlab.run(study_file(), out="out", local=True)
+
+
+def test_each_block_is_on_disk_as_it_finishes_and_a_cut_merge_loses_nothing(study_file, tmp_path):
+    study, saved = read_study(study_file(), QUICK), []
+
+    def watch(news):
+        saved.append(slotlab.load("out").results["seed"].tolist())
+        shutil.copytree("out/parts", "parts", dirs_exist_ok=True)
+
+    with store.open_store(study, tmp_path / "out") as folder:
+        train(folder, choose_backends(study, print), local=True, address=None, watch=watch)
+    assert saved == [[0, 1], [0, 1, 2, 3], [0, 1, 2, 3, 4, 5]]
+    merged = slotlab.load("out").curves
+    assert not (tmp_path / "out/parts").exists()
+
+    shutil.copytree("parts", "out/parts")  # as if killed after the merge, before the clean-up
+    assert slotlab.load("out").curves.equals(merged)
+
+
+def test_jobs_cover_the_missing_seeds_and_rates_share_their_code(study_file):
+    study = read_study(study_file(), {"seeds": 3000, "grid.training.learning_rate": [0.1, 0.2]})
+    backends = choose_backends(study, print)
+    assert len(set(map(id, backends.values()))) == 1
+    missing = dict(zip(backends, ([1, 2, 3, 9, *range(100, 3000)], []), strict=True))
+    jobs = make_jobs(study, backends, missing, workers=4)
+    assert [seed for job in jobs for seed in job.seeds] == missing["learning_rate=0.1"]
+    assert max(len(job.seeds) for job in jobs) <= 512
