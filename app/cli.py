@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs, so that help and errors come at once."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -123,6 +125,9 @@ def new(
 
 
 def main() -> None:
+    # Torch and its like make millions of lasting objects, and sweeping them costs seconds.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="slotlab")
     except (StudyError, FolderError) as error:

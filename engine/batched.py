@@ -1,15 +1,11 @@
 """The torch back end: `vmap` over learners. It is the oracle, and runs what lanes cannot."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch.func import vmap
-from torch.overrides import TorchFunctionMode
 
 from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
-
-CELLS = ("lstm_cell", "gru_cell", "rnn_tanh_cell", "rnn_relu_cell")
+from slotlab.engine.stand_ins import StandIns
 
 
 class Batched:
@@ -59,7 +55,7 @@ class BatchedCohort:
         records = []
         for t in steps:
             case = {key: torch.tensor(a[t], dtype=torch.float32) for key, a in cases.items()}
-            with _OpenedCells():
+            with StandIns():
                 state, record = step(weights, fixed, state, case)
             records.append(record)
         self._store(named("state", _detached(state)))
@@ -72,17 +68,6 @@ class BatchedCohort:
     def _store(self, tensors: Tensors) -> None:
         for key, tensor in tensors.items():
             self.arrays[key][...] = tensor.numpy()
-
-
-class _OpenedCells(TorchFunctionMode):
-    """`vmap` has no rule for the stock recurrent cells, but has for their parts."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if getattr(function, "__name__", "") in CELLS:
-            function = getattr(torch.ops.aten, function.__name__).default.decompose
-        return function(*args, **(kwargs or {}))
 
 
 def _detached(tensors: Tensors) -> Tensors:

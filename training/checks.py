@@ -71,10 +71,14 @@ class _NoPeeking(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if getattr(function, "__name__", "") in PEEKS:
+        name = getattr(function, "__name__", "")
+        listed = name in ("tensor", "as_tensor", "new_tensor") and any(
+            isinstance(arg, list | tuple) and any(map(torch.is_tensor, arg)) for arg in args
+        )
+        if name in PEEKS or listed:
             raise ValueError(
                 "forward turns a tensor into a Python value, as `if` and .item() do. "
-                "Keep it a tensor, and choose with torch.where"
+                "Keep it a tensor: choose with torch.where, and join with torch.stack"
             )
         return function(*args, **(kwargs or {}))
 

@@ -2,7 +2,7 @@
 
 A rule passes through these modules in order:
 
-    tracing     the step, its gradient and the update become graphs of torch operations
+    tracing     the step, its gradient and the update become torch operations (`graph`)
     translate   a graph becomes statements over flat buffers (`program`)
     schedule    statements are placed before, inside and after the window's two time loops
     fusion      neighbouring statements share a loop

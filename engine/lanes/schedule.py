@@ -9,7 +9,7 @@ import numpy as np
 from slotlab.engine.lanes.program import Buffer, Program, Shape, Statement, View, copy, prune
 from slotlab.engine.lanes.totals import Totals
 from slotlab.engine.lanes.tracing import trace_step, trace_update
-from slotlab.engine.lanes.translate import moves_only, translate
+from slotlab.engine.lanes.translate import translate
 from slotlab.engine.rule import GROUPS, Population, Rule, group, named
 
 
@@ -74,7 +74,7 @@ def lower(rule: Rule, example: Population) -> Lowered:
 
     program = Program()
     inputs = own | credit | named("case", cases.views)
-    results = translate(trace_step(rule, shapes, moves_only), inputs, program)
+    results = translate(trace_step(rule, shapes), inputs, program)
     step = program.statements
     records = Rows({key: view.shape for key, view in group(results, "record").items()})
     advance = {state[key]: results[key] for key in state}
@@ -83,7 +83,7 @@ def lower(rule: Rule, example: Population) -> Lowered:
     gradients = named("gradient", group(results, "gradient"))
 
     def updated(gradients: dict[str, View], program: Program) -> dict[View, View]:
-        results = translate(trace_update(rule, shapes, moves_only), own | gradients, program)
+        results = translate(trace_update(rule, shapes), own | gradients, program)
         return {own[key]: view for key, view in results.items()}
 
     def framed(schedule: Schedule) -> Schedule:

@@ -1,5 +1,6 @@
 """Turns a graph of torch operations into a program's statements."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -8,13 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.fx import Node
-from torch.fx.node import map_aggregate, map_arg
+from torch.fx.node import map_aggregate
 
 from slotlab.engine.lanes import indexing
 from slotlab.engine.lanes.arithmetic import PRIMITIVES
+from slotlab.engine.lanes.graph import Graph, Node, leaves
 from slotlab.engine.lanes.program import Program, Unsupported, View
-from slotlab.engine.lanes.tracing import Graph
 
 Value = View | Tensor | float  # a tensor is a constant, known while tracing
 
@@ -32,21 +32,8 @@ REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum"}
 
 def translate(graph: Graph, inputs: Mapping[str, View], program: Program) -> dict[str, View]:
     """Append the graph's statements to `program`, and give its outputs."""
-    *nodes, output = graph.module.graph.nodes
-    values: dict[Node, Any] = {n: inputs[key] for n, key in zip(nodes, graph.inputs, strict=False)}
-    for node in nodes[len(graph.inputs) :]:
-        if node.op == "get_attr":
-            values[node] = getattr(graph.module, node.target).detach()
-        else:
-            args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-            values[node] = _operation(program, node, args, kwargs)
-    results = (_view(values[node]) for node in output.args[0])
-    return dict(zip(graph.outputs, results, strict=True))
-
-
-def moves_only(operation: Any) -> bool:
-    """Whether an operation is free as it stands, so that breaking it down could only harm."""
-    return operation.overloadpacket.__name__ in MOVES
+    results = graph.evaluate(inputs, functools.partial(_operation, program))
+    return {key: _view(value) for key, value in results.items()}
 
 
 def _operation(program: Program, node: Node, args: Any, kwargs: Any) -> Any:
@@ -57,24 +44,26 @@ def _operation(program: Program, node: Node, args: Any, kwargs: Any) -> Any:
     if torch.Tag.nondeterministic_seeded in target.tags:
         raise Unsupported(name)
     if name.endswith("_like") or name.startswith("new_"):  # they read a shape and a type alone
-        like = node.all_input_nodes[0].meta["val"]
-        args = (torch.zeros(like.shape, dtype=like.dtype), *args[1:])
-    leaves: list[Any] = []
-    map_aggregate((args, kwargs), leaves.append)
-    if not any(isinstance(leaf, View) for leaf in leaves):
+        args = (_example(node.args[0]), *args[1:])
+    if not leaves((args, kwargs), View):
         return target(*args, **kwargs)
 
-    result = node.meta["val"]
+    result = node.example
     if isinstance(result, Tensor) and not (
         result.dtype == torch.float32 or result.dtype in (torch.bool, torch.int32, torch.int64)
     ):
         raise Unsupported(f"{name} in {result.dtype}")
     if name in ("_to_copy", "copy"):
-        source: Any = node.args[name == "copy"]
-        cast = _cast(program, _view(args[name == "copy"]), source.meta["val"].dtype, result.dtype)
+        source = 1 if name == "copy" else 0
+        cast = _cast(program, _view(args[source]), _example(node.args[source]).dtype, result.dtype)
         return cast.broadcast(result.shape)
-    if name.startswith("as_strided") and not _laid_out_in_order(node.all_input_nodes[0]):
+    if name.startswith("as_strided") and not _fills_its_storage(_example(node.args[0])):
         raise Unsupported(name)
+    if name.startswith("index") and any(
+        isinstance(value, View) and _example(index).dtype == torch.bool
+        for index, value in zip(leaves(node.args[1], object), leaves(args[1], object), strict=True)
+    ):
+        raise Unsupported("index with a computed mask")
     if name in MOVES and target._overloadname != "dtype":
         return _move(program, target, MOVES[name], args, kwargs)
     if name in REDUCTIONS:
@@ -92,16 +81,19 @@ def _operation(program: Program, node: Node, args: Any, kwargs: Any) -> Any:
     return value
 
 
-def _laid_out_in_order(node: Node) -> bool:
-    """Whether torch's strides into this value mean the same as strides into a fresh copy."""
-    is_view = node.target is operator.getitem or getattr(node.target, "is_view", False)
-    return bool(node.meta["val"].is_contiguous()) and not is_view
+def _example(argument: Node | Tensor) -> Tensor:
+    return argument.example if isinstance(argument, Node) else argument
+
+
+def _fills_its_storage(x: Tensor) -> bool:
+    """If so, strides into it mean the same as strides into a fresh copy."""
+    return x.is_contiguous() and x.untyped_storage().nbytes() == x.numel() * x.element_size()
 
 
 def _view(value: Value) -> View:
     if isinstance(value, View):
         return value
-    return View.of(value.float().numpy() if isinstance(value, Tensor) else value)
+    return View.of(value.detach().float().numpy() if isinstance(value, Tensor) else value)
 
 
 def _cast(program: Program, x: View, before: torch.dtype, after: torch.dtype) -> View:

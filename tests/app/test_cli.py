@@ -15,6 +15,7 @@ from slotlab.tasks import TASKS
 def command(write, monkeypatch, capsys):
     """Runs the command line in this process, and gives its status, output and errors."""
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(cli.gc, "set_threshold", lambda *_: None)
 
     def command(*words):
         monkeypatch.setattr(sys, "argv", ["slotlab", *map(str, words)])

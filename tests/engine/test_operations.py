@@ -98,6 +98,11 @@ OPERATIONS = {
     "index select": lambda a, b: a.index_select(1, torch.tensor([3, 0, 0])),
     "gather": lambda a, b: a.gather(1, torch.tensor([[0, 0], [3, 1], [2, 2]])),
     "computed index": lambda a, b: a.T[b.argmax()[None]] + a[:, b.argmin()[None] - 4].T,
+    "computed row": lambda a, b: a[:, b.argmax()] * a[a[:, 0].argmax()][:3],
+    "constant mask": lambda a, b: a[:, torch.tensor([True, False, True, True])],
+    "literal": lambda a, b: (
+        torch.tensor([1.0, 2, 3, 4]).mul_(2) * a * a.data + torch.ones(()).item()
+    ),
     "embedding": lambda a, b: F.embedding(a.argmax(0), a),
     "one hot": lambda a, b: a * (torch.arange(4) == b.argmax()) + b.long(),
     "assignment": assigned,
@@ -190,6 +195,8 @@ def test_binary_primitives_are_exact(name):
         (lambda x: x.sort().values, "sort"),
         (lambda x: (x.double() * 2).float(), "float64"),
         (lambda x: x + torch.rand(4), "rand"),
+        (lambda x: x * [1.0, 2.0][x.argmax()], "item"),
+        (lambda x: x[x >= 0], "computed mask"),
     ],
 )
 def test_a_missing_operation_is_named(function, named):

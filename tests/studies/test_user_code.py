@@ -78,6 +78,7 @@ def test_a_missing_operation_falls_back_with_one_line(study, capsys):
         ({"forward": "h = nn.functional.dropout(h)"}, "random numbers"),
         ({"forward": "h = h * random.random()"}, "random numbers"),
         ({"forward": "h = -h if h[0] > 0 else h"}, "line 18.*torch.where"),
+        ({"forward": "h = h * torch.tensor([x[0]])"}, "line 18.*torch.stack"),
         ({"init": "self.t = 0", "forward": "self.t += 1"}, "changes self.t"),
         ({"init": "self.leak = random.random()"}, "self.leak differs from seed to seed"),
         ({"init": "self.double()"}, "must be torch.float32"),
