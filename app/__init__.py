@@ -34,10 +34,13 @@ def run(
     `address` on an existing Ray cluster. Bad input raises `StudyError` or `FolderError`, before
     any training. `IncompleteRun` says which seeds did not finish.
     """
+    from slotlab.studies.cluster import check_address
     from slotlab.studies.study import read_study
 
-    if local and address:
-        raise StudyError("--local runs without Ray, so it cannot be used with --address.")
+    if address is not None:
+        if local:
+            raise StudyError("--local runs without Ray, so it cannot be used with --address.")
+        check_address(address)
     checked = read_study(study, {**(set or {}), **({} if seeds is None else {"seeds": seeds})})
 
     from slotlab.pipeline import run_study

@@ -50,12 +50,15 @@ class Findings:
             own["training.max_epochs"] * self.scale[name] for name, own in self.settings.items()
         )
 
-    def table(self, name: str) -> pd.DataFrame:
-        """The runs' tables as one, for the conditions that have results."""
+    def table(self, name: str, conditions: Sequence[str] | None = None) -> pd.DataFrame:
+        """The runs' tables as one, for these conditions or for all."""
         frames = []
         for prefix, run in zip(self._prefixes, self.runs, strict=True):
             frame = getattr(run, name)
-            frame = frame[frame["condition"].isin(run.results["condition"].unique())]
+            if conditions is not None:
+                frame = frame[
+                    frame["condition"].isin([c for c in run.settings if prefix + c in conditions])
+                ]
             frames.append(frame.assign(condition=prefix + frame["condition"].astype(str)))
         table: pd.DataFrame = pd.concat(frames, ignore_index=True)
         return table

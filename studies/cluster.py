@@ -7,12 +7,13 @@ and asks cloud metadata addresses who it is. What follows keeps every socket on 
 import contextlib
 import os
 import secrets
+import socket
 import sys
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-from slotlab.studies.errors import IncompleteRun
+from slotlab.studies.errors import IncompleteRun, StudyError
 
 
 @contextlib.contextmanager
@@ -52,6 +53,19 @@ def start(scratch: str, **options: Any) -> Any:
             _temp_dir=scratch,
             **options,
         )
+
+
+def check_address(address: str) -> None:
+    """Ray would wait minutes for a dead address, and take "local" as leave to start a cluster."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not (port.isdecimal() and int(port) < 2**16):
+        raise StudyError(f"--address takes HOST:PORT or auto, not {address!r}.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
+    except (OSError, UnicodeError) as error:
+        raise StudyError(f"no Ray cluster answers at {address}: {error}.") from None
 
 
 def join(address: str) -> None:

@@ -75,7 +75,7 @@ class Condition:
             recipe = self.recipe()
             if (weights := recipe.learner.weights) > MOST_WEIGHTS:
                 raise ValueError(f"it has {weights:,} weights, and the limit is {MOST_WEIGHTS:,}")
-            check_model(recipe.learner, len(recipe.machine.symbols), len(recipe.machine.responses))
+            check_model(recipe.learner, recipe.machine)
 
     @contextlib.contextmanager
     def blamed(self) -> Iterator[None]:

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
+import torch
 
+from slotlab.engine.rule import group
 from slotlab.reports.folder import COLUMNS
 from slotlab.studies.errors import IncompleteRun
 from slotlab.studies.jobs import Job, cores, make_jobs, ranges
@@ -99,7 +101,9 @@ def _save_traces(store: Store) -> None:
     for condition in store.study.conditions:
         recipe, seed = condition.recipe(), int(seeds[condition.name])
         with condition.blamed():
-            module = recipe.learner.module(store.run.learners(condition.name, seed), 0)
-            columns = trace(module, recipe.machine)
+            learner = store.run.learners(condition.name, seed)
+            born = group(learner, "initial_state")
+            state = tuple(torch.tensor(born[str(k)][0]) for k in range(len(born)))
+            columns = trace(recipe.learner.module(learner, 0), state, recipe.machine)
         frames.append(pd.DataFrame({"condition": condition.name, "seed": seed, **columns}))
     store.write("traces", pd.concat(frames))

@@ -1,4 +1,7 @@
-"""Tries a model before any training, so that a fault in it is named at once."""
+"""Tries a model before any training, so that a fault in it is named at once.
+
+Most of these faults would not crash: they would quietly train something other than the model.
+"""
 
 import pickle
 import random
@@ -6,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from slotlab.engine.rule import group
+from slotlab.tasks.machine import Machine
 from slotlab.training.learner import (
     Learner,
     all_tensors,
@@ -16,26 +21,34 @@ from slotlab.training.learner import (
     initial_state,
     plain_attributes,
 )
+from slotlab.training.traces import trace
 
 PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "numpy")
 
 
-def check_model(learner: Learner, inputs: int, outputs: int) -> None:
+def check_model(learner: Learner, machine: Machine) -> None:
     """Raises ValueError, or whatever the model's own code raises."""
-    module = learner.template
+    inputs = torch.eye(len(machine.symbols))
     if not learner.weights:
         raise ValueError("it has no parameters to learn")
-    tensors = all_tensors(module)
-    if wide := [name for name, t in tensors.items() if t.is_floating_point() and not _float32(t)]:
-        raise ValueError(f"{wide[0]} is {tensors[wide[0]].dtype}, and must be torch.float32")
-    if not hasattr(module, "initial_state"):
-        raise ValueError("it has no initial_state() method")
-    state = module.initial_state()  # type: ignore[operator]
-    if not isinstance(state, tuple | list) or not all(map(_float32, state)):
-        raise ValueError("initial_state() must return a tuple of float32 tensors")
-    learner.population([0, 1])
+    _check_tensors(learner.template)
+    _check_result(learner.template, _pure_step(learner.template, inputs[0]), len(machine.responses))
+    _check_second_seed(learner, inputs)
+    trace(learner.template, initial_state(learner.template), machine)
 
-    def snapshot() -> dict[str, object]:
+
+def _check_tensors(module: nn.Module) -> None:
+    for name, tensor in all_tensors(module).items():
+        if tensor.is_floating_point() and tensor.dtype != torch.float32:
+            raise ValueError(f"{name} is {tensor.dtype}, and must be torch.float32")
+        if tensor.grad_fn is not None:
+            raise ValueError(f"self.{name} is computed from a parameter; compute it in forward")
+
+
+def _pure_step(module: nn.Module, x: Tensor) -> Any:
+    """The result of one step, which must have no other effect."""
+
+    def attributes() -> dict[str, object]:
         copies = {name: tensor.detach().clone() for name, tensor in all_tensors(module).items()}
         plain = plain_attributes(module)
         return copies | {k: v.copy() if hasattr(v, "copy") else v for k, v in plain.items()}
@@ -45,24 +58,50 @@ def check_model(learner: Learner, inputs: int, outputs: int) -> None:
             (torch.get_rng_state().numpy(), np.random.get_state(), random.getstate())
         )
 
-    before, generator = snapshot(), generators()
+    state = tuple(tensor.detach().clone() for tensor in initial_state(module))
+    attributes_before, generators_before = attributes(), generators()
     with _NoPeeking():
-        result = module(tuple(s.detach().clone() for s in state), torch.eye(inputs)[0])
-    if generator != generators():
+        result = module(state, x.clone())
+    if generators_before != generators():
         raise ValueError("forward draws random numbers (dropout, say), which no seed would govern")
-    if changed := differences(before, snapshot()):
+    if changed := differences(attributes_before, attributes()):
         raise ValueError(f"forward changes self.{changed[0]}; what changes belongs in the state")
+    return result
+
+
+def _check_result(module: nn.Module, result: Any, outputs: int) -> None:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], tuple | list)):
         raise ValueError("forward must return (state, logits), where state is a tuple of tensors")
+    state, logits = result
     expected = [_describe(tensor) for tensor in initial_state(module)]
-    if (got := [_describe(tensor) for tensor in result[0]]) != expected:
+    if (got := [_describe(tensor) for tensor in state]) != expected:
         raise ValueError(f"forward returned the state {got}, but initial_state() gives {expected}")
-    if (logits := _describe(result[1])) != _describe(torch.zeros(outputs)):
+    if (shown := _describe(logits)) != _describe(torch.zeros(outputs)):
         raise ValueError(
-            f"forward returned {logits} as logits, but the task has {outputs} responses"
+            f"forward returned {shown} as logits, but the task has {outputs} responses"
         )
-    if not result[1].requires_grad:
+    if not logits.requires_grad:
         raise ValueError("its logits do not depend on any parameter")
+
+
+def _check_second_seed(learner: Learner, inputs: Tensor) -> None:
+    """Seed 0's module, lent seed 1's tensors, must behave as seed 1's own module does."""
+    population = learner.population([1])
+    module = learner.module(population, 0)
+    row = {key: torch.tensor(array[0]) for key, array in population.items()}
+    lent_state = group(row, "state")
+    own_state = tuple(tensor.clone() for tensor in lent_state.values())
+    with torch.no_grad():
+        for x in inputs:
+            own_state, own = module(own_state, x.clone())
+            lent_state, lent = learner.step(
+                group(row, "weights"), group(row, "fixed"), lent_state, x.clone()
+            )
+            if not torch.allclose(own, lent, atol=1e-5, equal_nan=True):
+                raise ValueError(
+                    "something in it differs from seed to seed, but is not a parameter or a "
+                    "buffer. Layers in a plain list, for example, belong in nn.ModuleList"
+                )
 
 
 class _NoPeeking(TorchFunctionMode):
@@ -81,10 +120,6 @@ class _NoPeeking(TorchFunctionMode):
                 "Keep it a tensor: choose with torch.where, and join with torch.stack"
             )
         return function(*args, **(kwargs or {}))
-
-
-def _float32(value: object) -> bool:
-    return isinstance(value, Tensor) and value.dtype == torch.float32
 
 
 def _describe(value: object) -> str:

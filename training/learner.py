@@ -21,19 +21,17 @@ class Learner:
         self._build = build
         with _private_randomness():
             self.template = self._born(0)
+            state = initial_state(self.template)
         self._plain = plain_attributes(self.template)
         self._dtypes = {name: tensor.dtype for name, tensor in _constants(self.template).items()}
-        self._state_size = len(initial_state(self.template))
+        self._state_size = len(state)
+        # Slots or hidden units. A model that does not say has the width of its first state.
+        units = getattr(self.template, "units", None)
+        self.units = units if isinstance(units, int) else state[0].numel() if state else 0
 
     @property
     def weights(self) -> int:
         return sum(weight.numel() for weight in _weights(self.template).values())
-
-    @property
-    def units(self) -> int:
-        """Slots or hidden units. A model that does not say has the width of its first state."""
-        units, state = getattr(self.template, "units", None), initial_state(self.template)
-        return units if isinstance(units, int) else state[0].numel() if state else 0
 
     def population(self, seeds: Sequence[int]) -> Population:
         """Each seed gets the module's own initialisation under `torch.manual_seed(seed)`."""
@@ -52,9 +50,9 @@ class Learner:
                     | named("state", state)
                     | named("initial_state", state)
                 )
-        return {
-            key: torch.stack([row[key] for row in rows]).detach().float().numpy() for key in rows[0]
-        }
+        stacked = {key: torch.stack([row[key] for row in rows]) for key in rows[0]}
+        arrays = {key: tensor.detach().float().numpy() for key, tensor in stacked.items()}
+        return arrays | {"seed": np.array(seeds, np.int64)}
 
     def step(
         self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor
@@ -81,7 +79,12 @@ class Learner:
 
 
 def initial_state(module: Any) -> State:
-    return tuple(module.initial_state())
+    state = module.initial_state()
+    if not isinstance(state, tuple | list) or any(
+        getattr(part, "dtype", None) != torch.float32 for part in state
+    ):
+        raise ValueError("initial_state() must return a tuple of float32 tensors")
+    return tuple(state)
 
 
 def plain_attributes(module: nn.Module) -> dict[str, Any]:

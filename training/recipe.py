@@ -78,4 +78,4 @@ class Recipe:
             shared |= named(f"optimizer/{name}", state)
         for key, tensor in shared.items():
             population[key] = np.repeat(tensor.float().numpy()[None], len(seeds), axis=0)
-        return population | {"seed": np.array(seeds, np.int64)}
+        return population

@@ -1,5 +1,6 @@
 """One learner's insides over its task's example string."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -7,21 +8,22 @@ import torch
 
 from slotlab.tasks.machine import Machine
 from slotlab.training.evaluation import Table
-from slotlab.training.learner import initial_state
+from slotlab.training.learner import State
 
 COLUMNS = ("step", "symbol", "expected", "response", "activation", "unit", "value")
 
 
-def trace(module: Any, machine: Machine) -> Table:
+def trace(module: Any, state: State, machine: Machine) -> Table:
     """A row for each step and unit of each named activation or, if it names none, of its state."""
     symbols = machine.read(machine.example)
-    state, rows = initial_state(module), []
+    rows = []
+    offers = inspect.ismethod(getattr(module, "activations", None))
     with torch.no_grad():
         for step, (symbol, expected) in enumerate(
             zip(symbols, machine.answers(symbols), strict=True)
         ):
             x = torch.eye(len(machine.symbols))[symbol]
-            shown = module.activations(state, x) if hasattr(module, "activations") else None
+            shown = module.activations(state, x) if offers else None
             state, logits = module(state, x)
             shown = shown or {f"state {k + 1}": tensor for k, tensor in enumerate(state)}
             response = machine.responses[logits.argmax()] if logits.isfinite().all() else "?"

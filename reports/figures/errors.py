@@ -6,13 +6,14 @@ import altair as alt
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.figures.figure import Figure, canvas, colour
+from slotlab.reports.figures.figure import Figure, canvas, colour, in_groups
 from slotlab.reports.findings import Findings
 from slotlab.reports.wording import percent
 
 
-def errors(findings: Findings) -> list[Figure]:
-    table = findings.table("errors")
+@in_groups
+def errors(findings: Findings, conditions: list[str]) -> Figure:
+    table = findings.table("errors", conditions)
     rows = []
     for (condition, kind), own in table[table["trials"] > 0].groupby(
         ["condition", "trial_type"], sort=False
@@ -24,7 +25,7 @@ def errors(findings: Findings) -> list[Figure]:
     totals_by_type = data.groupby("trial_type")[["majority_errors", "trials"]].transform("sum")
     data["majority"] = totals_by_type["majority_errors"] / totals_by_type["trials"]
 
-    height = alt.Step(max(3, min(11, 60 // len(findings.conditions))))
+    height = alt.Step(min(14, 48 // len(conditions)))
     kinds = list(data["trial_type"].unique())
     y = (
         alt.Y("trial_type:N", title=None)
@@ -32,12 +33,12 @@ def errors(findings: Findings) -> list[Figure]:
         .axis(ticks=False, labelPadding=6)
     )
     learners = canvas(560, height).encode(
-        y=y, yOffset=alt.YOffset("condition:N").scale(domain=findings.conditions)
+        y=y, yOffset=alt.YOffset("condition:N").scale(domain=conditions)
     )
     rate_axis = alt.X("value:Q", title="Errors on the final test").axis(format="~%", tickCount=6)
     bars = learners.mark_bar().encode(
         x=rate_axis,
-        color=colour(findings.conditions),
+        color=colour(conditions),
         tooltip=["condition:N", "trial_type:N", "errors:Q", "trials:Q"],
     )
     whiskers = learners.mark_rule(color="#222").encode(x="low:Q", x2="high:Q")
@@ -49,14 +50,14 @@ def errors(findings: Findings) -> list[Figure]:
             .scale(domain=[0, 1])
             .axis(format="%", values=[0, 0.5, 1]),
             y=y.axis(labels=False, ticks=False),
-            yOffset=alt.YOffset("condition:N").scale(domain=findings.conditions, paddingInner=0),
+            yOffset=alt.YOffset("condition:N").scale(domain=conditions, paddingInner=0),
         )
     )
-    overall = percent(findings.results["majority_accuracy"].mean())
+    overall = percent(1 - data["majority_errors"].sum() / data["trials"].sum())
     caption = (
         "Each learner's final weights, frozen, on a fresh stream: the mean error rate over seeds, "
         "with a 95% interval. The baseline, on its own scale, always gives the commonest response, "
         f"and is right on {overall} of steps."
     )
     chart = alt.hconcat(bars + whiskers if data["low"].notna().any() else bars, baseline)
-    return [Figure("errors-by-trial-type", "Errors by trial type", caption, data, chart)]
+    return Figure("errors-by-trial-type", "Errors by trial type", caption, data, chart)

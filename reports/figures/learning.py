@@ -5,16 +5,17 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports.bands import bands
-from slotlab.reports.figures.figure import Figure, banded_lines, canvas
+from slotlab.reports.figures.figure import Figure, banded_lines, canvas, in_groups
 from slotlab.reports.findings import Findings
 
 NAMES = {"median": "value", "lower_quartile": "low", "upper_quartile": "high"}
 LEAST_LOSS = 1e-7  # float32 can give exactly 0, which a log scale cannot show
 
 
-def learning(findings: Findings) -> list[Figure]:
+@in_groups
+def learning(findings: Findings, conditions: list[str]) -> Figure:
     frames = []
-    for name, curves in findings.table("curves").groupby("condition", sort=False):
+    for name, curves in findings.table("curves", conditions).groupby("condition", sort=False):
         condition, table = str(name), bands(curves)
         end = findings.by_condition[condition]["epochs"].quantile(0.75)
         table = table.iloc[: np.searchsorted(table.index, end) + 1]
@@ -41,7 +42,7 @@ def learning(findings: Findings) -> list[Figure]:
     panels = [
         banded_lines(
             canvas().transform_filter(alt.datum.measure == measure),
-            findings.conditions,
+            conditions,
             x,
             y,
             "linear",
@@ -53,7 +54,7 @@ def learning(findings: Findings) -> list[Figure]:
         "that has stopped keeps its last value, and one that has diverged counts as the worst. "
         "Each curve ends when three quarters of its learners have stopped."
     )
-    return [Figure("learning-curves", "Learning curves", caption, data, alt.hconcat(*panels))]
+    return Figure("learning-curves", "Learning curves", caption, data, alt.hconcat(*panels))
 
 
 def _log_ticks(low: float, high: float) -> list[float]:

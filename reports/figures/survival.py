@@ -5,15 +5,16 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.figures.figure import Figure, banded_lines, canvas
+from slotlab.reports.figures.figure import Figure, banded_lines, canvas, in_groups
 from slotlab.reports.findings import MEASURES, Findings
 
 TITLES = {"criterion": "Met the criterion", "solved": "Solved: also passed a fresh probe"}
 MOST_STEPS = 300
 
 
-def survival(findings: Findings) -> list[Figure]:
-    times = {(c, m): findings.times(c, m) for c in findings.conditions for m in MEASURES}
+@in_groups
+def survival(findings: Findings, conditions: list[str]) -> Figure:
+    times = {(c, m): findings.times(c, m) for c in conditions for m in MEASURES}
     end = min(findings.cap, np.ceil(1.05 * max(own.max() for own in times.values())))
     frames = []
     for (condition, measure), own in times.items():
@@ -36,7 +37,7 @@ def survival(findings: Findings) -> list[Figure]:
     panels = [
         banded_lines(
             canvas().transform_filter(alt.datum.measure == measure),
-            findings.conditions,
+            conditions,
             x,
             y,
             "step-after",
@@ -47,4 +48,4 @@ def survival(findings: Findings) -> list[Figure]:
         "Kaplan–Meier curves, with pointwise 95% bands. A learner that diverged, or was still "
         "unsolved at the cap, stays in the denominator."
     )
-    return [Figure("survival", "Time to learn", caption, pd.concat(frames), alt.hconcat(*panels))]
+    return Figure("survival", "Time to learn", caption, pd.concat(frames), alt.hconcat(*panels))

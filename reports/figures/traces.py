@@ -18,8 +18,9 @@ X = alt.X("step:O", axis=None)
 
 def traces(findings: Findings) -> list[Figure]:
     files = folder_names(findings.conditions)
-    learners = list(findings.table("traces").groupby("condition", sort=False))
-    return [_trace(str(name), files[str(name)], own) for name, own in learners[:MOST_CONDITIONS]]
+    table = findings.table("traces", findings.conditions[:MOST_CONDITIONS])
+    learners = table.groupby("condition", sort=False)
+    return [_trace(str(name), files[str(name)], own) for name, own in learners]
 
 
 def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:

@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -89,6 +90,7 @@ def test_report_writes_the_same_report_again(command, small_run):
         ("run 12ax --set window", "KEY=VALUE"),
         ("run 12ax --seeds 0", "seeds is 0"),
         ("run 12ax --local --address x", "cannot be used with"),
+        ("run 12ax --address local", "takes HOST:PORT or auto"),
         ("report absent", "not a run folder"),
         ("board absent", "not a run folder"),
     ],
@@ -97,6 +99,13 @@ def test_bad_input_exits_with_2_and_one_line(command, words, message):
     status, out, err = command(*words.split())
     assert (status, out, len(err.splitlines())) == (2, "", 1)
     assert message in err
+
+
+def test_an_address_where_nothing_listens_is_refused(command):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        status, _, err = command("run", "12ax", "--address", f"127.0.0.1:{ours.getsockname()[1]}")
+    assert (status, "no Ray cluster answers" in err) == (2, True)
 
 
 @pytest.mark.parametrize(

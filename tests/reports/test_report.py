@@ -119,3 +119,14 @@ def test_several_folders_are_compared_and_a_partial_one_says_so(small_run, tmp_p
     assert report_folder(folders, tmp_path / "both") == tmp_path / "both"
     with pytest.raises(FolderError, match="holds other data"):
         report_folder(folders, other)
+
+
+def test_many_conditions_are_drawn_in_groups_that_colour_can_tell_apart(study_file):
+    grid = {"grid.training.learning_rate": [k / 100 for k in range(9)], "training.max_epochs": 3}
+    run = slotlab.run(study_file("seeds = 2"), set=grid, local=True, quiet=True)
+    groups = [
+        pd.read_csv(path)["condition"].unique()
+        for path in sorted(run.path.glob("tables/survival*"))
+    ]
+    assert [len(group) for group in groups] == [4, 5]
+    assert [name for group in groups for name in group] == list(run.settings)

@@ -81,6 +81,14 @@ def test_a_missing_operation_falls_back_with_one_line(study, capsys):
         ({"forward": "h = h * torch.tensor([x[0]])"}, "line 18.*torch.stack"),
         ({"init": "self.t = 0", "forward": "self.t += 1"}, "changes self.t"),
         ({"init": "self.leak = random.random()"}, "self.leak differs from seed to seed"),
+        (
+            {"init": "self.more = [nn.Linear(hidden, hidden)]", "forward": "h = self.more[0](h)"},
+            "nn.ModuleList",
+        ),
+        (
+            {"init": "self.flipped = self.layer.weight.T"},
+            "self.flipped is computed from a parameter",
+        ),
         ({"init": "self.double()"}, "must be torch.float32"),
         ({"settings": "hiden = 3"}, "'model.hiden'. The nearest is 'model.hidden'"),
         ({"settings": "hidden = 'many'"}, "model.hidden.*integer"),
