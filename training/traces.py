@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from slotlab.tasks.machine import Machine
-from slotlab.training.evaluation import Table
 from slotlab.training.learner import State
 
 COLUMNS = ("step", "symbol", "expected", "response", "activation", "unit", "value")
 
 
-def trace(module: Any, state: State, machine: Machine) -> Table:
+def trace(module: Any, state: State, machine: Machine) -> dict[str, NDArray[Any]]:
     """A row for each step and unit of each named activation or, if it names none, of its state."""
     symbols = machine.read(machine.example)
     rows = []
