@@ -35,7 +35,7 @@ def run(
     any training. `IncompleteRun` says which seeds did not finish.
     """
     from slotlab.studies.cluster import check_address
-    from slotlab.studies.study import read_study
+    from slotlab.studies.reading import read_study
 
     if address is not None:
         if local:

@@ -14,8 +14,8 @@ from slotlab.studies.condition import optimizer_of
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
 from slotlab.studies.overrides import SECTIONS
+from slotlab.studies.reading import read_study
 from slotlab.studies.settings import Setting, settings_of
-from slotlab.studies.study import read_study
 from slotlab.studies.user_code import is_reference
 from slotlab.tasks import TASKS
 from slotlab.training.optimizers import OPTIMIZERS

@@ -60,10 +60,8 @@ class ProgressDisplay:
         job, progress, now = news.job, news.progress, time.monotonic()
         running = (len(job.seeds) - progress.finished) * progress.epoch
         work = progress.finished + running / job.condition.training["max_epochs"]
-        new, key = (
-            Standing(progress.finished, progress.solved, work),
-            (job.condition.name, job.seeds),
-        )
+        new = Standing(progress.finished, progress.solved, work)
+        key = job.condition.name, job.seeds
         changes = zip(self.overall, new, self.jobs.get(key, Standing()), strict=True)
         self.overall, self.jobs[key] = Standing._make(t + n - o for t, n, o in changes), new
         finished, solved, work = self.overall
@@ -87,15 +85,10 @@ def print_summary(
         h for h in rows[0] if h.startswith(("Condition", "Met", "Median", "Solved", "Test"))
     ]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in headings:
-        if heading == headings[0]:
-            table.add_column(heading, overflow="fold")
-        else:
-            table.add_column(
-                heading,
-                justify="right",
-                width=max(map(len, [*heading.split(), *(row[heading].text for row in rows)])),
-            )
+    table.add_column(headings[0], overflow="fold")
+    for heading in headings[1:]:
+        words = [*heading.split(), *(row[heading].text for row in rows)]
+        table.add_column(heading, justify="right", width=max(map(len, words)))
     for row in rows:
         table.add_row(*(row[heading].text for heading in headings))
     screen.print(table, soft_wrap=False)

@@ -5,7 +5,7 @@ import torch
 from hypothesis import settings
 
 import slotlab
-from slotlab.studies.study import read_study
+from slotlab.studies.reading import read_study
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -14,10 +14,8 @@ from slotlab.reports.wording import percent
 @in_groups
 def errors(findings: Findings, conditions: list[str]) -> Figure:
     table = findings.table("errors", conditions)
-    rows = []
-    for (condition, kind), own in table[table["trials"] > 0].groupby(
-        ["condition", "trial_type"], sort=False
-    ):
+    table, rows = table[table["trials"] > 0], []
+    for (condition, kind), own in table.groupby(["condition", "trial_type"], sort=False):
         rate = statistics.mean((own["errors"] / own["trials"]).to_numpy())
         totals: dict[Any, Any] = own[["trials", "errors", "majority_errors"]].sum().to_dict()
         rows.append({"condition": condition, "trial_type": kind, **rate._asdict(), **totals})

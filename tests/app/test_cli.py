@@ -8,7 +8,7 @@ import pytest
 from slotlab import cli
 from slotlab.models import MODELS
 from slotlab.studies.document import shipped
-from slotlab.studies.study import read_study
+from slotlab.studies.reading import read_study
 from slotlab.tasks import TASKS
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 import slotlab
 from slotlab.models import MODELS
 from slotlab.studies.document import Document
+from slotlab.studies.reading import read_study
 from slotlab.studies.settings import settings_of
-from slotlab.studies.study import read_study
 from slotlab.tasks import TASKS
 from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.settings import Training

@@ -7,8 +7,8 @@ import slotlab
 from slotlab import FolderError
 from slotlab.studies import store
 from slotlab.studies.jobs import choose_backends, make_jobs
+from slotlab.studies.reading import read_study
 from slotlab.studies.runner import train
-from slotlab.studies.study import read_study
 
 QUICK = {"seeds": 6, "block_size": 2, "training.max_epochs": 3, "training.test_steps": 50}
 

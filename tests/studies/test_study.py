@@ -5,7 +5,7 @@ import pytest
 from slotlab import StudyError
 from slotlab.studies.document import shipped
 from slotlab.studies.overrides import parse_assignment
-from slotlab.studies.study import read_study
+from slotlab.studies.reading import read_study
 
 
 def by_name(study):

@@ -7,7 +7,7 @@ import torch
 from scipy import stats
 
 from slotlab.engine.batched import Batched
-from slotlab.studies.study import read_study
+from slotlab.studies.reading import read_study
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block, is_logged
