@@ -27,6 +27,7 @@ class Workload(NamedTuple):
     cells: int
     window: int
     epochs: int
+    engine: str = "lanes"
 
 
 WORKLOADS = {
@@ -35,6 +36,7 @@ WORKLOADS = {
     "8x2": Workload(8, 2, 30, 5000),
     "16x1": Workload(16, 1, 30, 3000),
     "32x1": Workload(32, 1, 30, 1000),
+    "fallback": Workload(4, 2, 30, 300, "torch"),
 }
 
 
@@ -44,6 +46,7 @@ def command(work: Workload, epochs: int) -> tuple[int, float]:
         "model.slots": work.slots,
         "model.cells": work.cells,
         "training.window": work.window,
+        "training.engine": work.engine,
         "training.max_epochs": epochs,
     }
     with tempfile.TemporaryDirectory() as out:
@@ -87,13 +90,13 @@ def main() -> None:
     host = Processor.host()
     print("Million learner-steps a second, with 256 seeds and Adam")
     print(f"{host.cpu}, {host.lanes} lanes, {cores}\n")
-    print("| Slots × cells | Window | Epochs | torch | JAX ", end="")
+    print("| Slots × cells | Back end | Window | Epochs | torch | JAX ", end="")
     print("| slotlab, per epoch | slotlab, whole command | Fixed cost |")
-    print("| --- " * 8 + "|")
+    print("| --- " * 9 + "|")
     for work in (WORKLOADS[name] for name in options.workloads):
         rounds = [measure(work) for _ in range(options.repeats)]
         torch, jax, *ours, start_up = map(statistics.median, zip(*rounds, strict=True))
-        cells = [f"{work.slots}×{work.cells}", str(work.window), f"{work.epochs:,}"]
+        cells = [f"{work.slots}×{work.cells}", work.engine, str(work.window), f"{work.epochs:,}"]
         cells += [f"{torch / 1e6:.3f}", f"{jax / 1e6:.2f}"]
         cells += [f"{rate / 1e6:.1f} ({rate / jax:.1f}× JAX)" for rate in ours]
         print("|", " | ".join([*cells, f"{start_up:.1f} s"]), "|", flush=True)

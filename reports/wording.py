@@ -49,8 +49,8 @@ def answer(findings: Findings) -> list[str]:
         (reached["epochs_to_solved"] > reached["epochs_to_criterion"]).fillna(True).sum()
     ):
         notes.append(
-            f"Of the {len(reached):,} learners that met the usual criterion, {early:,} could not "
-            "yet pass a fresh probe when they did."
+            f"Of those that met the usual criterion, {early:,} in {len(reached):,} could not yet "
+            "pass a fresh probe when they did."
         )
     if diverged := summary["diverged"].sum():
         notes.append(f"{diverged:,} diverged, and count as unsolved.")

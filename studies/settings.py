@@ -31,6 +31,7 @@ class Setting:
             return self.adapter.validate_json(json.dumps(value, allow_nan=False), strict=True)
         except ValidationError as error:
             problem = error.errors()[0]["msg"].replace("Input", "it", 1)
+            problem = problem.replace("an object", "a table").replace("valid array", "list")
         except ValueError:
             problem = "it should be a finite number"
         except TypeError:

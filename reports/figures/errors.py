@@ -42,7 +42,7 @@ def errors(findings: Findings, conditions: list[str]) -> Figure:
     whiskers = learners.mark_rule(color="#222").encode(x="low:Q", x2="high:Q")
     baseline = (
         canvas(160, height)
-        .mark_bar(color="#999")
+        .mark_bar(color="#999", stroke="#999")
         .encode(
             x=alt.X("max(majority):Q", title="Errors of the majority baseline")
             .scale(domain=[0, 1])

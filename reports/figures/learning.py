@@ -48,6 +48,7 @@ def learning(findings: Findings, conditions: list[str]) -> Figure:
             "linear",
         )
         for measure, y in axes.items()
+        if data.loc[data["measure"] == measure, "value"].notna().any()
     ]
     caption = (
         "The median over seeds on the training stream, with the quartiles as a band. A learner "
