@@ -36,7 +36,7 @@ WORKLOADS = {
     "8x2": Workload(8, 2, 30, 5000),
     "16x1": Workload(16, 1, 30, 3000),
     "32x1": Workload(32, 1, 30, 1000),
-    "fallback": Workload(4, 2, 30, 300, "torch"),
+    "fallback": Workload(4, 2, 30, 60, "torch"),
 }
 
 
@@ -72,6 +72,10 @@ def measure(work: Workload) -> tuple[float, ...]:
     return peer("torch", work), peer("jax", work), per_epoch, many / seconds, start_up
 
 
+def shown(x: float) -> str:
+    return f"{x:.1f}" if x >= 1 else f"{x:.2f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -98,7 +102,7 @@ def main() -> None:
         torch, jax, *ours, start_up = map(statistics.median, zip(*rounds, strict=True))
         cells = [f"{work.slots}×{work.cells}", work.engine, str(work.window), f"{work.epochs:,}"]
         cells += [f"{torch / 1e6:.3f}", f"{jax / 1e6:.2f}"]
-        cells += [f"{rate / 1e6:.1f} ({rate / jax:.1f}× JAX)" for rate in ours]
+        cells += [f"{shown(rate / 1e6)} ({shown(rate / jax)}× JAX)" for rate in ours]
         print("|", " | ".join([*cells, f"{start_up:.1f} s"]), "|", flush=True)
 
 

@@ -27,15 +27,17 @@ class BatchedCohort:
         window = self._rule.window
         if count(cases) % window:
             raise ValueError(f"{count(cases)} steps are not a whole number of windows of {window}")
-        records = []
+        parts = []
         for start in range(0, count(cases), window):
             weights = {key: w.requires_grad_() for key, w in self._group("weights").items()}
             with torch.enable_grad():
-                records += self._steps(weights, cases, range(start, start + window))
+                records = self._steps(
+                    weights, {k: a[start : start + window] for k, a in cases.items()}
+                )
                 # Learners are independent, so the gradient of their sum is each one's own.
-                loss = torch.stack([step["loss"] for step in records[-window:]]).sum() / window
+                loss = records["loss"].sum() / window
             slopes = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-            records[-window:] = [_detached(step) for step in records[-window:]]
+            parts.append(_detached(records))
             weights, optimizer = vmap(self._rule.update)(
                 _detached(weights),
                 dict(zip(weights, slopes, strict=True)),
@@ -43,23 +45,31 @@ class BatchedCohort:
                 self._group("fixed"),
             )
             self._store(named("weights", weights) | named("optimizer", optimizer))
-        return _stacked(records)
+        return _joined(parts)
 
     def run(self, cases: Steps) -> Steps:
         with torch.no_grad():
-            return _stacked(self._steps(self._group("weights"), cases, range(count(cases))))
+            return _joined([self._steps(self._group("weights"), cases)])
 
-    def _steps(self, weights: Tensors, cases: Steps, steps: range) -> list[Tensors]:
-        step = vmap(self._rule.step, in_dims=(0, 0, 0, -1))
-        fixed, state = self._group("fixed"), self._group("state")
-        records = []
-        for t in steps:
-            case = {key: torch.tensor(a[t], dtype=torch.float32) for key, a in cases.items()}
-            with StandIns():
-                state, record = step(weights, fixed, state, case)
-            records.append(record)
+    def _steps(self, weights: Tensors, cases: Steps) -> Tensors:
+        def life(
+            weights: Tensors, fixed: Tensors, state: Tensors, own: Tensors
+        ) -> tuple[Tensors, Tensors]:
+            records = []
+            for case in zip(*own.values(), strict=True):
+                with StandIns():
+                    state, record = self._rule.step(
+                        weights, fixed, state, dict(zip(own, case, strict=True))
+                    )
+                records.append(record)
+            return state, {key: torch.stack([record[key] for record in records]) for key in record}
+
+        tensors = {key: torch.tensor(array, dtype=torch.float32) for key, array in cases.items()}
+        state, records = vmap(life, in_dims=(0, 0, 0, -1))(
+            weights, self._group("fixed"), self._group("state"), tensors
+        )
         self._store(named("state", _detached(state)))
-        return records
+        return {key: record.movedim(0, -1) for key, record in records.items()}
 
     def _group(self, name: str) -> Tensors:
         """Copies, so that storing one result cannot change what another was computed from."""
@@ -74,8 +84,8 @@ def _detached(tensors: Tensors) -> Tensors:
     return {key: tensor.detach() for key, tensor in tensors.items()}
 
 
-def _stacked(records: list[Tensors]) -> Steps:
+def _joined(parts: list[Tensors]) -> Steps:
     return {
-        key: torch.stack([step[key].movedim(0, -1) for step in records]).float().numpy()
-        for key in records[0]
+        key: torch.cat([part[key] for part in parts]).float().contiguous().numpy()
+        for key in parts[0]
     }
