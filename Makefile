@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 SOURCES := $(sort $(shell find app engine models reports studies tasks training -type f -not -path '*/__pycache__/*'))
 LINKED := .venv/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench bench-growth
 
 install: $(LINKED)
 
@@ -23,6 +23,9 @@ lint: install .venv/.test
 
 bench: install .venv/.bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+bench-growth: install
+	$(BIN)/python benchmarks/growth.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

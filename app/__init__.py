@@ -49,7 +49,7 @@ def run(
 
 
 def load(folder: str | Path) -> "Run":
-    """Open a run folder. `results`, `curves`, `events`, `errors` and `traces` are frames."""
+    """Open a run folder. Its tables, such as `results`, `events` and `slots`, are data frames."""
     from slotlab.reports.folder import Run
 
     return Run(folder)

@@ -11,16 +11,25 @@ import tomli_w
 
 from slotlab.models import MODELS
 from slotlab.studies.condition import optimizer_of
+from slotlab.studies.curriculum_table import CurriculumTable
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
 from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.reading import read_study
 from slotlab.studies.settings import Setting, settings_of
-from slotlab.studies.user_code import is_reference
-from slotlab.tasks import TASKS
+from slotlab.studies.user_code import CODE_KEYS, is_reference
+from slotlab.tasks import CURRICULA, TASKS
+from slotlab.training.growth import RULES
+from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
-from slotlab.training.settings import Training
+from slotlab.training.settings import Analysis, Training
 
+COMMON = {
+    "training": Training,
+    "curriculum": CurriculumTable,
+    "growth": Allocation,
+    "analysis": Analysis,
+}
 STARTER = {
     "question": "How soon does a gated memory learn 12AX?",
     "seeds": 256,
@@ -54,20 +63,23 @@ def listing() -> Iterator[str]:
     for name, path in shipped().items():
         study = parse(path)
         yield f"  {name}: {study['question']}"
-        conditions = ", ".join(study.get("conditions", []))
+        conditions = "; ".join(study.get("conditions", []))
         yield f"      seeds = {study['seeds']}; conditions: {conditions}"
     registries: dict[str, Mapping[str, Any]] = {
         "Tasks": TASKS,
         "Models": MODELS,
         "Optimizers": OPTIMIZERS,
+        "Growth rules": RULES,
     }
     for heading, registry in registries.items():
         yield f"\n{heading}"
         for name, entry in registry.items():
             yield f"  {name}: {(inspect.getdoc(entry) or '').splitlines()[0]}"
             yield from _listed(settings_of(getattr(entry, "Settings", entry)))
-    yield "\nTraining"
-    yield from _listed(settings_of(Training))
+    yield f"\nCurricula\n  {', '.join(CURRICULA)}: the stages that lead up to 12ax"
+    for section, table in COMMON.items():
+        yield f"\n{section.capitalize()}"
+        yield from _listed(settings_of(table))
 
 
 def new_study(name: str, source: str | None) -> Path:
@@ -87,7 +99,8 @@ def new_study(name: str, source: str | None) -> Path:
     ]
     lines += [f"\n{text.rstrip()}" for text in rest if text[0] not in "[#"]
     for section in SECTIONS:
-        if table := document.get(section):
+        table = document.get(section, {})
+        if table or section in COMMON:
             lines += [
                 f"\n[{section}]",
                 *_commented(table, _settings(section, table), everything=True),
@@ -102,9 +115,11 @@ def new_study(name: str, source: str | None) -> Path:
 
 
 def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
-    if section == "training":
+    if section in COMMON:
         optimizer = OPTIMIZERS.get(optimizer_of(table))
-        return settings_of(Training) | (settings_of(optimizer.Settings) if optimizer else {})
+        rule = RULES.get(str(table.get("rule")).lower())
+        more: Any = {"training": optimizer and optimizer.Settings, "growth": rule}.get(section)
+        return settings_of(COMMON[section]) | (settings_of(more) if more else {})
     entry: Any = (TASKS if section == "task" else MODELS).get(str(table.get("kind")).lower())
     return settings_of(entry) if entry else {}
 
@@ -122,12 +137,25 @@ def _commented(
     for key in [*(key for key in table if everything and key not in settings), *settings]:
         about = settings[key].description if key in settings else ""
         value = table.get(key, settings[key].default if key in settings else None)
-        if isinstance(value, dict):
-            text = "\n".join(f"{key}.{line}" for line in tomli_w.dumps(value).splitlines())
-        else:
-            text = f"{key} =" if value is None else tomli_w.dumps({key: value}).rstrip()
+        text = f"{key} =" if value is None else f"{key} = {_inline(value)}"
         text = text if key in table else f"# {text}"
         yield f"{text:<31} # {about}" if about else text
+
+
+def _inline(value: Any) -> str:
+    """TOML with no table headings, which would capture the lines that follow."""
+    if isinstance(value, dict):
+        pairs = (f"{tomli_w.dumps({key: 0})[:-2]}{_inline(own)}" for key, own in value.items())
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(value, list | tuple):
+        items = list(map(_inline, value))
+        short = sum(map(len, items)) < 60
+        return (
+            f"[{', '.join(items)}]"
+            if short
+            else "[\n" + "".join(f"    {x},\n" for x in items) + "]"
+        )
+    return tomli_w.dumps({"x": value}).removeprefix("x = ").rstrip()
 
 
 def _relocated(node: Any, old: Path, new: Path, key: str = "") -> Any:
@@ -136,4 +164,6 @@ def _relocated(node: Any, old: Path, new: Path, key: str = "") -> Any:
         return {name: _relocated(value, old, new, name) for name, value in node.items()}
     if isinstance(node, list):
         return [_relocated(value, old, new, key) for value in node]
-    return os.path.relpath(old / node, new) if key.endswith("kind") and is_reference(node) else node
+    return (
+        os.path.relpath(old / node, new) if key.endswith(CODE_KEYS) and is_reference(node) else node
+    )

@@ -13,6 +13,7 @@ from rich.table import Table
 
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
+from slotlab.reports.tables.conditions import conditions
 
 if TYPE_CHECKING:
     from slotlab.studies.runner import News
@@ -58,7 +59,7 @@ class ProgressDisplay:
 
     def update(self, news: "News") -> None:
         job, progress, now = news.job, news.progress, time.monotonic()
-        running = (len(job.seeds) - progress.finished) * progress.epoch
+        running = (len(job.seeds) - progress.finished) * progress.mean_epoch
         work = progress.finished + running / job.condition.training["max_epochs"]
         new = Standing(progress.finished, progress.solved, work)
         key = job.condition.name, job.seeds
@@ -80,7 +81,7 @@ class ProgressDisplay:
 def print_summary(
     screen: Console, findings: Findings, report: Path, folder: Path | None = None
 ) -> None:
-    rows = wording.condition_table(findings)
+    rows = conditions(findings)[0].rows
     headings = [
         h for h in rows[0] if h.startswith(("Condition", "Met", "Median", "Solved", "Test"))
     ]
@@ -90,7 +91,8 @@ def print_summary(
         words = [*heading.split(), *(row[heading].text for row in rows)]
         table.add_column(heading, justify="right", width=max(map(len, words)))
     for row in rows:
-        table.add_row(*(row[heading].text for heading in headings))
+        name = ", ".join(filter(None, row[headings[0]]))
+        table.add_row(name, *(row[heading].text for heading in headings[1:]))
     screen.print(table, soft_wrap=False)
     screen.print("\n".join(wording.answer(findings)), soft_wrap=False)
     screen.print(f"\nReport: {report}")

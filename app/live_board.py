@@ -27,7 +27,7 @@ class LiveBoard:
         name, seeds, progress = news.job.condition.name, news.job.seeds, news.progress
         reached = self.reached[name]
         if seeds in reached or sum(map(len, reached)) < MOST_SEEDS:
-            reached[seeds] = progress.epoch if progress.population is None else math.inf
+            reached[seeds] = progress.epoch if progress.learners is None else math.inf
             self.news[name].append({table: news.tables[table] for table in ("curves", "events")})
             self.stale.add(name)
         if (start := time.monotonic()) >= self.next_write:

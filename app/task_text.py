@@ -4,6 +4,7 @@ import numpy as np
 
 from slotlab.studies.errors import StudyError
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.sampler import Purpose, Sampler, Stream
 
 SAMPLE_STEPS = 36
 
@@ -17,8 +18,6 @@ def responses(machine: Machine, text: str) -> str:
 
 
 def sample(machine: Machine, seed: int) -> str:
-    from slotlab.tasks.sampler import Purpose, Sampler, Stream  # numba is slow to import
-
     stream = Stream.start(np.array([seed]), Purpose.TRAIN)
     symbols = Sampler(machine).draw(stream, SAMPLE_STEPS).symbol[:, 0].tolist()
     rows = {"symbol": [machine.symbols[k] for k in symbols], "target": machine.answers(symbols)}

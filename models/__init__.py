@@ -5,6 +5,7 @@ initial_state()                  a tuple of tensors
 forward(state, x)                the next state, and the logits
 activations(state, x)            optional: named tensors, such as gates, for the report
 units                            optional: the number of slots or hidden units
+slot_axes()                      optional: each position's slot, for growth, lesions and analysis
 """
 
 from torch import nn

@@ -1,14 +1,18 @@
 """A gated working memory (Krueger & Dayan 2009)."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from slotlab.models.types import State
+from slotlab.models.types import SlotAxes, State
 
 GATES = ("update", "forget", "output")
+WIRED = 6.0  # the weight on an input that a gate is assigned to; it is then 95% open or shut
+
+Wiring = list[list[str]]  # for each of the first slots, the inputs that must all be on
 
 
 class GatedMemory(nn.Module):
@@ -38,6 +42,16 @@ class GatedMemory(nn.Module):
     def initial_state(self) -> State:
         return torch.zeros(self.units, self.cells), torch.zeros(self.units, self.cells)
 
+    def slot_axes(self) -> SlotAxes:
+        """The slot that each row feeds and each column reads. The inputs belong to none."""
+        slot = torch.arange(self.units)
+        cell, gate = slot.repeat_interleave(self.cells), slot.repeat(len(self.names))
+        drive = torch.cat([torch.full([self.content.in_features - len(cell)], -1), cell])
+        axes: SlotAxes = {"content.weight": (cell, drive), "content.bias": (cell,)}
+        axes |= {"gates.weight": (gate, drive), "gates.bias": (gate,)} if self.names else {}
+        by_slot = ["state/0", "state/1", *(f"gate/{name}" for name in self.names)]
+        return axes | {"readout.weight": (None, cell)} | dict.fromkeys(by_slot, (slot, None))
+
     def __init__(
         self,
         inputs: int,
@@ -48,6 +62,13 @@ class GatedMemory(nn.Module):
         forget_gate: Annotated[bool, Field(description="if false, a slot never forgets")] = True,
         output_gate: Annotated[bool, Field(description="if false, a slot always shows")] = True,
         init_std: Annotated[float, Field(ge=0, description="spread of the initial weights")] = 0.3,
+        writes_on: Annotated[
+            Wiring, Field(description="inputs at which each slot starts writing")
+        ] = [],  # noqa: B006
+        shows_on: Annotated[
+            Wiring, Field(description="inputs at which each slot starts showing")
+        ] = [],  # noqa: B006
+        input_names: Sequence[str] = (),
     ) -> None:
         super().__init__()
         if slots * cells > 1024:
@@ -61,3 +82,20 @@ class GatedMemory(nn.Module):
         self.readout = nn.Linear(slots * cells, outputs)
         for weight in self.parameters():
             nn.init.normal_(weight, std=init_std)
+        if writes_on or shows_on:
+            self._assign("update", writes_on, WIRED, input_names)
+            self._assign("forget", writes_on, -WIRED, input_names)
+            self._assign("output", shows_on, WIRED, input_names)
+
+    @torch.no_grad()
+    def _assign(self, gate: str, wiring: Wiring, weight: float, names: Sequence[str]) -> None:
+        """Add to a gate's initial weights, so that it acts when all of its inputs are on."""
+        if len(wiring) > self.units:
+            raise ValueError(f"{len(wiring)} slots are assigned, but there are {self.units}")
+        for slot, inputs in enumerate(wiring):
+            if strays := [name for name in inputs if name not in names]:
+                raise ValueError(f"{strays[0]!r} is not an input. There are: {', '.join(names)}")
+            if self.gates is not None and gate in self.names and inputs:
+                row = self.names.index(gate) * self.units + slot
+                self.gates.weight[row, [names.index(name) for name in inputs]] += weight
+                self.gates.bias[row] -= weight * (len(set(inputs)) - 0.5)

@@ -6,4 +6,5 @@ from pydantic import Field
 from torch import Tensor
 
 State = tuple[Tensor, ...]
+SlotAxes = dict[str, tuple[Tensor | None, ...]]
 Hidden = Annotated[int, Field(ge=1, le=1024, description="hidden units")]

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-MEASURES = ("loss", "accuracy", "units")
+MEASURES = ("loss", "accuracy", "units", "stages_passed")
 QUANTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
 MOST_POINTS = 400
 
@@ -20,8 +20,9 @@ def bands(curves: pd.DataFrame, reached: "pd.Series[float] | None" = None) -> pd
     seeds, first, sizes = np.unique(seed, return_index=True, return_counts=True)
     last = first + sizes - 1
     grid = np.union1d(np.delete(epoch, last), epoch.max())
-    grid = grid[np.unique(np.linspace(0, len(grid) - 1, MOST_POINTS).round().astype(int))]
     limit = np.full(len(seeds), np.inf) if reached is None else reached.loc[seeds].to_numpy()
+    grid = grid[grid <= limit.max()]
+    grid = grid[np.linspace(0, len(grid) - 1, min(len(grid), MOST_POINTS)).round().astype(int)]
 
     values = curves[list(MEASURES)].to_numpy(float, copy=True)
     values[~np.isfinite(values[:, 0]), :2] = np.inf, 0

@@ -4,12 +4,14 @@ TensorBoard cannot average runs, and a median changes as seeds come in. So each 
 file that holds the whole history, which TensorBoard takes to replace the old.
 """
 
+import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import vl_convert
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.custom_scalar import layout_pb2
@@ -22,14 +24,17 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from slotlab.reports.bands import MEASURES, bands
+from slotlab.reports.course import carried
+from slotlab.reports.figures.figure import MOST_DRAWN
+from slotlab.reports.figures.slot_map import slot_map
+from slotlab.reports.findings import MILESTONES
 from slotlab.reports.folder import Run, Settings, folder_names, varied
 
-MILESTONES = ("criterion", "solved")
 METRICS = (
     *(f"share/{milestone}" for milestone in MILESTONES),
     "result/restricted_mean_epochs",
     "result/test_accuracy",
-    *(f"{measure}/median" for measure in MEASURES),
+    *(f"{measure}/median" for measure in ("loss", "accuracy", "units")),
 )
 
 
@@ -43,19 +48,31 @@ class Board:
             for key, value in shared.items()
             if key not in differing
         }
+        staged = any(run.stages.values())
+        self.measures = [name for name in MEASURES if staged or name != "stages_passed"]
         self._experiment = _experiment(self.columns)
 
     def write_all(self) -> None:
         """The finished study."""
         run = self.run
-        events, results = (dict(iter(t.groupby("condition"))) for t in (run.events, run.results))
+        events, results, course, traces = (
+            dict(iter(table.groupby("condition")))
+            for table in (run.events, run.results, run.course, run.traces)
+        )
+        drawn = list(run.settings)[:MOST_DRAWN]
         for condition, curves in run.curves.groupby("condition"):
             own, cap = results[condition], run.settings[str(condition)]["training.max_epochs"]
             scores = {
                 "result/restricted_mean_epochs": own["epochs_to_solved"].fillna(cap).mean(),
                 "result/test_accuracy": own["test_accuracy"].mean(),
             }
-            self.write(str(condition), curves, events.get(condition, run.events[:0]), scores=scores)
+            name, last = (
+                str(condition),
+                [Summary.Value(tag=k, simple_value=v) for k, v in scores.items()],
+            )
+            if name in drawn and name in traces:
+                last += _gate_images(run, name, traces[name]["seed"].iloc[0])
+            self.write(name, curves, events.get(name, run.events[:0]), None, course.get(name), last)
 
     def write(
         self,
@@ -63,25 +80,39 @@ class Board:
         curves: pd.DataFrame,
         events: pd.DataFrame,
         reached: "pd.Series[float] | None" = None,
-        scores: dict[str, float] | None = None,
+        course: pd.DataFrame | None = None,
+        last: Sequence[Any] = (),
     ) -> None:
-        """`reached` is as for `bands`."""
+        """`reached` is as for `bands`. The summary values in `last` go with the last epoch."""
         table = bands(curves, reached)
+        if table.empty:
+            return
+        table = table[self.measures]
         table.columns = pd.Index(map("/".join, table.columns))
         if reached is None:
             reached = pd.Series(np.inf, curves["seed"].unique())
         for milestone in MILESTONES:
             table[f"share/{milestone}"] = _shares(events, milestone, reached, table.index)
+        if course is not None:
+            for measure in course["measure"].unique():
+                table[f"course/{measure}"] = carried(course, measure, table.index.to_numpy()).mean(
+                    0
+                )
+            table.loc[
+                table.index < course["epoch"].min(), table.columns.str.startswith("course/")
+            ] = None
 
         now = time.time()
         records = [Event(file_version="brain.Event:2")]
         records.append(Event(step=0, session_log=SessionLog(status=SessionLog.START)))
         records += [Event(summary=summary) for summary in self._descriptions(condition)]
         points: dict[Any, Any] = table.to_dict("index")
-        points[max(points)] |= scores or {}
         for epoch, row in points.items():
-            values = [Summary.Value(tag=tag, simple_value=value) for tag, value in row.items()]
+            values = [
+                Summary.Value(tag=k, simple_value=v) for k, v in row.items() if not np.isnan(v)
+            ]
             records.append(Event(step=epoch, summary=Summary(value=values)))
+        records[-1].summary.value.extend(last)
 
         folder = self.run.path / "tensorboard" / self.folders[condition]
         folder.mkdir(parents=True, exist_ok=True)
@@ -101,7 +132,7 @@ class Board:
             key: values[condition] for key, values in self.columns.items() if condition in values
         }
         yield hparams.hparams_pb(own, trial_id=condition)
-        yield _quartile_charts()
+        yield _quartile_charts(self.measures)
 
 
 def _experiment(columns: Settings) -> Any:
@@ -132,10 +163,18 @@ def _shares(
     return [((since <= at) & ~(lost <= at))[reached.to_numpy() >= at].mean() for at in epochs]
 
 
-def _quartile_charts() -> Any:
+def _gate_images(run: Run, condition: str, seed: int) -> Iterator[Any]:
+    for figure in slot_map(condition, seed, "", run.slots, run.gates):
+        png = vl_convert.svg_to_png(figure.svg(), scale=2)
+        width, height = struct.unpack(">II", png[16:24])
+        image = Summary.Image(width=width, height=height, encoded_image_string=png)
+        yield Summary.Value(tag="gates/median_learner", image=image)
+
+
+def _quartile_charts(measures: Sequence[str]) -> Any:
     """The layout of the Custom Scalars tab: each median inside its quartiles."""
     category = layout_pb2.Category(title="Median and quartiles over seeds")
-    for name in MEASURES:
+    for name in measures:
         category.chart.add(title=name).margin.series.add(
             value=f"{name}/median", lower=f"{name}/lower_quartile", upper=f"{name}/upper_quartile"
         )

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.course import plateaus
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import Run, Settings
+from slotlab.reports.measures import MEASURES
 from slotlab.reports.statistics import Estimate, Floats
 
-MEASURES = ("criterion", "solved")
+MILESTONES = ("criterion", "solved")
 USUAL_SEEDS = (20, 100)
 
 
@@ -41,6 +43,16 @@ class Findings:
             for name, settings in run.settings.items()
             if prefix + name in self.by_condition
         }
+        self.stages = {
+            prefix + name: stages
+            for prefix, run in zip(self._prefixes, runs, strict=True)
+            for name, stages in run.stages.items()
+            if prefix + name in self.by_condition
+        }
+        self.growing = [
+            name for name, own in self.settings.items() if own.get("growth.rule", "none") != "none"
+        ]
+        self._plateaus: dict[str, pd.DataFrame] = {}
 
         # Epochs of different lengths cannot be compared, so then time is counted in steps.
         lengths = {name: own["training.epoch_steps"] for name, own in self.settings.items()}
@@ -63,18 +75,40 @@ class Findings:
         table: pd.DataFrame = pd.concat(frames, ignore_index=True)
         return table
 
+    def values(self, condition: str, measure: str) -> "pd.Series[float]":
+        """By seed. A time is in this report's unit."""
+        own = MEASURES[measure]
+        return own.values(self, condition) * (self.scale[condition] if own.is_time else 1)
+
     def times(self, condition: str, measure: str) -> Floats:
-        epochs = self.by_condition[condition][f"epochs_to_{measure}"]
-        return np.asarray(epochs.to_numpy(float, na_value=np.inf) * self.scale[condition])
+        return self.values(condition, measure).to_numpy()
+
+    @cached_property
+    def course(self) -> dict[str, pd.DataFrame]:
+        table = self.table("course")
+        return dict.fromkeys(self.conditions, table[:0]) | {
+            str(name): own for name, own in table.groupby("condition")
+        }
+
+    @cached_property
+    def slots_tracked(self) -> list[str]:
+        measures = {name: own["measure"].unique() for name, own in self.course.items()}
+        return [name for name, own in measures.items() if any("dedicated/" in m for m in own)]
+
+    def plateaus(self, condition: str) -> pd.DataFrame:
+        if condition not in self._plateaus:
+            baseline = self.by_condition[condition]["majority_accuracy"].mean()
+            self._plateaus[condition] = plateaus(self.course[condition], baseline)
+        return self._plateaus[condition]
 
     @cached_property
     def summary(self) -> pd.DataFrame:
         """A row for each condition. An estimate `x` has its interval in `x_low` and `x_high`."""
         rows = []
         for name, own in self.by_condition.items():
-            criterion, solved = (self.times(name, measure) for measure in MEASURES)
+            criterion, solved = (self.times(name, measure) for measure in MILESTONES)
             counts = {"seeds": len(own), "diverged": int((own["status"] == "diverged").sum())}
-            estimates = _spread(
+            estimates = spread(
                 share_criterion=statistics.share(criterion, self.cap),
                 median_to_criterion=statistics.median(criterion, self.cap),
                 share_solved=statistics.share(solved, self.cap),
@@ -84,7 +118,7 @@ class Findings:
             )
             about = {
                 "condition": name,
-                "weights": own["weights"].iloc[0],
+                "weights": round(own["weights"].mean()),
                 "engine": own["engine"].iloc[0],
             }
             context = {
@@ -96,45 +130,65 @@ class Findings:
         return pd.DataFrame(rows)
 
     @cached_property
-    def declared(self) -> list[tuple[str, str, str]]:
+    def declared(self) -> list[dict[str, Any]]:
         """The study's contrasts. Folders that are put side by side were not planned together."""
-        stated = self.runs[0].study["contrasts"] if len(self.runs) == 1 else []
-        found = [(c["condition"], c["against"], c["measure"]) for c in stated]
-        return [contrast for contrast in found if set(contrast[:2]) <= set(self.conditions)]
+        return [
+            contrast
+            for contrast in (self.runs[0].study["contrasts"] if len(self.runs) == 1 else [])
+            if all(
+                name in self.by_condition and len(self.values(name, contrast["measure"]))
+                for name in (contrast["condition"], contrast["against"], *contrast["relative_to"])
+            )
+        ]
 
     @cached_property
     def contrasts(self) -> pd.DataFrame:
         """The declared contrasts or, failing any, each condition against the first."""
         first, *others = self.conditions
-        rows = [
-            self._contrast(*c)
-            for c in self.declared or [(name, first, "solved") for name in others]
-        ]
-        table = pd.DataFrame(rows)
-        if rows:
+        wanted = self.declared or [{"condition": name, "against": first} for name in others]
+        table = pd.DataFrame([self._contrast(**contrast) for contrast in wanted])
+        if wanted:
             table["p_holm"] = statistics.holm(table["p"])
+            excludes_none = (table["difference_low"] > 0) | (table["difference_high"] < 0)
             excludes_one = (table["ratio_low"] > 1) | (table["ratio_high"] < 1)
-            table["clear"] = excludes_one & (table["p_holm"] < statistics.ALPHA)
+            excludes = excludes_one | (table["ratio_high"].isna() & excludes_none)
+            table["clear"] = excludes & (table["p_holm"] < statistics.ALPHA)
         return table
 
-    def _contrast(self, condition: str, against: str, measure: str) -> dict[str, Any]:
-        a, b = self.times(condition, measure), self.times(against, measure)
-        seeds = [self.by_condition[name]["seed"] for name in (condition, against)]
-        paired = np.array_equal(seeds[0], seeds[1])
-        difference, ratio = statistics.effect(a, b, self.cap, paired)
-        z, p = statistics.log_rank(a, b, self.cap)
+    def _contrast(
+        self,
+        condition: str,
+        against: str,
+        relative_to: Sequence[str] = (),
+        measure: str = "solved",
+        name: str = "",
+    ) -> dict[str, Any]:
+        values = [self.values(each, measure) for each in (condition, against, *relative_to)]
+        paired = all(own.index.equals(values[0].index) for own in values)
+        a, b, *rest = samples = [own.to_numpy() for own in values]
+        if rest:
+            difference, ratio = statistics.interaction(samples, self.cap, paired)
+            (z, p), chance = statistics.ratio_test(ratio), np.nan
+        else:
+            difference, ratio = statistics.effect(a, b, self.cap, paired)
+            z, p = statistics.log_rank(a, b, self.cap)
+            chance = statistics.chance_sooner(a, b, self.cap)
+        sizes, other = list(map(len, samples)), relative_to or ("", "")
         return {
+            "name": name,
             "condition": condition,
             "against": against,
+            "relative_to": other[0],
+            "relative_against": other[1],
             "measure": measure,
             "paired": paired,
-            **_spread(difference=difference, ratio=ratio),
-            "chance_sooner": statistics.chance_sooner(a, b, self.cap),
-            **{f"power_{n}": statistics.power(z, (len(a), len(b)), n) for n in USUAL_SEEDS},
+            **spread(difference=difference, ratio=ratio),
+            "chance_sooner": chance,
+            **{f"power_{n}": statistics.power(z, sizes, n) for n in USUAL_SEEDS},
             "p": p,
         }
 
 
-def _spread(**estimates: Estimate) -> dict[str, float]:
+def spread(**estimates: Estimate) -> dict[str, float]:
     ends = ("", "_low", "_high")
     return {k + end: x for k, e in estimates.items() for end, x in zip(ends, e, strict=True)}

@@ -22,17 +22,29 @@ FORMAT_VERSION = 1
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
 
-# Each table's columns after `condition` and `seed`. Results also have each varied setting.
+SECTIONS = ("task", "model", "training", "curriculum", "growth", "analysis")
+
+# Each table's columns after `condition` and `seed`. A task's own measures follow, as float64.
 COLUMNS = {
-    "curves": {"epoch": "int64", "loss": "float32", "accuracy": "float32", "units": "int64"},
-    "events": {"epoch": "int64", "event": "string"},
+    "curves": {"epoch": "int64", "loss": "float32", "accuracy": "float32"}
+    | dict.fromkeys(["units", "stages_passed"], "int64"),
+    "events": {"epoch": "int64"}
+    | dict.fromkeys(["event", "stage", "trigger"], "string")
+    | {"units": "int64"},
     "errors": {"trial_type": "string"}
     | dict.fromkeys(["trials", "errors", "majority_errors"], "int64"),
+    "slots": {"slot": "int64", "born_at": "int64", "role": "string"}
+    | dict.fromkeys(["retention", "lesion_cost", "memory_cost"], "float64"),
+    "gates": {"slot": "int64", "gate": "string", "symbol": "string", "openness": "float64"},
+    "course": {"epoch": "int64", "measure": "string", "value": "float64"},
     "results": {"status": "string"}
     | dict.fromkeys(["epochs", "steps", "epochs_to_criterion", "epochs_to_solved"], "int64")
-    | {"units": "int64", "weights": "int64", "engine": "string", "probes": "int64"}
+    | {"epochs_to_final_stage": "int64", "stage": "string"}
+    | dict.fromkeys(["units", "units_used", "weights"], "int64")
+    | {"hit_cap": "bool", "told": "string", "engine": "string", "probes": "int64"}
     | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
 }
+NULLABLE = ("epochs_to_criterion", "epochs_to_solved", "epochs_to_final_stage", "units_used")
 
 
 class Run:
@@ -51,11 +63,17 @@ class Run:
             self.settings: Settings = {
                 name: {
                     f"{section}.{key}": value
-                    for section in ("task", "model", "training")
+                    for section in SECTIONS
                     for key, value in (self.study.get(section, {}) | own.get(section, {})).items()
                 }
                 for name, own in self.study["conditions"].items()
             }
+            # Among the settings, stages go by their names.
+            self.stages: dict[str, list[dict[str, Any]]] = {}
+            for name, own in self.settings.items():
+                self.stages[name] = stages = own.get("curriculum.stages", [])
+                if stages:
+                    own["curriculum.stages"] = ", ".join(stage["name"] for stage in stages)
         except FolderError:
             raise
         except OSError as error:
@@ -82,7 +100,7 @@ class Run:
 
     @cached_property
     def events(self) -> pd.DataFrame:
-        """A row for each time a learner met the criterion, was solved, relapsed or diverged."""
+        """A row for each time a learner began a stage, grew, was solved, and so on."""
         return self.read("events")
 
     @cached_property
@@ -91,22 +109,50 @@ class Run:
         return self.read("errors")
 
     @cached_property
+    def slots(self) -> pd.DataFrame:
+        """A row for each slot of each analysed learner."""
+        return self.read("slots")
+
+    @cached_property
+    def gates(self) -> pd.DataFrame:
+        """A row for each of those slots, gate and symbol."""
+        return self.read("gates")
+
+    @cached_property
+    def course(self) -> pd.DataFrame:
+        """A row for each analysed learner, look during learning, and measure."""
+        return self.read("course")
+
+    @cached_property
     def traces(self) -> pd.DataFrame:
         """One learner of each condition, step by step. Empty until the run is complete."""
         path = self.path / "traces.parquet"
         return _frame(path) if path.exists() else pd.DataFrame(columns=["condition", "seed"])
 
-    def learners(self, condition: str, seed: int | None = None) -> dict[str, NDArray[Any]]:
-        """The whole state of a condition's learners, or of one, as `[learner, ...]` arrays."""
+    def learners(
+        self, condition: str, seed: int | None = None, units: int | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """The whole state of a condition's learners, as `[learner, ...]` arrays.
+
+        Nets that grew to different sizes cannot share arrays: then pick a `seed`, or the `units`.
+        """
         if condition not in self.settings:
             raise FolderError(f"no condition {condition!r}. There are: {', '.join(self.settings)}.")
-        blocks = []
+        blocks, sizes = [], set()
         for file in self.learner_folder(condition).glob("*.safetensors"):
-            first, last = map(int, file.stem.split("-"))
-            if seed is None or first <= seed <= last:
-                blocks.append(load_file(file))
+            first, last, size = map(int, re.split("[-.]", file.stem))
+            if units in (None, size) and (seed is None or first <= seed <= last):
+                block = load_file(file)
+                if seed is None or seed in block["seed"]:
+                    blocks.append(block)
+                    sizes.add(size)
         if not blocks:
             raise FolderError(f"{self.path} holds no such learner of {condition!r}.")
+        if len(sizes) > 1:
+            raise FolderError(
+                f"the learners of {condition!r} differ in size. Give a seed, or units: "
+                f"{', '.join(map(str, sorted(sizes)))}."
+            )
         seeds, rows = np.unique(np.concatenate([b["seed"] for b in blocks]), return_index=True)
         rows = rows if seed is None else rows[seeds == seed]
         return {key: np.concatenate([block[key] for block in blocks])[rows] for key in blocks[0]}
@@ -132,16 +178,15 @@ class Run:
         place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
         table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
         if name == "results":
-            table = table.astype(
-                dict.fromkeys(["epochs_to_criterion", "epochs_to_solved"], "Int64")
-            )
+            table = table.astype(dict.fromkeys(NULLABLE, "Int64"))
             for key, values in varied(self.settings).items():
                 table[key] = table["condition"].map(values)
         return table
 
 
-def schema(name: str) -> pa.Schema:
-    return pa.schema(({"condition": "string", "seed": "int64"} | COLUMNS[name]).items())
+def schema(name: str, present: Iterable[str] = ()) -> pa.Schema:
+    types = {"condition": "string", "seed": "int64"} | COLUMNS[name]
+    return pa.schema((types | {key: "float64" for key in present if key not in types}).items())
 
 
 def varied(settings: Mapping[str, Mapping[str, Any]]) -> Settings:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import altair as alt
 import jinja2
 import pandas as pd
 import vl_convert
@@ -13,11 +12,22 @@ import vl_convert
 from slotlab.reports import wording
 from slotlab.reports.errors import FolderError
 from slotlab.reports.figures import FIGURES
-from slotlab.reports.figures.figure import Figure
+from slotlab.reports.figures.figure import VEGA_LITE, Figure
+from slotlab.reports.figures.traces import MOST_CONDITIONS
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import default_folders
+from slotlab.reports.tables import TABLES
+from slotlab.reports.tables.settings import shared_settings
 
-VEGA_LITE = alt.VEGALITE_VERSION.rpartition(".")[0]
+HEADINGS = {
+    "conditions": "Conditions",
+    "contrasts": "Contrasts",
+    "stages": "Stages and growth",
+    "course": "During learning",
+    "learning": "Learning",
+    "slots": "What the slots do",
+    "traces": "Inside the median learners",
+}
 
 
 def report_folder(runs: Sequence[Path], out: Path | None) -> Path:
@@ -41,14 +51,14 @@ def write_report(findings: Findings, folder: Path) -> Path:
         section: [_export(figure, folder) for draw in drawers for figure in draw(findings)]
         for section, drawers in FIGURES.items()
     }
-    settings = pd.DataFrame.from_dict(findings.settings, orient="index", dtype=object)
-    _write_csv(findings.summary, folder / "tables" / "conditions.csv")
-    _write_csv(settings.reset_index(names="condition"), folder / "tables" / "settings.csv")
-    if not findings.contrasts.empty:
-        _write_csv(findings.contrasts, folder / "tables" / "contrasts.csv")
+    tables = {
+        section: [table for make in makers for table in make(findings)]
+        for section, makers in TABLES.items()
+    }
+    for table in (table for own in tables.values() for table in own):
+        _write_csv(table.data, folder / "tables" / f"{table.name}.csv")
 
     studies = [run.study for run in findings.runs]
-    shared, own = wording.settings_tables(findings)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -63,11 +73,11 @@ def write_report(findings: Findings, folder: Path) -> Path:
         question=" ".join(dict.fromkeys(study["question"] for study in studies)).strip(),
         answer=wording.answer(findings),
         assumptions=list(dict.fromkeys(line for study in studies for line in study["assumptions"])),
-        conditions=wording.condition_table(findings),
-        contrasts=wording.contrast_table(findings),
+        headings={k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)},
+        most_traced=MOST_CONDITIONS,
+        tables=tables,
         figures=sections,
-        shared_settings=shared,
-        own_settings=own,
+        shared_settings=shared_settings(findings),
         vega=vl_convert.javascript_bundle(vl_version=VEGA_LITE).replace("</script", r"<\/script"),  # type: ignore[call-arg]
     )
     path = folder / "report.html"
@@ -76,8 +86,7 @@ def write_report(findings: Findings, folder: Path) -> Path:
 
 
 def _export(figure: Figure, folder: Path) -> dict[str, Any]:
-    specification = figure.specification()
-    svg = vl_convert.vegalite_to_svg(specification, vl_version=VEGA_LITE, allowed_base_urls=[])
+    specification, svg = figure.specification, figure.svg()
     (folder / "figures" / f"{figure.name}.svg").write_text(svg, encoding="utf-8")
     (folder / "figures" / f"{figure.name}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))
     _write_csv(figure.data, folder / "tables" / f"{figure.name}.csv")

@@ -5,14 +5,14 @@ Every interval is 95%. Such a learner is censored at the cap: it is never left o
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.floating[Any]]
 
 RESAMPLES = 2000
 ALPHA = 0.05
@@ -24,6 +24,9 @@ class Estimate(NamedTuple):
     high: float
 
 
+UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+
+
 def share(times: Floats, cap: float) -> Estimate:
     """The share that got there by the cap, with Wilson's interval."""
     hits = int((times <= cap).sum())
@@ -33,6 +36,8 @@ def share(times: Floats, cap: float) -> Estimate:
 
 def median(times: Floats, cap: float) -> Estimate:
     """The time by which half got there, with an exact interval from order statistics."""
+    if not len(times):
+        return UNKNOWN
     times = np.where(times <= cap, times, np.inf)
     interval: Any = stats.quantile_test(times).confidence_interval()
     middle = np.quantile(times, 0.5, method="inverted_cdf")
@@ -40,7 +45,7 @@ def median(times: Floats, cap: float) -> Estimate:
 
 
 def mean(values: Floats) -> Estimate:
-    return _bootstrap(lambda a: a, values)[0]
+    return _bootstrap(lambda a: a, values)[0] if len(values) else UNKNOWN
 
 
 def restricted_mean(times: Floats, cap: float) -> Estimate:
@@ -53,6 +58,34 @@ def effect(a: Floats, b: Floats, cap: float, paired: bool) -> tuple[Estimate, Es
     samples = np.minimum(a, cap), np.minimum(b, cap)
     difference, ratio = _bootstrap(lambda a, b: np.stack([a - b, a / b]), *samples, paired=paired)
     return difference, ratio
+
+
+def interaction(samples: Sequence[Floats], cap: float, paired: bool) -> tuple[Estimate, Estimate]:
+    """The first against the second, relative to the third against the fourth."""
+    difference, ratio = _bootstrap(
+        lambda a, b, c, d: np.stack([a - b - (c - d), a / b / (c / d)]),
+        *(np.minimum(sample, cap) for sample in samples),
+        paired=paired,
+    )
+    return difference, ratio
+
+
+def ratio_test(ratio: Estimate) -> tuple[float, float]:
+    """The z score and the two-sided p value of a ratio's logarithm, from its interval's width."""
+    if not 0 < ratio.low < ratio.high < math.inf:
+        return 0.0, 1.0
+    z = math.log(ratio.value) * 2 * stats.norm.isf(ALPHA / 2) / math.log(ratio.high / ratio.low)
+    return float(z), float(2 * stats.norm.sf(abs(z)))
+
+
+def rank_correlation(a: Floats, b: Floats) -> Estimate:
+    """Spearman's, with the interval of Fieller, Hartley & Pearson (1957)."""
+    if len(a) < 4 or not np.ptp(a) or not np.ptp(b):
+        return UNKNOWN
+    rho = float(stats.spearmanr(a, b).statistic)
+    centre = np.arctanh(np.clip(rho, -1 + 1e-12, 1 - 1e-12))
+    margin = stats.norm.isf(ALPHA / 2) * math.sqrt(1.06 / (len(a) - 3))
+    return Estimate(rho, math.tanh(centre - margin), math.tanh(centre + margin))
 
 
 def chance_sooner(a: Floats, b: Floats, cap: float) -> float:
@@ -79,9 +112,9 @@ def log_rank(a: Floats, b: Floats, cap: float) -> tuple[float, float]:
     return (z, float(result.pvalue)) if math.isfinite(z) else (0.0, 1.0)
 
 
-def power(z: float, sizes: tuple[int, int], seeds: int) -> float:
-    """The log-rank test's power with `seeds` an arm, if the effect is the one observed."""
-    expected = abs(z) * math.sqrt(seeds * (1 / sizes[0] + 1 / sizes[1]) / 2)
+def power(z: float, sizes: Sequence[int], seeds: int) -> float:
+    """A z test's power with `seeds` an arm, if the effect is the one observed."""
+    expected = abs(z) * math.sqrt(seeds * np.mean([1 / size for size in sizes]))
     critical = stats.norm.isf(ALPHA / 2)
     return float(stats.norm.sf(critical - expected) + stats.norm.sf(critical + expected))
 
@@ -106,17 +139,19 @@ def _bootstrap(
     def statistic(*resamples: Floats, axis: int = -1) -> Any:
         return of_means(*(resample.mean(axis) for resample in resamples))
 
-    values = np.atleast_1d(statistic(*samples))
-    if min(map(len, samples)) < 2:
-        return [Estimate(float(value), math.nan, math.nan) for value in values]
-    interval = stats.bootstrap(
-        samples,
-        statistic,
-        n_resamples=RESAMPLES,
-        batch=max(1, 2_000_000 // len(samples[0])),
-        paired=paired,
-        method="percentile",
-        rng=np.random.default_rng(0),
-    ).confidence_interval
+    # A ratio of error rates may have nothing below the line.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        values = np.atleast_1d(statistic(*samples))
+        if min(map(len, samples)) < 2:
+            return [Estimate(float(value), math.nan, math.nan) for value in values]
+        interval = stats.bootstrap(
+            samples,
+            statistic,
+            n_resamples=RESAMPLES,
+            batch=max(1, 2_000_000 // len(samples[0])),
+            paired=paired,
+            method="percentile",
+            rng=np.random.default_rng(0),
+        ).confidence_interval
     ends = np.atleast_1d(interval.low), np.atleast_1d(interval.high)
     return [Estimate(*map(float, row)) for row in zip(values, *ends, strict=True)]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -11,80 +12,125 @@ from typing import Any
 from torch import nn
 
 from slotlab.models import MODELS
+from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculum
 from slotlab.studies.errors import StudyError, choose
-from slotlab.studies.settings import Setting, Table, checked, resolved, settings_of
+from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
+from slotlab.studies.overrides import SECTIONS
+from slotlab.studies.settings import INPUT_NAMES, Setting, Table, checked, resolved, settings_of
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
-from slotlab.studies.user_code import UserClass, is_reference
+from slotlab.studies.user_code import UserClass, blamed, is_reference
 from slotlab.training.checks import check_model
+from slotlab.training.growth.checks import check_growth
 from slotlab.training.learner import Learner
 from slotlab.training.losses import LOSSES
 from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.recipe import Recipe
-from slotlab.training.settings import Training
+from slotlab.training.settings import Analysis, Training
 
 MOST_WEIGHTS = 1_000_000
 
 
 @dataclass(frozen=True)
 class Condition:
+    """The tables `curriculum` and `growth` are empty where there is none."""
+
     name: str
     task: Table
     model: Table
     training: Table
-    code: UserClass | None
+    curriculum: Table
+    growth: Table
+    analysis: Table
+    code: dict[str, UserClass]  # by the key that names it, such as "model.kind"
+    first_seed: int
 
     @staticmethod
-    def resolve(name: str, tables: Table, folder: Path) -> "Condition":
+    def resolve(name: str, tables: Table, folder: Path, first_seed: int) -> "Condition":
         task = resolve_task(tables["task"])
         kind, given = split_kind("model", tables["model"])
-        code = UserClass.read(kind, folder) if is_reference(kind) else None
-        kind = kind if code else choose("model", kind, MODELS)
-        with code.blamed() if code else contextlib.nullcontext():
-            model = {"kind": kind} | resolved(given, settings_of(_class(kind, code)), "model.")
+        own = UserClass.read(kind, folder) if is_reference(kind) else None
+        kind = kind if own else choose("model", kind, MODELS)
+        with blamed(own):
+            model = {"kind": kind} | resolved(given, settings_of(_class(kind, own)), "model.")
         training = {"epoch_steps": build_task(task).epoch_steps} | tables["training"]
         for key, registry in (("optimizer", OPTIMIZERS), ("loss", LOSSES)):
             value = training.get(key, Training.model_fields[key].default)
             training[key] = choose(f"training.{key}", value, registry)
         training = resolved(training, training_settings(training), "training.")
-        return Condition(name or (code.name if code else kind), task, model, training, code)
+        code = ({"model.kind": own} if own else {}) | growth_code(tables["growth"], folder)
+        return Condition(
+            name or (own.name if own else kind),
+            task,
+            model,
+            training,
+            resolve_curriculum(tables["curriculum"], task, training),
+            resolve_growth(tables["growth"], code),
+            resolved(tables["analysis"], settings_of(Analysis), "analysis."),
+            code,
+            first_seed,
+        )
 
     @property
     def tables(self) -> Table:
-        return {"task": self.task, "model": self.model, "training": self.training}
-
-    @property
-    def model_class(self) -> Callable[..., nn.Module]:
-        return _class(self.model["kind"], self.code)
+        return {section: getattr(self, section) for section in SECTIONS}
 
     @property
     def model_key(self) -> tuple[Any, ...]:
         """Equal for conditions whose models are the same."""
-        return json.dumps(self.model), self.code
+        machine = build_task(self.task)
+        return (
+            json.dumps(self.model),
+            self.code.get("model.kind"),
+            machine.inputs,
+            machine.responses,
+        )
 
     def recipe(self) -> Recipe:
-        machine = build_task(self.task)
-        settings = checked(split_kind("model", self.model)[1], settings_of(self.model_class))
-        sizes = len(machine.symbols), len(machine.responses)
-        learner = Learner(functools.partial(self.model_class, *sizes, **settings))
-        own = {k: v for k, v in self.training.items() if k not in Training.model_fields}
-        return Recipe(machine, learner, Training(**self.training), own)
+        machine, (kind, given) = build_task(self.task), split_kind("model", self.model)
+        model = _class(kind, self.code.get("model.kind"))
+        settings = checked(given, settings_of(model))
+        if INPUT_NAMES in inspect.signature(model).parameters:
+            settings[INPUT_NAMES] = machine.inputs
+        sizes = len(machine.inputs), len(machine.responses)
+        return Recipe(
+            machine,
+            Learner(functools.partial(model, *sizes, **settings), len(machine.inputs)),
+            Training(**self.training),
+            {k: v for k, v in self.training.items() if k not in Training.model_fields},
+            build_curriculum(self.curriculum, machine),
+            build_growth(self.growth, self.code),
+            Analysis(**self.analysis),
+            range(self.first_seed, self.first_seed + self.analysis["seeds"]),
+        )
 
     def check(self) -> None:
-        """Build the model and take a step with it."""
-        with self.blamed():
+        """Try the growth rule, and build the model, take a step with it and let it grow."""
+        with self.blamed("growth"):
+            if growth := build_growth(self.growth, self.code):
+                for trigger in filter(None, (growth.trigger, growth.donor)):
+                    trigger.check()
+        with self.blamed("model"):
             recipe = self.recipe()
-            if (weights := recipe.learner.weights) > MOST_WEIGHTS:
-                raise ValueError(f"it has {weights:,} weights, and the limit is {MOST_WEIGHTS:,}")
+            _check_size(recipe.learner, "it has")
             check_model(recipe.learner, recipe.machine)
+            if growth:
+                check_growth(recipe)
+                _check_size(recipe.largest().learner, "at growth.max_slots it has")
 
     @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Turn a complaint from the model into a message that says where it came from."""
+    def blamed(self, section: str = "") -> Iterator[None]:
+        """Turn a complaint from the user's code into a message that says where it came from."""
         try:
-            with self.code.blamed() if self.code else contextlib.nullcontext():
+            with blamed(*(code for key, code in self.code.items() if key.startswith(section))):
                 yield
         except ValueError as error:
-            raise StudyError(f"the model of condition '{self.name}': {error}") from error
+            whose = f"the {section} of " if section else "in "
+            raise StudyError(f"{whose}condition '{self.name}': {error}") from error
+
+
+def _check_size(learner: Learner, lead: str) -> None:
+    if (weights := learner.weights) > MOST_WEIGHTS:
+        raise ValueError(f"{lead} {weights:,} weights, and the limit is {MOST_WEIGHTS:,}")
 
 
 def training_settings(training: Table) -> dict[str, Setting]:

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -10,12 +10,6 @@ from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.settings import Table
 
 SHIPPED = Path(__file__).parent / "shipped"
-
-
-class Contrast(BaseModel, frozen=True):
-    condition: str = Field(description="the condition of interest")
-    against: str = Field(description="the condition that it is compared with")
-    measure: Literal["solved", "criterion"] = Field("solved", description="which time to compare")
 
 
 class Document(BaseModel, frozen=True):
@@ -30,6 +24,9 @@ class Document(BaseModel, frozen=True):
     task: dict[str, Any] = {}
     model: dict[str, Any] = {}
     training: dict[str, Any] = {}
+    curriculum: dict[str, Any] = {}
+    growth: dict[str, Any] = {}
+    analysis: dict[str, Any] = {}
     grid: dict[str, Any] = {}
     conditions: dict[str, Any] = {}
     contrasts: list[dict[str, Any]] = []

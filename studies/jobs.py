@@ -11,11 +11,11 @@ from slotlab.studies.errors import StudyError
 from slotlab.studies.study import Study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block, Progress
+from slotlab.training.rung import VECTOR
 
 REPORT_SECONDS = 1.0  # a report blocks on the driver, so they are rare
-LARGEST_BLOCK = 512
+LARGEST_BLOCK = 1024
 NUMBERS_IN_BLOCK = 20_000_000  # learners × (weights + what a window keeps)
-WHOLE_VECTOR = 16
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,7 @@ class Job:
     def run(self) -> Iterator[Progress]:
         """The last item carries the results."""
         with self.condition.blamed():
-            recipe = self.condition.recipe()
-            block = Block(recipe, self.backend.engine(recipe), self.seeds)
+            block = Block(self.condition.recipe(), self.backend, self.seeds)
             while not block.done:
                 yield block.advance(REPORT_SECONDS)
 
@@ -41,7 +40,7 @@ def choose_backends(study: Study, announce: Callable[[str], None]) -> dict[str, 
         recipe = condition.recipe()
         key = (condition.model_key, recipe.structure, recipe.training.engine)
         if key not in shared:
-            with condition.blamed():
+            with condition.blamed("model"):
                 shared[key] = Backend.choose(recipe)
             if lacking := shared[key].lacking:
                 problem = f"Lanes lacks the operation '{lacking}', which '{condition.name}' needs"
@@ -61,10 +60,10 @@ def make_jobs(
     columns = []
     for condition in study.conditions:
         seeds, backend = missing[condition.name], backends[condition.name]
-        recipe = condition.recipe()
+        recipe = condition.recipe().largest()
         numbers = recipe.learner.weights * (1 if backend.lowered else recipe.training.window)
         size = min(LARGEST_BLOCK, NUMBERS_IN_BLOCK // numbers, math.ceil(len(seeds) / cuts))
-        size = study.block_size or math.ceil(max(size, 1) / WHOLE_VECTOR) * WHOLE_VECTOR
+        size = study.block_size or math.ceil(max(size, 1) / VECTOR) * VECTOR
         blocks = [run[k : k + size] for run in ranges(seeds) for k in range(0, len(run), size)]
         columns.append([Job(condition, backend, block) for block in blocks])
     return [job for row in itertools.zip_longest(*columns) for job in row if job]

@@ -11,7 +11,7 @@ from typing import Any
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.settings import Table
 
-SECTIONS = ("task", "model", "training")
+SECTIONS = ("task", "model", "training", "curriculum", "growth", "analysis")
 MOST_CONDITIONS = 1000
 
 Key = tuple[str, ...]

@@ -1,20 +1,24 @@
 """Reads a study file, and refuses whatever is wrong with it."""
 
 import difflib
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from slotlab.studies.condition import Condition, optimizer_of, optimizers_with
-from slotlab.studies.document import Contrast, Document, locate, parse
+from slotlab.studies.contrasts import resolve_contrasts
+from slotlab.studies.document import Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
+from slotlab.studies.growth_table import growth_code, growth_settings
 from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
 from slotlab.studies.settings import Table, checked, settings_of
 from slotlab.studies.study import Study
-from slotlab.studies.user_code import forget_loaded, is_reference
+from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference
 from slotlab.training.settings import Training
 
 MOST_LEARNERS = 1_000_000
+LEADS = {"curriculum": ("stages",), "growth": ("rule", "rate_decay")}
 
 
 def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> Study:
@@ -22,7 +26,9 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     path = locate(study)
     forget_loaded()
     edits = {parse_key(key): _as_toml(value) for key, value in (changes or {}).items()}
-    edits = {key: _from_here(value) if key[-1] == "kind" else value for key, value in edits.items()}
+    edits = {
+        key: _from_here(value) if key[-1] in CODE_KEYS else value for key, value in edits.items()
+    }
     written = parse(path)
     _check_names(edits, written)
     document = Document(**checked(edited(written, edits), settings_of(Document)))
@@ -33,27 +39,36 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     base = document.model_dump(include=set(SECTIONS))
     tables = [overridden(base, arm.overrides) for arm in arms]
     _check_effect(edits, arms, tables)
-    _share_out_optimizer_settings(tables)
+    _share_out(
+        [table["training"] for table in tables],
+        lambda training, key: optimizer_of(training) in optimizers_with(key),
+    )
+    _share_out(
+        [table["growth"] for table in tables],
+        lambda growth, key: key in growth_settings(growth, growth_code(growth, path.parent)),
+    )
     conditions = []
     for arm, table in zip(arms, tables, strict=True):
         try:
-            conditions.append(Condition.resolve(arm.name, table, path.parent))
+            conditions.append(Condition.resolve(arm.name, table, path.parent, document.first_seed))
         except StudyError as error:
             where = f"in condition '{arm.name}', " if arm.name else ""
             raise StudyError(f"{where}{error}") from error
-    for condition in {condition.model_key: condition for condition in conditions}.values():
-        condition.check()
+    _check_leads(tables)
+    distinct: dict[object, Condition] = {}
+    for condition in conditions:
+        key = condition.model_key, json.dumps(condition.growth)
+        if distinct.setdefault(key, condition) is condition:
+            condition.check()
 
-    seeds = range(document.first_seed, document.first_seed + document.seeds)
-    contrasts = [found for table in document.contrasts for found in _contrasts(table, arms)]
     return Study(
         document.name or path.stem,
         document.question,
-        seeds,
+        range(document.first_seed, document.first_seed + document.seeds),
         document.block_size,
         document.assumptions,
         conditions,
-        list(dict.fromkeys(contrasts)),
+        resolve_contrasts(document.contrasts, arms, conditions),
     )
 
 
@@ -101,30 +116,19 @@ def _check_effect(edits: Mapping[Key, Any], arms: list[Cell], tables: list[Table
             )
 
 
-def _share_out_optimizer_settings(tables: list[Table]) -> None:
+def _check_leads(tables: list[Table]) -> None:
+    """Without the key that switches a table on, its other keys would silently do nothing."""
+    for section, leads in LEADS.items():
+        keys = {key for table in tables for key in table[section]}
+        if keys and not keys & set(leads):
+            raise StudyError(f"{section}.{min(keys)} is set, but {section}.{leads[0]} is missing.")
+
+
+def _share_out(tables: list[Table], takes: Callable[[Table, str], bool]) -> None:
     """Momentum, say, goes only to the conditions that use SGD. If none does, it stays an error."""
-    trainings = [table["training"] for table in tables]
-    for key in {key for training in trainings for key in training}:
-        holders = [training for training in trainings if key in training]
-        strangers = [t for t in holders if optimizer_of(t) not in optimizers_with(key)]
+    for key in {key for table in tables for key in table}:
+        holders = [table for table in tables if key in table]
+        strangers = [table for table in holders if not takes(table, key)]
         if len(strangers) < len(holders):
-            for training in strangers:
-                del training[key]
-
-
-def _contrasts(table: Table, arms: list[Cell]) -> list[Contrast]:
-    """A contrast between two named conditions is made at each point of the grid."""
-    contrast = Contrast(**checked(table, settings_of(Contrast), "contrasts."))
-    if contrast.condition == contrast.against:
-        raise StudyError(f"a contrast compares '{contrast.condition}' with itself.")
-    sides = []
-    for name in (contrast.condition, contrast.against):
-        sides.append([arm for arm in arms if name and name in (arm.name, arm.condition)])
-        if not sides[-1]:
-            raise unknown("condition in contrasts:", name, [arm.name for arm in arms if arm.name])
-    return [
-        Contrast(condition=a.name, against=b.name, measure=contrast.measure)
-        for a in sides[0]
-        for b in sides[1]
-        if a != b and (a.point == b.point or 1 in map(len, sides))
-    ]
+            for table in strangers:
+                del table[key]

@@ -55,10 +55,8 @@ def train(
                     n: as_table(n, job.condition.name, progress.tables.get(n)) for n in COLUMNS
                 }
                 held[number].append(news := News(job, progress, tables))
-                if progress.population is not None:
-                    parts = held.pop(number)
-                    whole = {n: pa.concat_tables(part.tables[n] for part in parts) for n in COLUMNS}
-                    store.save(job, whole, progress.population)
+                if progress.learners is not None:
+                    store.save(job, [part.tables for part in held.pop(number)], progress.learners)
                 watch(news)
     except IncompleteRun as error:
         causes.append(str(error))
@@ -92,14 +90,19 @@ def _run_here(jobs: Sequence[Job]) -> Generator[tuple[int, Progress | str]]:
 
 
 def _save_traces(store: Store) -> None:
-    """Trace each condition's median learner, by time to solve: a typical one, not the best."""
+    """Trace each condition's median learner, by time to solve: a typical one, not the best.
+
+    It is one of those whose slots were analysed, so that its trace and its roles can be compared.
+    """
     ranked = store.run.results.sort_values(["epochs_to_solved", "test_loss", "seed"])
-    seeds = {
-        name: own.iloc[(len(own) - 1) // 2] for name, own in ranked.groupby("condition")["seed"]
-    }
-    frames = []
+    by_condition, frames = dict(iter(ranked.groupby("condition"))), []
     for condition in store.study.conditions:
-        recipe, seed = condition.recipe(), int(seeds[condition.name])
+        recipe, own = condition.recipe(), by_condition[condition.name]
+        if own["units_used"].notna().any():
+            own = own[own["seed"] < recipe.analysed.stop]
+        seed, units = map(int, own[["seed", "units"]].iloc[(len(own) - 1) // 2])
+        if units != recipe.learner.units:
+            recipe = recipe.resized(units)
         with condition.blamed():
             learner = store.run.learners(condition.name, seed)
             born = group(learner, "initial_state")

@@ -14,7 +14,7 @@ from slotlab.studies.errors import StudyError, unknown
 
 Table = dict[str, Any]
 REQUIRED = inspect.Parameter.empty
-GIVEN_BY_TASK = ("inputs", "outputs")
+INPUT_NAMES = "input_names"  # the task fills this argument of a model, and the first two
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Setting:
 
 @functools.lru_cache(maxsize=256)
 def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
-    """The fields of a pydantic model, or the arguments of a task or a model."""
+    """The fields of a pydantic model, or the arguments of a task, a model or a growth rule."""
     if isinstance(target, type) and issubclass(target, BaseModel):
         fields = target.model_fields
         defaults = {k: REQUIRED if f.is_required() else f.default for k, f in fields.items()}
@@ -51,8 +51,8 @@ def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
         parameters = list(inspect.signature(target, eval_str=True).parameters.values())
         parameters = [
             p
-            for p in parameters[len(GIVEN_BY_TASK) if isinstance(target, type) else 0 :]
-            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+            for p in parameters[2 if hasattr(target, "forward") else 0 :]
+            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name != INPUT_NAMES
         ]
         hints: Table = {
             p.name: Any if p.annotation is p.empty else p.annotation for p in parameters

@@ -6,7 +6,7 @@ import importlib.metadata
 import json
 import platform
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,20 +71,21 @@ class Store:
             for condition in self.study.conditions
         }
 
-    def save(self, job: Job, tables: Mapping[str, pa.Table], population: Population) -> None:
+    def save(
+        self, job: Job, news: Sequence[Mapping[str, pa.Table]], learners: Mapping[int, Population]
+    ) -> None:
         """Save a finished block. Its results come last, and mark the rest as complete."""
-        folder, seeds = (
-            self.run.learner_folder(job.condition.name),
-            f"{job.seeds[0]}-{job.seeds[-1]}",
-        )
-        with _whole(folder / f"{seeds}.safetensors") as draft:
-            arrays = {key: np.ascontiguousarray(array) for key, array in population.items()}
-            draft.write_bytes(safetensors.numpy.save(arrays))
+        folder = self.run.learner_folder(job.condition.name)
+        seeds = f"{job.seeds[0]}-{job.seeds[-1]}"
+        for units, population in learners.items():
+            with _whole(folder / f"{seeds}.{units}.safetensors") as draft:
+                arrays = {key: np.ascontiguousarray(array) for key, array in population.items()}
+                draft.write_bytes(safetensors.numpy.save(arrays))
+        part = self.run.path / "parts" / f"{folder.name}-{seeds}"
         for name in sorted(COLUMNS, key=lambda name: name == "results"):
-            with _whole(
-                self.run.path / "parts" / f"{folder.name}-{seeds}" / f"{name}.parquet"
-            ) as draft:
-                pq.write_table(tables[name], draft)
+            table = pa.concat_tables((tables[name] for tables in news), promote_options="default")
+            with _whole(part / f"{name}.parquet") as draft:
+                pq.write_table(table, draft)
 
     def merge(self) -> None:
         """Fold the saved blocks into the folder's tables."""
@@ -105,7 +106,7 @@ def as_table(name: str, condition: str, columns: Mapping[str, Any] | None) -> pa
     if not columns:
         return schema(name).empty_table()
     labels = pa.repeat(condition, len(columns["seed"]))
-    return pa.table({"condition": labels, **columns}, schema=schema(name))
+    return pa.table({"condition": labels, **columns}, schema=schema(name, columns))
 
 
 def _is_free(folder: Path, fingerprint: str) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import tomli_w
 
 from slotlab.studies.condition import Condition
-from slotlab.studies.document import Contrast
+from slotlab.studies.contrasts import Contrast
 from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.settings import Table
 
@@ -28,13 +28,15 @@ class Study:
         homes: dict[Path, str] = {}
         conditions = {condition.name: condition.tables for condition in self.conditions}
         for condition in self.conditions:
-            if code := condition.code:
+            for key, code in condition.code.items():
                 home = homes.setdefault(
                     code.path.parent, f"code-{len(homes) + 1}" if homes else "code"
                 )
                 files |= {f"{home}/{name}": source for name, source in code.files().items()}
-                kind = f"{home}/{code.path.name}:{code.name}"
-                conditions[condition.name]["model"] = condition.model | {"kind": kind}
+                tables, (section, setting) = conditions[condition.name], key.split(".")
+                tables[section] = tables[section] | {
+                    setting: f"{home}/{code.path.name}:{code.name}"
+                }
         document = {
             "name": self.name,
             "question": self.question,

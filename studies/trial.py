@@ -38,7 +38,7 @@ class BlockTrial(tune.Trainable):  # type: ignore[misc]
             progress = next(self.news)
         except StudyError as error:
             return {"news": str(error), "done": True}
-        return {"news": pickle.dumps(progress), "done": progress.population is not None}
+        return {"news": pickle.dumps(progress), "done": progress.learners is not None}
 
 
 class Relay(tune.Callback):  # type: ignore[misc]

@@ -65,7 +65,7 @@ def run_on_tune(
             if number is None:
                 raise IncompleteRun(news)
             news = pickle.loads(news) if isinstance(news, bytes) else news
-            if isinstance(news, str) or news.population is not None:
+            if isinstance(news, str) or news.learners is not None:
                 waiting.discard(number)
             yield number, news
     except (EOFError, BrokenPipeError, pickle.UnpicklingError):

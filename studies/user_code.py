@@ -13,6 +13,8 @@ from typing import Any
 
 from slotlab.studies.errors import StudyError, unknown
 
+CODE_KEYS = ("kind", "rule", "donor")  # of a study, whose value may name a class
+
 
 @dataclass(frozen=True)
 class UserClass:
@@ -36,7 +38,7 @@ class UserClass:
             raise StudyError(f"cannot read {path}: {error.strerror}.") from None
 
     def load(self) -> type:
-        with self.blamed():
+        with blamed(self):
             module, _ = _executed(self.path, self.source)
         classes = {name: value for name, value in vars(module).items() if isinstance(value, type)}
         if self.name not in classes:
@@ -47,21 +49,23 @@ class UserClass:
         """The file and the neighbours that it imports, by their paths from its folder."""
         return {self.path.name: self.source} | _executed(self.path, self.source)[1]
 
-    @contextlib.contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Turn an exception into a message that shows the user's own line."""
-        try:
-            yield
-        except StudyError:
+
+@contextlib.contextmanager
+def blamed(*suspects: UserClass | None) -> Iterator[None]:
+    """Turn an exception into a message that shows the user's own line."""
+    classes = [suspect for suspect in suspects if suspect]
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, StudyError) or not classes:
             raise
-        except Exception as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            own = [frame for frame in frames if Path(frame.filename).parent == self.path.parent]
-            where = f"{self.path.name}:{self.name}"
-            if own:
-                where = f"{Path(own[-1].filename).name}, line {own[-1].lineno} ({own[-1].line})"
-            kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-            raise StudyError(f"{where}: {kind}{error}") from error
+        folders = {each.path.parent for each in classes}
+        frames = traceback.extract_tb(error.__traceback__)
+        where = " or ".join(f"{each.path.name}:{each.name}" for each in classes)
+        if own := [frame for frame in frames if Path(frame.filename).parent in folders]:
+            where = f"{Path(own[-1].filename).name}, line {own[-1].lineno} ({own[-1].line})"
+        kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
+        raise StudyError(f"{where}: {kind}{error}") from error
 
 
 def forget_loaded() -> None:

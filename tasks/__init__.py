@@ -1,10 +1,27 @@
 """What is learnt. A task is a function from its settings to a `Machine`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
+from slotlab.tasks.ax_cpt import ax_cpt
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.serial_recall import serial_recall
+from slotlab.tasks.shaping import cue_stage, digit_stage, shaping
+from slotlab.tasks.store_ignore_recall import store_ignore_recall
 from slotlab.tasks.twelve_ax import twelve_ax
 
 TASKS: dict[str, Callable[..., Machine]] = {
     "12ax": twelve_ax,
+    "12ax-digit": digit_stage,
+    "12ax-cue": cue_stage,
+    "ax-cpt": ax_cpt,
+    "store-ignore-recall": store_ignore_recall,
+    "serial-recall": serial_recall,
+}
+
+# Each turns a study's `[task]` table into the tables of the stages that lead up to it.
+CURRICULA: dict[str, Callable[[Mapping[str, Any]], list[dict[str, Any]]]] = {
+    "shaping": partial(shaping, by_digit=False),
+    "shaping-by-digit": partial(shaping, by_digit=True),
 }

@@ -4,7 +4,7 @@ One table gives the training stream, the right answers and the probes. It has an
 symbol in every state, so it can answer strings that it would never produce.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 State = TypeVar("State", bound=Hashable)
+Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
+Metrics = Callable[[Counts, Counts], dict[str, NDArray[np.float64]]]  # from errors and trials
 
 
 class Transition(NamedTuple):
@@ -28,6 +30,7 @@ class Machine:
     """The tables are `[state, symbol]`, and state 0 is the start."""
 
     symbols: tuple[str, ...]
+    inputs: tuple[str, ...]  # the model's input units
     responses: tuple[str, ...]
     trial_types: tuple[str, ...]
     epoch_steps: int
@@ -36,6 +39,10 @@ class Machine:
     response: NDArray[np.int32]  # -1 where none is asked for
     trial_type: NDArray[np.int32]
     following: NDArray[np.int32]
+    features: NDArray[np.float32]  # `[symbol, input]`: what the model sees of each symbol
+    variables: dict[str, NDArray[np.int64]]  # each state's value, from 0; -1 where it has none
+    held_out: NDArray[np.float64] | None  # the probabilities of the test, if they are others
+    metrics: Metrics | None
 
     @staticmethod
     def explore(
@@ -47,8 +54,17 @@ class Machine:
         trial_types: Sequence[str],
         epoch_steps: int,
         example: str,
+        inputs: Sequence[str] = (),
+        active: Callable[[str], Iterable[str]] = lambda symbol: [symbol],
+        variables: Callable[[State], Mapping[str, Hashable]] = lambda state: {},
+        held_out: Callable[[State, str], float] | None = None,
+        metrics: Metrics | None = None,
     ) -> "Machine":
-        """Tabulate `transition` over every state that some string reaches."""
+        """Tabulate `transition` over every state that some string reaches.
+
+        Each symbol has an input unit of its own, unless it makes several of `inputs` `active`.
+        `variables` names what a memory might hold in a state; None means that it need not.
+        """
         states, numbers, rows = [start], {start: 0}, []
         for state in states:
             rows.append([transition(state, symbol) for symbol in symbols])
@@ -62,8 +78,10 @@ class Machine:
         def table(read: Callable[[Transition], float], dtype: type = np.int32) -> NDArray[Any]:
             return np.array([[read(entry) for entry in row] for row in rows], dtype)
 
+        inputs, described = tuple(inputs or symbols), [variables(state) for state in states]
         return Machine(
             tuple(symbols),
+            inputs,
             tuple(responses),
             tuple(trial_types),
             epoch_steps,
@@ -72,6 +90,12 @@ class Machine:
             response=table(lambda e: -1 if e.response is None else responses.index(e.response)),
             trial_type=table(lambda entry: trial_types.index(entry.trial_type)),
             following=table(lambda entry: numbers[entry.following]),
+            features=np.array([np.isin(inputs, list(active(s))) for s in symbols], np.float32),
+            variables={name: _numbered([d[name] for d in described]) for name in described[0]},
+            held_out=np.array([[held_out(state, s) for s in symbols] for state in states], float)
+            if held_out
+            else None,
+            metrics=metrics,
         )
 
     def read(self, text: str) -> list[int]:
@@ -98,16 +122,29 @@ class Machine:
             state = self.following[state, symbol]
         return answers
 
+    def for_test(self) -> "Machine":
+        return self if self.held_out is None else replace(self, probability=self.held_out)
+
+    def leaked_by(self, other: "Machine") -> bool:
+        """Whether another setting of this task trains on what this one keeps for its test."""
+        if self.held_out is None or not np.array_equal(self.following, other.following):
+            return False
+        tested, trained, shown = (m.frequencies() > 1e-9 for m in (self.for_test(), self, other))
+        return bool((tested & ~trained & shown).any())
+
     def frequencies(self) -> NDArray[np.float64]:
         """The long-run share of steps that take each transition."""
-        visits = np.eye(1, len(self.probability))[0]
+        source, symbol = np.nonzero(self.probability)
+        target, chance = self.following[source, symbol], self.probability[source, symbol]
+        visits, shares = np.eye(1, len(self.probability))[0], np.zeros_like(self.probability)
         for _ in range(100_000):
-            flow = visits[:, None] * self.probability
-            arrivals = np.bincount(self.following.ravel(), flow.ravel(), len(visits))
+            flow = visits[source] * chance
+            arrivals = np.bincount(target, flow, len(visits))
             if np.abs(arrivals - visits).sum() < 1e-10:
                 break
             visits = (visits + arrivals) / 2  # lingering keeps a periodic machine from cycling
-        return np.asarray(flow)
+        shares[source, symbol] = flow
+        return shares
 
     def majority_response(self) -> int:
         asked = self.response >= 0
@@ -136,3 +173,8 @@ class Machine:
         weight = (self.probability > 0).astype(np.float64)
         weight[source, symbol] = flow
         return replace(self, probability=weight / weight.sum(1, keepdims=True))
+
+
+def _numbered(values: Sequence[Hashable]) -> NDArray[np.int64]:
+    numbers: dict[Hashable, int] = {None: -1}
+    return np.array([numbers.setdefault(value, len(numbers) - 1) for value in values])

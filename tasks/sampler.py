@@ -5,11 +5,10 @@ same stream whatever its neighbours, its model or the way that the stream is cut
 """
 
 import enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from slotlab.tasks.machine import Machine
 
@@ -18,6 +17,10 @@ class Purpose(enum.IntEnum):
     TRAIN = 0
     PROBE = 1
     TEST = 2
+    ANALYSIS = 3
+    ORDER = 4  # of a curriculum's stages
+    GROWTH = 5
+    NEW_SLOT = 6
 
 
 class Stream(NamedTuple):
@@ -27,9 +30,22 @@ class Stream(NamedTuple):
     state: NDArray[np.uint32]
 
     @staticmethod
-    def start(seeds: NDArray[np.int64], purpose: Purpose, occasion: int = 0) -> "Stream":
-        counter = _starts(seeds.astype(np.uint64), np.uint64(purpose), np.uint64(occasion))
-        return Stream(counter, np.zeros(len(seeds), np.uint32))
+    def start(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike = 0) -> "Stream":
+        return Stream(hashed(seeds, purpose, occasion), np.zeros(len(seeds), np.uint32))
+
+
+def hashed(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> NDArray[np.uint64]:
+    """64 random bits for each seed. The occasion may be each learner's own."""
+    from slotlab.tasks.draws import starts
+
+    occasions = np.empty(len(seeds), np.uint64)
+    occasions[:] = occasion
+    return np.asarray(starts(seeds.astype(np.uint64), np.uint64(purpose), occasions))
+
+
+def uniform(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> NDArray[np.float64]:
+    """A number in [0, 1) for each seed."""
+    return (hashed(seeds, purpose, occasion) >> np.uint64(11)) * 2.0**-53
 
 
 class Sample(NamedTuple):
@@ -41,28 +57,38 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    """Walker's alias method: a uniform column, then a biased coin between two of its symbols."""
+    """Walker's alias method: a uniform column, then a biased coin between two of its symbols.
 
-    def __init__(self, machine: Machine) -> None:
-        states, symbols = machine.probability.shape
-        self.columns = np.uint64(symbols)
-        keep, alias = map(np.array, zip(*map(_alias, machine.probability), strict=True))
-        self.threshold = np.round(keep * 2**31).astype(np.uint32).ravel()
-        # Everything about a transition is packed in one word, so that a step costs one look-up.
-        packed = np.stack(
-            np.broadcast_arrays(
-                np.arange(symbols), machine.response % 256, machine.trial_type, machine.following
-            )
-        ).astype(np.uint64)
-        if packed[:3].max() > 255 or len(machine.responses) > 127:
-            raise ValueError("a task may have 256 symbols, 256 trial types and 127 responses")
-        word = packed[0] | packed[1] << 8 | packed[2] << 16 | packed[3] << 32
-        self.outcome = np.stack([word, word[np.arange(states)[:, None], alias]], -1).ravel()
+    Machines that share their symbols are laid end to end, and `starts` gives their first states.
+    """
+
+    def __init__(self, *machines: Machine) -> None:
+        self.columns = np.uint64(len(machines[0].symbols))
+        self.starts = np.cumsum([0, *(len(machine.probability) for machine in machines[:-1])])
+        tables = zip(*map(_tables, machines, self.starts), strict=True)
+        self.threshold, self.outcome = map(np.concatenate, tables)
 
     def draw(self, stream: Stream, steps: int) -> Sample:
+        from slotlab.tasks.draws import draw
+
         out = np.empty((3, steps, len(stream.state)), np.uint8)
-        _draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, out)
+        draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, out)
         return Sample(out[0], out[1].view(np.int8), out[2])
+
+
+def _tables(machine: Machine, start: int) -> tuple[NDArray[np.uint32], NDArray[np.uint64]]:
+    """The coin's threshold for each state and column, and its two outcomes."""
+    states, symbols = machine.probability.shape
+    distinct, which = np.unique(machine.probability, axis=0, return_inverse=True)
+    keep, alias = (np.array(part)[which] for part in zip(*map(_alias, distinct), strict=True))
+    # Everything about a transition is packed in one word, so that a step costs one look-up.
+    fields = np.arange(symbols), machine.response % 256, machine.trial_type
+    packed = np.stack(np.broadcast_arrays(*fields, start + machine.following)).astype(np.uint64)
+    if packed[:3].max() > 255 or len(machine.responses) > 127:
+        raise ValueError("a task may have 256 symbols, 256 trial types and 127 responses")
+    word = packed[0] | packed[1] << 8 | packed[2] << 16 | packed[3] << 32
+    outcome = np.stack([word, word[np.arange(states)[:, None], alias]], -1)
+    return np.round(keep * 2**31).astype(np.uint32).ravel(), outcome.ravel()
 
 
 def _alias(probability: NDArray[np.float64]) -> tuple[list[float], list[int]]:
@@ -76,44 +102,3 @@ def _alias(probability: NDArray[np.float64]) -> tuple[list[float], list[int]]:
         keep[poorest], alias[poorest] = mass[poorest], richest
         mass[richest] -= 1 - mass[poorest]
     return keep, alias
-
-
-U64 = np.uint64
-GOLDEN = U64(0x9E3779B97F4A7C15)
-
-
-@numba.njit(inline="always")  # type: ignore[untyped-decorator]
-def _mix(z: Any) -> Any:
-    """The finaliser of SplitMix64."""
-    z = (z ^ z >> U64(30)) * U64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> U64(27)) * U64(0x94D049BB133111EB)
-    return z ^ z >> U64(31)
-
-
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def _starts(seeds: Any, purpose: Any, occasion: Any) -> Any:
-    for k in range(len(seeds)):
-        seeds[k] = _mix(_mix(_mix(seeds[k] + GOLDEN) + purpose) + occasion)
-    return seeds
-
-
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def _draw(columns: Any, threshold: Any, outcome: Any, counter: Any, state: Any, out: Any) -> None:
-    learners = len(state)
-    column, coin = np.empty(learners, np.uint32), np.empty(learners, np.uint32)
-    words = np.empty(learners, np.uint64)
-    for step in range(out.shape[1]):
-        # Three loops, so that the first and the last can use vector instructions.
-        for k in range(learners):
-            counter[k] += GOLDEN
-            bits = _mix(counter[k])
-            column[k] = U64(state[k]) * columns + ((bits >> U64(32)) * columns >> U64(32))
-            coin[k] = bits & U64(2**31 - 1)
-        for k in range(learners):
-            words[k] = outcome[U64(2) * column[k] + U64(coin[k] >= threshold[column[k]])]
-        for k in range(learners):
-            state[k] = words[k] >> U64(32)
-        for field in range(3):
-            row = out[field, step]
-            for k in range(learners):
-                row[k] = words[k] >> U64(8 * field)

@@ -13,10 +13,12 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from slotlab.tasks.context_indices import ContextIndices
 from slotlab.tasks.machine import Machine, Transition
 
 DIGITS, CUES, PROBES = "12", "ABC", "XYZ"
 TARGETS = {"1": "AX", "2": "BY"}
+FILLERS = "PQSTUVW"  # only the stages of shaping draw them; R is a response
 
 Variant = Literal["standard", "follows-digit", "quarter"]
 
@@ -26,6 +28,10 @@ class Context(NamedTuple):
     cue: str = ""  # the cue that a probe would now complete
     opened: str = ""  # the cue of a pair whose probe is still to be drawn
     pairs: int = 0  # the pairs begun in this outer loop
+
+
+def alphabet(fillers: int) -> str:
+    return DIGITS + CUES + PROBES + FILLERS[:fillers]
 
 
 def trial_type(context: Context, symbol: str) -> str:
@@ -56,6 +62,9 @@ def twelve_ax(
     ] = False,
     min_pairs: Annotated[int, Field(ge=1, le=100, description="fewest pairs in an outer loop")] = 1,
     max_pairs: Annotated[int, Field(ge=1, le=100, description="most pairs in an outer loop")] = 4,
+    fillers: Annotated[
+        int, Field(ge=0, le=len(FILLERS), description="unused inputs, for the stages of shaping")
+    ] = 0,
 ) -> Machine:
     """Answer R to AX after a 1, and to BY after a 2 (O'Reilly & Frank 2006)."""
     if min_pairs > max_pairs:
@@ -92,7 +101,7 @@ def twelve_ax(
     return Machine.explore(
         Context(),
         transition,
-        symbols=DIGITS + CUES + PROBES,
+        symbols=alphabet(fillers),
         responses=("L", "R"),
         trial_types=(
             "digit",
@@ -105,4 +114,10 @@ def twelve_ax(
         ),
         epoch_steps=25 * (1 + min_pairs + max_pairs),  # 25 outer loops, on average
         example="1AXBYCZAX2AXBYBXBY1CXAYAX",
+        variables=lambda context: {
+            "last digit": context.digit or None,
+            "last cue": context.cue or None,
+            "position": 2 * context.pairs - bool(context.opened),
+        },
+        metrics=ContextIndices("target", "wrong probe", "wrong cue"),
     )

@@ -1,11 +1,15 @@
 import textwrap
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import torch
 from hypothesis import settings
 
 import slotlab
 from slotlab.studies.reading import read_study
+from slotlab.training.backends import Backend
+from slotlab.training.block import Block
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -52,6 +56,44 @@ def recipe_for(study_file):
     return recipe_for
 
 
+BACKENDS = {}
+
+
+@pytest.fixture
+def block_for(study_file):
+    """A block of a minimal study, with changes such as `{"growth.rule": "error"}`."""
+
+    def block_for(changes, seeds):
+        condition = read_study(study_file(), changes).conditions[0]
+        recipe = condition.recipe()
+        key = condition.model_key, recipe.structure, recipe.training.engine
+        if key not in BACKENDS:
+            BACKENDS[key] = Backend.choose(recipe)
+        return Block(recipe, BACKENDS[key], seeds)
+
+    return block_for
+
+
+@pytest.fixture
+def finish():
+    """Trains a block, and gives its `learners` and, as frames in order of seeds, its tables."""
+
+    def finish(block, seconds=60):
+        news = []
+        while not block.done:
+            news.append(block.advance(seconds))
+        frames = {
+            name: pd.concat([pd.DataFrame(n.tables[name]) for n in news if name in n.tables])
+            for name in {name for n in news for name in n.tables}
+        }
+        frames = {
+            k: f.sort_values("seed", kind="stable", ignore_index=True) for k, f in frames.items()
+        }
+        return SimpleNamespace(**frames, learners=news[-1].learners)
+
+    return finish
+
+
 @pytest.fixture(scope="session")
 def small_run(tmp_path_factory):
     """The shipped study, cut short so that some seeds are unsolved."""
@@ -79,3 +121,20 @@ def browser():
             executable_path=path,
             args=["--disable-gpu", "--disable-quic", "--no-first-run", *offline],
         )
+
+
+@pytest.fixture
+def opened(browser):
+    def opened(path):
+        """The page once every chart is drawn, with its console's complaints and its requests."""
+        page, complaints, requests = browser.new_page(), [], []
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        page.wait_for_function(
+            "[...document.querySelectorAll('.chart')].every(c => c.querySelector('svg'))"
+        )
+        return page, complaints, [url for url in requests if not url.startswith("data:")]
+
+    return opened

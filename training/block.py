@@ -1,200 +1,162 @@
-"""The epoch loop, for a block of seeds of one condition."""
+"""A block of seeds of one condition, from birth to its results.
+
+Learners of one size share a compiled kernel, and a net only ever gains slots. So the block climbs
+a ladder: it trains all of one size until each has finished or grown, and then takes up the next.
+"""
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from slotlab.engine.rule import Engine, Population, count, group, named, select
-from slotlab.tasks.sampler import Purpose, Stream
-from slotlab.training import windows
-from slotlab.training.evaluation import Examiner, Table
+from slotlab.engine.rule import Population, count, group, named, select
+from slotlab.training.analysis.analyst import Analyst
+from slotlab.training.backends import Backend
+from slotlab.training.evaluation import Examiner
+from slotlab.training.growth.allocation import Growth
+from slotlab.training.growth.nursery import Nursery
+from slotlab.training.journal import Journal, Table, joined
 from slotlab.training.recipe import Recipe
-from slotlab.training.steps import Tally, cases, pieces
-
-NEVER = 0  # epochs count from 1
-COUNTERS = (
-    "epochs",
-    "clean_epochs",
-    "criterion_at",
-    "solved_at",
-    "probed_at",
-    "probes",
-    "diverged",
-)
-IDLE_SHARE = 0.1  # of a cohort's lanes, before it is worth repacking them
-
-Rows = NDArray[np.int64]
+from slotlab.training.rung import COUNTERS, NEVER, Flags, Rows, Rung
+from slotlab.training.steps import Tally
 
 
 @dataclass(frozen=True)
 class Progress:
-    """A block's news. Curves and events hold only the rows since the last time."""
+    """A block's news. Its tables hold only the rows since the last time."""
 
-    epoch: int
+    epoch: int  # that every unfinished learner has reached
+    mean_epoch: float  # of the unfinished learners
     finished: int
     solved: int
-    tables: dict[str, Table]  # curves and events; at the end also results and errors
-    population: Population | None  # at the end
+    tables: dict[str, Table]
+    learners: dict[int, Population] | None  # at the end, by their number of units
 
 
 class Block:
-    def __init__(self, recipe: Recipe, engine: Engine, seeds: Sequence[int]) -> None:
-        self.recipe, self.training, self.engine = recipe, recipe.training, engine
-        self.examiner = Examiner(recipe.machine, engine)
-        self.epoch, self.units = 0, recipe.learner.units
+    def __init__(self, recipe: Recipe, backend: Backend, seeds: Sequence[int]) -> None:
+        self.recipe, self.backend, self.journal = recipe, backend, Journal()
+        self.sampler, self.examiner = recipe.curriculum.sampler(), Examiner(recipe.machine)
+        self.analyst = Analyst(self.examiner, backend, self.journal)
+        self.donors, self.nursery = Donors(recipe, backend, seeds), Nursery()
+        self.learners: dict[int, Population] = {}
+
         population = recipe.population(seeds)
-        population |= windows.empty_window(recipe.rule, population)
-        population |= named("stream", Stream.start(population["seed"], Purpose.TRAIN)._asdict())
+        population |= recipe.curriculum.begin(population["seed"], self.sampler)
         population |= named("tally", Tally.zeros(len(seeds))._asdict())
         population |= {f"progress/{name}": np.zeros(len(seeds), np.int64) for name in COUNTERS}
-        self.final = population  # each learner's row is filled in as it finishes
-        self.curves: list[Table] = []
-        self.events: list[Table] = []
-        self._load(population, np.arange(len(seeds)))
-
-    @property
-    def done(self) -> bool:
-        return not self.live.any()
+        if recipe.growth:
+            population |= recipe.growth.begin(len(seeds), recipe.learner.units)
+        self.rung = self._rung(recipe, population)
+        if recipe.curriculum.final:
+            self.rung.note("stage", np.arange(len(seeds)))
+        self.done = False
 
     def advance(self, seconds: float) -> Progress:
         """Train for about this long. How training is cut into calls never changes its result."""
         deadline = time.monotonic() + seconds
         while not self.done:
-            self._epoch()
+            self.step()
             if time.monotonic() >= deadline:
                 break
-        news = {"curves": self.curves, "events": self.events}
-        tables = {name: _joined(parts) for name, parts in news.items() if parts}
-        self.curves, self.events = [], []
-        solved = np.count_nonzero(self.final["progress/solved_at"])
-        solved += np.count_nonzero(self.progress["solved_at"][self.live])
-        finished = count(self.final) - np.count_nonzero(self.live)
-        if self.done:
-            tables |= self._outcome()
+        rung = self.rung
+        finished = [*self.learners.values(), *rung.finished]
+        rest = [*rung.growing, select(named("progress", rung.progress), rung.live)]
+        epochs = np.concatenate([part["progress/epochs"] for part in rest])
         return Progress(
-            self.epoch, int(finished), int(solved), tables, self.final if self.done else None
+            int(epochs.min()) if len(epochs) else 0,
+            float(epochs.mean()) if len(epochs) else 0,
+            sum(map(count, finished)),
+            sum(int(np.count_nonzero(part["progress/solved_at"])) for part in finished + rest),
+            self.journal.take(),
+            self.learners if self.done else None,
         )
 
-    def _epoch(self) -> None:
-        training, progress = self.training, self.progress
-        errors_before = self.tally.errors.copy()
-        age = self.epoch * self.recipe.epoch_steps
-        for length in pieces(self.recipe.epoch_steps, training.window):
-            sample = self.examiner.natural.draw(self.stream, length)
-            self.tally.add(sample, windows.learn(self.cohort, cases(sample), training.window, age))
-            age += length
-        self.epoch += 1
+    def step(self) -> None:
+        """An epoch of the donors while any is training, and then of the present rung."""
+        if self.donors.step():
+            return
+        rung, recipe = self.rung, self.rung.recipe
+        before = rung.live.copy()
+        rung.epoch()
+        self.analyst.follow(recipe, rung.arrays, before)
+        rung.repack()
+        if rung.live.any():
+            return
+        if rung.finished:
+            self._conclude(recipe, joined(rung.finished))
+            rung.finished.clear()
+        if rung.growing:
+            self.rung = self._rung(*self.nursery.enlarged(recipe, joined(rung.growing)))
+        else:
+            self.done = True
 
-        progress["clean_epochs"] += 1
-        progress["clean_epochs"] *= self.tally.errors == errors_before
-        meets = self.live & (progress["clean_epochs"] >= training.criterion_epochs)
-        self._mark("criterion", np.flatnonzero(meets & (progress["criterion_at"] == NEVER)))
-        self._probe(meets if training.probe_when == "criterion" else self.live)
+    def _rung(self, recipe: Recipe, population: Population) -> Rung:
+        shared = self.sampler, self.examiner, self.journal, self.donors.grew
+        return Rung(recipe, self.backend.engine(recipe), population, *shared)
 
-        ending = ~np.isfinite(self.tally.loss) | (self.epoch >= training.max_epochs)
-        if training.stop_when_solved:
-            ending |= progress["solved_at"] != NEVER
-        finished = np.flatnonzero(ending & self.live)
-        diverged = self._diverged(finished) if len(finished) else finished
-        if is_logged(self.epoch, training.log_every):
-            self._log(np.flatnonzero(self.live))
-        elif len(finished):
-            self._log(finished)
-        if len(finished):
-            self._finish(finished, diverged)
-
-    def _probe(self, eligible: NDArray[np.bool_]) -> None:
-        training, progress = self.training, self.progress
-        if not training.probe_after_solved:
-            eligible = eligible & (progress["solved_at"] == NEVER)
-        rows = np.flatnonzero(eligible)
-        if len(rows):
-            last = progress["probed_at"][rows]
-            rows = rows[(last == NEVER) | (self.epoch - last >= training.probe_every)]
-        if len(rows):
-            passed = self.examiner.probe(self.cohort.arrays, rows, self.epoch, training.probe_steps)
-            progress["probed_at"][rows] = self.epoch
-            progress["probes"][rows] += 1
-            if training.probe_after_solved:
-                self._note(
-                    "relapse", np.setdiff1d(rows[progress["solved_at"][rows] != NEVER], passed)
-                )
-            self._mark("solved", passed[progress["solved_at"][passed] == NEVER])
-
-    def _diverged(self, rows: Rows) -> Rows:
-        """The last update comes after the last loss, so the weights are checked as well."""
-        sound = np.isfinite(self.tally.loss[rows])
-        for weight in group(self.cohort.arrays, "weights").values():
-            sound &= np.isfinite(weight[rows]).reshape(len(rows), -1).all(1)
-        return rows[~sound]
-
-    def _finish(self, rows: Rows, diverged: Rows) -> None:
-        arrays, progress = self.cohort.arrays, self.progress
-        progress["diverged"][diverged], progress["solved_at"][diverged] = 1, NEVER
-        self._note("diverged", diverged)
-
-        progress["epochs"][rows] = self.epoch
-        places = self.places[rows]
-        for key, array in arrays.items():
-            self.final[key][places] = array[rows]
-        self.live[rows] = False
-        if not self.done and self.live.mean() <= 1 - IDLE_SHARE:
-            self._load(select(arrays, self.live), self.places[self.live])
-
-    def _load(self, population: Population, places: Rows) -> None:
-        self.cohort, self.places = self.engine.load(population), places
-        self.live = np.ones(len(places), bool)
-        self.progress = group(self.cohort.arrays, "progress")
-        self.stream = Stream(**group(self.cohort.arrays, "stream"))
-        self.tally = Tally(**group(self.cohort.arrays, "tally"))
-
-    def _mark(self, milestone: str, rows: Rows) -> None:
-        self.progress[f"{milestone}_at"][rows] = self.epoch
-        self._note(milestone, rows)
-
-    def _note(self, event: str, rows: Rows) -> None:
-        if len(rows):
-            self.events.append(self._table(rows, event=event))
-
-    def _log(self, rows: Rows) -> None:
-        """A point of the curve is the mean over the epochs since the point before."""
-        loss, accuracy = (mean[rows].astype(np.float32) for mean in self.tally.means())
-        self.curves.append(self._table(rows, loss=loss, accuracy=accuracy, units=self.units))
-        for total in self.tally:
-            total[rows] = 0
-
-    def _table(self, rows: Rows, **columns: object) -> Table:
-        columns = {"seed": self.cohort.arrays["seed"][rows], "epoch": self.epoch, **columns}
-        return {name: np.full(len(rows), value) for name, value in columns.items()}
-
-    def _outcome(self) -> dict[str, Table]:
-        progress, learners = group(self.final, "progress"), count(self.final)
-        test = self.examiner.test(self.final, self.training.test_steps)
+    def _conclude(self, recipe: Recipe, population: Population) -> None:
+        """Test and analyse the learners that finished at one size."""
+        population = select(population, np.argsort(population["seed"]))
+        self.learners[recipe.learner.units] = population
+        progress, engine = group(population, "progress"), self.backend.engine(recipe)
+        test = self.examiner.test(engine, population, recipe.training.test_steps)
         status = np.where(progress["solved_at"] != NEVER, "solved", "unsolved")
+        stage = population["curriculum/stage"]
         results = {
-            "seed": self.final["seed"],
+            "seed": population["seed"],
             "status": np.where(progress["diverged"], "diverged", status),
             "epochs": progress["epochs"],
-            "steps": progress["epochs"] * self.recipe.epoch_steps,
+            "steps": progress["epochs"] * recipe.epoch_steps,
             "epochs_to_criterion": np.ma.masked_equal(progress["criterion_at"], NEVER),
             "epochs_to_solved": np.ma.masked_equal(progress["solved_at"], NEVER),
-            "units": np.full(learners, self.units),
-            "weights": np.full(learners, self.recipe.learner.weights),
-            "engine": np.full(learners, self.engine.name),
+            "epochs_to_final_stage": np.ma.masked_where(
+                stage != recipe.curriculum.final, population["curriculum/epochs"].sum(1)
+            ),
+            "stage": recipe.curriculum.names[stage],
+            "units": recipe.learner.units,
+            "weights": recipe.learner.weights,
+            "hit_cap": population.get("growth/capped", np.zeros(len(stage))) > 0,
+            "told": recipe.growth.trigger.told if recipe.growth else "nothing",
+            "engine": engine.name,
             "probes": progress["probes"],
         }
-        return {"results": results | test.scores, "errors": test.errors}
+        self.journal.add(
+            "results", results | test.scores | self.analyst.conclude(recipe, population)
+        )
+        self.journal.add("errors", test.errors)
 
 
-def is_logged(epoch: int, every: int) -> bool:
-    """With no fixed spacing: each epoch to 25, every 2nd to 50, 5th to 125, 10th to 250..."""
-    if not every:
-        every = next((m * 10**k for k in range(9) for m in (1, 2, 5) if epoch <= 25 * m * 10**k), 1)
-    return epoch % every == 0
+class Donors:
+    """The block that a yoked one takes its times from. Nothing else of it is kept."""
 
+    def __init__(self, recipe: Recipe, backend: Backend, seeds: Sequence[int]) -> None:
+        self.block: Block | None = None
+        self._times = np.array([np.iinfo(np.int64).max])
+        self._span = recipe.training.max_epochs + 1
+        if (growth := recipe.growth) and growth.donor:
+            self._offset = growth.trigger.rule.offset
+            own = replace(
+                recipe,
+                growth=Growth(growth.settings, growth.donor),
+                training=recipe.training.model_copy(update={"stop_when_solved": True}),
+                analysed=range(0),
+            )
+            self.block = Block(own, backend, [seed + self._offset for seed in seeds])
 
-def _joined(parts: Sequence[Table]) -> Table:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    def step(self) -> bool:
+        """False once there is nothing left to train."""
+        if self.block is None:
+            return False
+        self.block.step()
+        if self.block.done:
+            if events := self.block.journal.take().get("events"):
+                times = (events["seed"] - self._offset) * self._span + events["epoch"]
+                self._times = np.union1d(self._times, times[events["event"] == "grow"])
+            self.block = None
+        return True
+
+    def grew(self, seeds: Rows, epochs: Rows) -> Flags:
+        now = seeds * self._span + epochs
+        return np.asarray(self._times[self._times.searchsorted(now)] == now)

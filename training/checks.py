@@ -28,7 +28,7 @@ PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "num
 
 def check_model(learner: Learner, machine: Machine) -> None:
     """Raises ValueError, or whatever the model's own code raises."""
-    inputs = torch.eye(len(machine.symbols))
+    inputs = torch.tensor(machine.features)
     if not learner.weights:
         raise ValueError("it has no parameters to learn")
     _check_tensors(learner.template)

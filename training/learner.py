@@ -1,8 +1,11 @@
 """A model's tensors as one row of a population, and back."""
 
 import contextlib
+import functools
+import inspect
 import random
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,24 +13,36 @@ import torch
 from torch import Tensor, nn
 
 from slotlab.engine.rule import Population, Tensors, group, named
+from slotlab.training.slots import Slots
 
 State = tuple[Tensor, ...]
+
+PLAIN = int, float, np.number, np.ndarray, list, tuple
+TORCHS_OWN = frozenset(vars(nn.Module()))  # hooks and the like
 
 
 class Learner:
     """A model with its settings. `template` lends its code; the population lends the numbers."""
 
-    def __init__(self, build: Callable[[], nn.Module]) -> None:
-        self._build = build
+    def __init__(self, build: Callable[..., nn.Module], inputs: int) -> None:
+        self._build, self._inputs = build, inputs
         with _private_randomness():
             self.template = self._born(0)
             state = initial_state(self.template)
         self._plain = plain_attributes(self.template)
         self._dtypes = {name: tensor.dtype for name, tensor in _constants(self.template).items()}
         self._state_size = len(state)
+        self.slots = _slots(self.template, inputs) if hasattr(self.template, "slot_axes") else None
         # Slots or hidden units. A model that does not say has the width of its first state.
-        units = getattr(self.template, "units", None)
+        units = self.slots.count if self.slots else getattr(self.template, "units", None)
         self.units = units if isinstance(units, int) else state[0].numel() if state else 0
+
+    @property
+    def resizable(self) -> bool:
+        return "slots" in inspect.signature(self._build).parameters
+
+    def resized(self, slots: int) -> "Learner":
+        return Learner(functools.partial(self._build, slots=slots), self._inputs)
 
     @property
     def weights(self) -> int:
@@ -35,7 +50,8 @@ class Learner:
 
     def population(self, seeds: Sequence[int]) -> Population:
         """Each seed gets the module's own initialisation under `torch.manual_seed(seed)`."""
-        rows = []
+        rows, kinds = [], {name: f"fixed/model/{name}" for name in self._dtypes}
+        kinds |= {name: f"weights/{name}" for name in _weights(self.template)}
         with _private_randomness():
             for seed in seeds:
                 module = self._born(seed)
@@ -43,39 +59,68 @@ class Learner:
                     raise ValueError(
                         f"self.{changed[0]} differs from seed to seed, so it must be a tensor"
                     )
-                state = {str(k): tensor for k, tensor in enumerate(initial_state(module))}
-                rows.append(
-                    named("weights", _weights(module))
-                    | named("fixed/model", _constants(module))
-                    | named("state", state)
-                    | named("initial_state", state)
-                )
-        stacked = {key: torch.stack([row[key] for row in rows]) for key in rows[0]}
-        arrays = {key: tensor.detach().float().numpy() for key, tensor in stacked.items()}
+                own = (attrgetter(name)(module) for name in kinds)
+                rows.append([*own, *initial_state(module)])
+        keys = [*kinds.values(), *(f"state/{k}" for k in range(self._state_size))]
+        columns = (
+            torch.stack(column).detach().float().numpy() for column in zip(*rows, strict=True)
+        )
+        arrays = dict(zip(keys, columns, strict=True))
+        arrays |= {f"initial_{key}": arrays[key].copy() for key in keys[len(kinds) :]}
         return arrays | {"seed": np.array(seeds, np.int64)}
 
     def step(
         self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor
     ) -> tuple[Tensors, Tensor]:
-        constants = {name: fixed[f"model/{name}"].to(dtype) for name, dtype in self._dtypes.items()}
-        before = tuple(state[str(k)] for k in range(self._state_size))
-        after, logits = torch.func.functional_call(self.template, weights | constants, (before, x))
+        lent, before = self._lent(weights, fixed, state)
+        after, logits = torch.func.functional_call(self.template, lent, (before, x))
         return {str(k): tensor for k, tensor in enumerate(after)}, logits
+
+    def activations(self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor) -> Tensors:
+        lent, before = self._lent(weights, fixed, state)
+        lent = {f"model.{name}": tensor for name, tensor in lent.items()}
+        return dict(torch.func.functional_call(_Activations(self.template), lent, (before, x)))
 
     def module(self, population: Population, row: int) -> nn.Module:
         """One learner as a plain module."""
         with _private_randomness():
             module = self._born(int(population["seed"][row]))
         with torch.no_grad():
-            for name, array in group(population, "weights").items():
-                module.get_parameter(name).copy_(torch.tensor(array[row]))
+            own = all_tensors(module)
+            for name, array in (
+                group(population, "weights") | group(population, "fixed/model")
+            ).items():
+                own[name].copy_(torch.tensor(array[row]))
         return module
+
+    def _lent(self, weights: Tensors, fixed: Tensors, state: Tensors) -> tuple[Tensors, State]:
+        constants = {name: fixed[f"model/{name}"].to(dtype) for name, dtype in self._dtypes.items()}
+        return weights | constants, tuple(state[str(k)] for k in range(self._state_size))
 
     def _born(self, seed: int) -> nn.Module:
         torch.default_generator.manual_seed(seed)
         np.random.seed(seed)
         random.seed(seed)
         return self._build()
+
+
+class _Activations(nn.Module):
+    """`functional_call` can only call `forward`."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, state: State, x: Tensor) -> Any:
+        return self.model.activations(state, x)
+
+
+def _slots(module: Any, inputs: int) -> Slots:
+    state = initial_state(module)
+    tensors = all_tensors(module) | {f"state/{k}": part for k, part in enumerate(state)}
+    if hasattr(module, "activations"):
+        tensors |= named("gate", module.activations(state, torch.zeros(inputs)))
+    return Slots(module.slot_axes(), {name: tuple(t.shape) for name, t in tensors.items()})
 
 
 def initial_state(module: Any) -> State:
@@ -89,15 +134,13 @@ def initial_state(module: Any) -> State:
 
 def plain_attributes(module: nn.Module) -> dict[str, Any]:
     """The numbers that a module keeps outside tensors. The engine takes them to be constants."""
-    return {
-        name: value
-        for name, value in _attributes(module)
-        if isinstance(value, int | float | np.number | np.ndarray | list | tuple)
-    }
+    return {name: value for name, value in _attributes(module) if isinstance(value, PLAIN)}
 
 
 def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
     def same(x: Any, y: Any) -> bool:
+        if x is y:
+            return True
         if isinstance(x, list | tuple) and isinstance(y, list | tuple):
             return len(x) == len(y) and all(map(same, x, y))
         if isinstance(x, Tensor) and isinstance(y, Tensor):
@@ -127,7 +170,8 @@ def _constants(module: nn.Module) -> Tensors:
 def _attributes(module: nn.Module) -> Iterator[tuple[str, Any]]:
     for path, part in module.named_modules():
         for name, value in vars(part).items():
-            yield f"{path}.{name}" if path else name, value
+            if name not in TORCHS_OWN:
+                yield f"{path}.{name}" if path else name, value
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The `[training]` table of a study. An optimiser adds settings of its own to it."""
+"""The tables `[training]`, to which an optimiser adds settings of its own, and `[analysis]`."""
 
 from typing import Literal
 
@@ -35,3 +35,15 @@ class Training(BaseModel, frozen=True):
     engine: Literal["auto", "lanes", "torch"] = Field(
         "auto", description="auto is lanes, or torch if lanes lacks an operation"
     )
+
+
+class Analysis(BaseModel, frozen=True):
+    seeds: int = Field(64, ge=0, description="the first so many seeds are analysed")
+    steps: int = Field(1000, ge=200, le=100_000, description="length of the stream for it")
+    used_above: float = Field(
+        0.01, gt=0, le=1, description="the rise in errors at which a lesioned slot was in use"
+    )
+    track: list[Literal["errors", "slots"]] = Field(
+        [], description="what to follow during learning: errors, slots or both"
+    )
+    every: int = Field(10, ge=1, description="epochs between those looks")

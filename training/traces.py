@@ -22,7 +22,7 @@ def trace(module: Any, state: State, machine: Machine) -> dict[str, NDArray[Any]
         for step, (symbol, expected) in enumerate(
             zip(symbols, machine.answers(symbols), strict=True)
         ):
-            x = torch.eye(len(machine.symbols))[symbol]
+            x = torch.tensor(machine.features[symbol])
             shown = module.activations(state, x) if offers else None
             state, logits = module(state, x)
             shown = shown or {f"state {k + 1}": tensor for k, tensor in enumerate(state)}

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable
 
+from slotlab.reports.figures.allocations import allocations
+from slotlab.reports.figures.course import course, plateau_ends
 from slotlab.reports.figures.effects import effects
 from slotlab.reports.figures.errors import errors
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.learning import learning
+from slotlab.reports.figures.roles import roles
 from slotlab.reports.figures.survival import survival
+from slotlab.reports.figures.sweep import sweep
 from slotlab.reports.figures.traces import traces
 from slotlab.reports.findings import Findings
 
 # By the section of the page in which they stand.
 FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
+    "contrasts": [effects, sweep],
+    "stages": [allocations],
+    "course": [course, plateau_ends],
     "learning": [survival, learning, errors],
-    "contrasts": [effects],
+    "slots": [roles],
     "traces": [traces],
 }

@@ -2,21 +2,25 @@
 
 import altair as alt
 import numpy as np
+import pandas as pd
 
 from slotlab.reports.figures.figure import COLOURS, Figure, canvas
 from slotlab.reports.findings import Findings
-from slotlab.reports.wording import contrast_label, records
+from slotlab.reports.measures import MEASURES
+from slotlab.reports.tables.contrasts import label
+from slotlab.reports.tables.table import records
 
 NARROW_TICKS = (0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2)
 WIDE_TICKS = (0.01, 0.05, 0.2, 0.5, 1, 2, 5, 20, 100)
 
 
 def effects(findings: Findings) -> list[Figure]:
-    if findings.contrasts.empty:
+    found = [row for row in records(findings.contrasts) if MEASURES[row["measure"]].is_time]
+    if not found:
         return []
-    labels = [contrast_label(row) for row in records(findings.contrasts)]
-    data = findings.contrasts[["ratio", "ratio_low", "ratio_high"]].assign(contrast=labels)
-    ends = data[["ratio", "ratio_low", "ratio_high"]].to_numpy()
+    labels, columns = list(map(label, found)), ["ratio", "ratio_low", "ratio_high"]
+    data = pd.DataFrame(found)[columns].assign(contrast=labels)
+    ends = data[columns].to_numpy()
     reach = 1.08 * float(np.nanmax([ends, 1 / ends]))
     ticks = WIDE_TICKS if reach > 2.2 else NARROW_TICKS
 
@@ -26,7 +30,7 @@ def effects(findings: Findings) -> list[Figure]:
         .scale(type="log", domain=[1 / reach, reach], nice=False)
         .axis(values=[tick for tick in ticks if 1 / reach <= tick <= reach], format="~g")
     )
-    plot = canvas(480, alt.Step(28))
+    plot = canvas(420, alt.Step(28 if len(found) < 12 else 18))
     rows = plot.encode(
         y=alt.Y("contrast:N", title=None).scale(domain=labels).axis(ticks=False, domain=False)
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from slotlab.reports import statistics
 from slotlab.reports.figures.figure import Figure, canvas, colour, in_groups
 from slotlab.reports.findings import Findings
-from slotlab.reports.wording import percent
+from slotlab.reports.tables.table import percent
 
 
 @in_groups

@@ -3,18 +3,22 @@
 import itertools
 import json
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import altair as alt
 import pandas as pd
+import vl_convert
 
 from slotlab.reports.findings import Findings
 
 # Okabe and Ito's colours, which stay apart under colour-blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
 DASHES = [[1, 0], [6, 2], [2, 2], [8, 2, 2, 2], [10, 4]]
+VEGA_LITE = alt.VEGALITE_VERSION.rpartition(".")[0]
 WIDTH, HEIGHT = 380, 250
 MOST_DRAWN = 96  # conditions
 
@@ -26,7 +30,7 @@ STYLE = {
         "titleFontSize": 13,
         "titleFontWeight": "normal",
         "gridColor": "#ececec",
-        "labelLimit": 420,
+        "labelLimit": 520,
     },
     "legend": {
         "labelFontSize": 12,
@@ -46,30 +50,50 @@ class Figure:
     data: pd.DataFrame
     chart: Any  # drawn from `canvas()`
 
+    @cached_property
     def specification(self) -> dict[str, Any]:
         rows = json.loads(self.data.to_json(orient="records", double_precision=12))
-        return {**self.chart.to_dict(validate=False), "config": STYLE, "datasets": {"rows": rows}}
+        chart: dict[str, Any] = self.chart.to_dict(validate=False)
+        return chart | {"config": STYLE, "datasets": chart.get("datasets", {}) | {"rows": rows}}
 
-
-def in_groups(draw: Callable[[Findings, list[str]], Figure]) -> Callable[[Findings], list[Figure]]:
-    """Draw as many figures as it takes for each condition to have a colour of its own."""
-
-    def figures(findings: Findings) -> list[Figure]:
-        names = findings.conditions[:MOST_DRAWN]
-        count = math.ceil(len(names) / len(COLOURS))
-        ends = [len(names) * k // count for k in range(count + 1)]
-        drawn = [draw(findings, names[first:last]) for first, last in itertools.pairwise(ends)]
-        if count == 1:
-            return drawn
-        rest = f" Only the first {MOST_DRAWN} conditions are drawn." * (
-            names != findings.conditions
+    def svg(self) -> str:
+        return vl_convert.vegalite_to_svg(
+            self.specification, vl_version=VEGA_LITE, allowed_base_urls=[]
         )
+
+
+def groups(findings: Findings) -> list[list[str]]:
+    """The conditions that are drawn, so few to a group that each has a colour of its own.
+
+    Those that share a task stay together, unless that would leave the groups very small.
+    """
+    names, by_task = findings.conditions[:MOST_DRAWN], defaultdict(list)
+    for name in names:
+        task = [item for item in findings.settings[name].items() if item[0].startswith("task.")]
+        by_task[repr(task)].append(name)
+    apart = len(names) > len(COLOURS) and min(map(len, by_task.values())) >= len(COLOURS) // 2
+    found = []
+    for own in by_task.values() if apart else [names]:
+        count = math.ceil(len(own) / len(COLOURS))
+        ends = [len(own) * k // count for k in range(count + 1)]
+        found += [own[first:last] for first, last in itertools.pairwise(ends)]
+    return found
+
+
+def in_groups(
+    draw: Callable[[Findings, list[str]], Figure | None],
+) -> Callable[[Findings], list[Figure]]:
+    def figures(findings: Findings) -> list[Figure]:
+        drawn = [figure for names in groups(findings) if (figure := draw(findings, names))]
+        if len(drawn) == 1:
+            return drawn
+        rest = f" Only the first {MOST_DRAWN} conditions are drawn."
         return [
             replace(
                 f,
                 name=f"{f.name}-{k}",
-                title=f"{f.title} ({k} of {count})",
-                caption=f.caption + rest,
+                title=f"{f.title} ({k} of {len(drawn)})",
+                caption=f.caption + rest * (len(findings.conditions) > MOST_DRAWN),
             )
             for k, f in enumerate(drawn, 1)
         ]
@@ -88,6 +112,22 @@ def colour(conditions: Sequence[str], **legend: Any) -> alt.Color:
         scale=alt.Scale(domain=conditions, range=COLOURS),
         legend=alt.Legend(title=None, orient="top", columns=columns, **legend),
     )
+
+
+def condition_axis(conditions: Sequence[str], labels: bool = True) -> Any:
+    y = alt.Y("condition:N", title=None).scale(domain=conditions)
+    return y.axis(ticks=False, domain=False, labels=labels, labelPadding=6)
+
+
+def time_axis(findings: Findings, times: "pd.Series[Any]") -> Any:
+    x = alt.X("time:Q", title=findings.unit.capitalize()).scale(type="log", nice=False)
+    return x.axis(values=log_ticks(times.min(), times.max()), format=",")
+
+
+def log_ticks(low: float, high: float) -> list[float]:
+    steps = (1,) if high > 1000 * low else (1, 3) if high > 30 * low else (1, 2, 3, 5)
+    ticks = (float(f"{step}e{power}") for power in range(-7, 39) for step in steps)
+    return [tick for tick in ticks if low <= tick <= high]
 
 
 def banded_lines(base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape: str) -> Any:

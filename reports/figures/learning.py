@@ -5,7 +5,14 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports.bands import bands
-from slotlab.reports.figures.figure import Figure, banded_lines, canvas, in_groups
+from slotlab.reports.figures.figure import (
+    Figure,
+    banded_lines,
+    canvas,
+    in_groups,
+    log_ticks,
+    time_axis,
+)
 from slotlab.reports.findings import Findings
 
 NAMES = {"median": "value", "lower_quartile": "low", "upper_quartile": "high"}
@@ -29,12 +36,11 @@ def learning(findings: Findings, conditions: list[str]) -> Figure:
 
     losses = data.loc[data["measure"] == "loss", ["low", "high"]]
     floor = np.floor(10 * data.loc[data["measure"] == "accuracy", "value"].min() - 0.1) / 10
-    x = alt.X("time:Q", title=findings.unit.capitalize()).scale(type="log", nice=False)
-    x = x.axis(values=_log_ticks(data["time"].min(), data["time"].max()), format=",")
+    x = time_axis(findings, data["time"])
     axes = {
         "loss": alt.Y("value:Q", title="Loss")
         .scale(type="log", nice=False)
-        .axis(values=_log_ticks(losses["low"].min(), losses["high"].max()), format="~g"),
+        .axis(values=log_ticks(losses["low"].min(), losses["high"].max()), format="~g"),
         "accuracy": alt.Y("value:Q", title="Accuracy")
         .scale(domain=[max(floor, 0), 1], zero=False)
         .axis(format="~%", tickCount=5),
@@ -56,9 +62,3 @@ def learning(findings: Findings, conditions: list[str]) -> Figure:
         "Each curve ends when three quarters of its learners have stopped."
     )
     return Figure("learning-curves", "Learning curves", caption, data, alt.hconcat(*panels))
-
-
-def _log_ticks(low: float, high: float) -> list[float]:
-    steps = (1,) if high > 1000 * low else (1, 3) if high > 30 * low else (1, 2, 3, 5)
-    ticks = (float(f"{step}e{power}") for power in range(-7, 39) for step in steps)
-    return [tick for tick in ticks if low <= tick <= high]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from slotlab.reports import statistics
 from slotlab.reports.figures.figure import Figure, banded_lines, canvas, in_groups
-from slotlab.reports.findings import MEASURES, Findings
+from slotlab.reports.findings import MILESTONES, Findings
 
 TITLES = {"criterion": "Met the criterion", "solved": "Solved: also passed a fresh probe"}
 MOST_STEPS = 300
@@ -14,7 +14,7 @@ MOST_STEPS = 300
 
 @in_groups
 def survival(findings: Findings, conditions: list[str]) -> Figure:
-    times = {(c, m): findings.times(c, m) for c in conditions for m in MEASURES}
+    times = {(c, m): findings.times(c, m) for c in conditions for m in MILESTONES}
     end = min(findings.cap, np.ceil(1.05 * max(own.max() for own in times.values())))
     frames = []
     for (condition, measure), own in times.items():

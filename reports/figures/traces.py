@@ -7,20 +7,25 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from slotlab.reports.figures.figure import COLOURS, Figure, canvas
+from slotlab.reports.figures.figure import COLOURS, Figure, canvas, groups
+from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import folder_names
 
 MOST_CONDITIONS, MOST_UNITS = 8, 32
-COLUMN, ROW = 26, 11
+ROW = 11
 X = alt.X("step:O", axis=None)
 
 
 def traces(findings: Findings) -> list[Figure]:
-    files = folder_names(findings.conditions)
-    table = findings.table("traces", findings.conditions[:MOST_CONDITIONS])
-    learners = table.groupby("condition", sort=False)
-    return [_trace(str(name), files[str(name)], own) for name, own in learners]
+    """Each median learner's trace, and the map of its slots."""
+    files, figures = folder_names(findings.conditions), []
+    drawn = [name for group in groups(findings) for name in group][:MOST_CONDITIONS]
+    table, slots, gates = (findings.table(name, drawn) for name in ("traces", "slots", "gates"))
+    for name, own in table.groupby("condition", sort=False):
+        figures.append(_trace(str(name), files[str(name)], own))
+        figures += slot_map(str(name), own["seed"].iloc[0], files[str(name)], slots, gates)
+    return figures
 
 
 def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:
@@ -28,11 +33,12 @@ def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:
     data = data.assign(panel=pd.factorize(data["activation"])[0])
     wrong = (alt.datum.response != alt.datum.expected) & (alt.datum.expected != "-")
     marked = alt.when(wrong).then(alt.value(COLOURS[1])).otherwise(alt.value("black"))
+    column = alt.Step(max(26, 8 + 9 * int(data["symbol"].str.len().max())))
     panels = [
-        _letters("symbol", "symbol", fontWeight="bold"),
-        _letters("expected", "right answer"),
-        _letters("response", "response").encode(color=marked),
-        *(_heat_map(own) for _, own in data.groupby("panel")),
+        _letters(column, "symbol", "symbol", fontWeight="bold"),
+        _letters(column, "expected", "right answer"),
+        _letters(column, "response", "response").encode(color=marked),
+        *(_heat_map(column, own) for _, own in data.groupby("panel")),
     ]
     caption = (
         f"Seed {data['seed'].iloc[0]}, this condition's median learner, with its final weights. "
@@ -44,9 +50,9 @@ def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:
     return Figure(f"trace-{file}", f"Inside {condition}", caption, data, chart)
 
 
-def _letters(field: str, title: str, **font: Any) -> Any:
+def _letters(column: alt.Step, field: str, title: str, **font: Any) -> Any:
     return (
-        canvas(alt.Step(COLUMN), 14)
+        canvas(column, 14)
         .transform_filter((alt.datum.panel == 0) & (alt.datum.unit == 1))
         .transform_calculate(row=json.dumps(title))
         .mark_text(fontSize=13, **font)
@@ -56,7 +62,7 @@ def _letters(field: str, title: str, **font: Any) -> Any:
     )
 
 
-def _heat_map(own: pd.DataFrame) -> Any:
+def _heat_map(column: alt.Step, own: pd.DataFrame) -> Any:
     """Grey for what stays within 0 and 1, as gates do, and two colours for the rest."""
     values = own["value"][np.isfinite(own["value"])]
     if values.between(0, 1).all():
@@ -81,7 +87,7 @@ def _heat_map(own: pd.DataFrame) -> Any:
     level = {"titleAngle": 0, "titleAlign": "right", "titleBaseline": "middle", "titleX": -22}
     axis = {"ticks": False, "domain": False, "labelFontSize": 9, **level}
     return (
-        canvas(alt.Step(COLUMN), alt.Step(ROW))
+        canvas(column, alt.Step(ROW))
         .transform_filter(alt.datum.panel == int(own["panel"].iloc[0]))
         .mark_rect(stroke="#e4e4e4", strokeWidth=0.5, aria=False)
         .encode(

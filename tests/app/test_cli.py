@@ -1,3 +1,4 @@
+import re
 import socket
 import subprocess
 import sys
@@ -57,16 +58,25 @@ def test_new_writes_a_study_whose_comments_can_be_switched_on(command):
         line[2:] if line.startswith("# ") and (" = " in line or line[2] == "[") else line
         for line in lines
     ]
-    Path("mine.toml").write_text("\n".join(line for line in settings if "epoch_steps" not in line))
+    Path("mine.toml").write_text(
+        "\n".join(line for line in settings if not re.search("= +#", line))
+    )
     after = read_study("mine.toml")
     assert (len(after.conditions), len(after.contrasts)) == (4, 2)
     assert after.conditions[1].tables == before.conditions[0].tables
 
 
-def test_new_from_a_study_is_that_study(command, write):
-    command("new", "copy", "--from", "12ax")
-    copy, original = read_study("copy.toml"), read_study("12ax")
-    assert vars(copy) == vars(original) | {"name": "copy"}
+@pytest.mark.parametrize("name", shipped())
+def test_new_from_a_study_is_that_study(command, name):
+    command("new", "copy", "--from", name)
+    assert vars(read_study("copy.toml")) == vars(read_study(name)) | {"name": "copy"}
+
+
+def test_new_keeps_stages_and_finds_files_from_its_own_folder(command, write):
+    stages = "[[curriculum.stages]]\nname = 'a \"b\"'\ntask.max_pairs = 1\n[[curriculum.stages]]"
+    write("staged.toml", f'task.kind = "12ax"\nmodel.kind = "gru"\n{stages}')
+    command("new", "copy", "--from", "staged.toml")
+    assert read_study("copy.toml").conditions == read_study("staged.toml").conditions
 
     write("far/cell.py", "from slotlab.models import GRU")
     write("far/s.toml", 'task.kind = "12ax"\nmodel = {kind = "cell.py:GRU", hidden = 3}')

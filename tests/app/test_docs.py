@@ -3,12 +3,16 @@ from pathlib import Path
 
 import slotlab
 from slotlab.models import MODELS
+from slotlab.studies.contrasts import Contrast
+from slotlab.studies.curriculum_table import CurriculumTable, StageTable
 from slotlab.studies.document import Document
 from slotlab.studies.reading import read_study
 from slotlab.studies.settings import settings_of
 from slotlab.tasks import TASKS
+from slotlab.training.growth import RULES
+from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
-from slotlab.training.settings import Training
+from slotlab.training.settings import Analysis, Training
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -30,8 +34,38 @@ def test_the_example_model_learns_on_lanes(write):
     assert results[["engine", "units", "status"]].mode().iloc[0].tolist() == ["lanes", 12, "solved"]
 
 
+def test_the_example_curriculum(write):
+    curriculum = (
+        read_study(write("c.toml", example("curricula.md", "toml")))
+        .conditions[0]
+        .recipe()
+        .curriculum
+    )
+    found = [(stage.name, stage.epochs, stage.accuracy) for stage in curriculum.stages[:-1]]
+    assert found == [("short loops", 2, 0.95), ("longer loops", 20, 0)]
+
+
+def test_the_example_model_grows_by_the_example_rule_and_runs_again_from_its_folder(write):
+    cell, axes = re.findall("```python\n(.*?)```", (DOCS / "models.md").read_text(), re.DOTALL)
+    write("my_cell.py", cell.replace("hidden", "slots") + "\n" + axes)
+    write("my_rule.py", example("growth.md", "python"))
+    changes = {"model.kind": "my_cell.py:Cell", "model.slots": 2, "training.max_epochs": 90}
+    changes |= {"growth.rule": "my_rule.py:Stalled", "growth.patience": 5, "growth.max_slots": 3}
+    path = write("mine.toml", example("growth.md", "toml"))
+    run = slotlab.run(path, seeds=4, set=changes, local=True, quiet=True)
+    assert (
+        run.results[["engine", "units", "told"]].to_numpy().tolist()
+        == [["lanes", 3, "past errors"]] * 4
+    )
+    assert run.events.query("event == 'grow'")["trigger"].tolist() == ["Stalled"] * 4
+    assert len(run.slots) == 12
+    again = read_study(run.path / "study.toml").conditions[0]
+    assert again.code["growth.rule"].path == run.path / "code/my_rule.py"
+
+
 def test_every_setting_is_in_the_manual():
-    manual = "".join((DOCS / page).read_text() for page in ("studies.md", "tasks.md", "models.md"))
+    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
     optimizers = [module.Settings for module in OPTIMIZERS.values()]
-    for target in (Document, Training, *optimizers, *TASKS.values(), *MODELS.values()):
+    tables = Document, Contrast, Training, CurriculumTable, StageTable, Allocation, Analysis
+    for target in (*tables, *optimizers, *TASKS.values(), *MODELS.values(), *RULES.values()):
         assert [key for key in settings_of(target) if not re.search(rf"`\[?{key}\b", manual)] == []

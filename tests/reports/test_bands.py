@@ -10,7 +10,7 @@ def curves(**by_seed):
         for seed, points in enumerate(by_seed.values())
         for epoch, loss in points.items()
     ]
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).assign(stages_passed=0)
 
 
 THREE = curves(quick={10: 5, 14: 1}, middling={10: 6, 20: 2}, slow={10: 7, 20: 7, 30: 7})
@@ -34,3 +34,5 @@ def test_a_diverged_learner_counts_as_the_worst():
 def test_a_running_block_counts_only_as_far_as_it_has_got():
     median = bands(THREE, reached=pd.Series([20, 20, np.inf]))["loss", "median"]
     assert median.to_dict() == {10: 6, 20: 2, 30: 7}
+    assert bands(THREE, reached=pd.Series([15, 15, 15])).index.tolist() == [10]
+    assert bands(THREE, reached=pd.Series([5, 5, 5])).empty

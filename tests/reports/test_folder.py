@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -20,9 +21,9 @@ def test_the_files_have_the_documented_columns(small_run):
     assert (results["model.kind"] == results["condition"]).all()
     assert results.groupby("condition", sort=False)["units"].first().tolist() == [4, 6, 7, 14]
     manual = (Path(__file__).parents[2] / "docs/run-folder.md").read_text()
-    for name in ("results", "curves", "events", "errors", "traces"):
+    for name in ("results", "curves", "events", "errors", "slots", "gates", "course", "traces"):
         columns = pd.read_parquet(small_run.path / f"{name}.parquet").columns
-        assert [c for c in columns if "." not in c and f"`{c}`" not in manual] == []
+        assert [c for c in columns if not re.search(r"[./]", c) and f"`{c}`" not in manual] == []
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
@@ -33,7 +34,12 @@ def test_a_folder_of_each_released_format_opens_whole(version, tmp_path):
     assert "criterion" in set(run.events["event"])
     assert run.errors["trials"].sum() == 2 * 5000
     assert "forget" in set(run.traces["activation"])
-    assert run.learners("gated-memory")["weights/gates.weight"].shape == (2, 12, 16)
+    assert {"stage", "grow"} < set(run.events["event"])
+    assert len(run.slots) == run.results["units"].sum() == len(run.gates) / (3 * 8)
+    assert "dedicated/last digit" in set(run.course["measure"])
+    for seed, units in enumerate(run.results["units"]):
+        gates = run.learners("gated-memory", seed)["weights/gates.weight"]
+        assert gates.shape == (1, 3 * units, 8 + 2 * units)
     assert "1 of 2 learners solved it" in write_report(Findings([run]), tmp_path).read_text()
 
 

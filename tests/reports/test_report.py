@@ -9,37 +9,25 @@ from slotlab import FolderError
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
 from slotlab.reports.page import report_folder, write_report
+from slotlab.reports.tables.table import percent
 
 
-def opened(browser, path):
-    """The page once every chart is drawn, with its console's complaints and its requests."""
-    page, complaints, requests = browser.new_page(), [], []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", lambda error: complaints.append(str(error)))
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(path.as_uri())
-    page.wait_for_function(
-        "[...document.querySelectorAll('.chart')].every(c => c.querySelector('svg'))"
-    )
-    return page, complaints, [url for url in requests if not url.startswith("data:")]
-
-
-def test_the_report_works_alone_and_offline(small_run, browser, tmp_path):
+def test_the_report_works_alone_and_offline(small_run, opened, tmp_path):
     path = tmp_path / "report.html"
     shutil.copy(small_run.path / "report.html", path)
-    page, complaints, requests = opened(browser, path)
+    page, complaints, requests = opened(path)
     assert (complaints, requests) == ([], [path.as_uri()])
     assert page.locator("h1").inner_text() == small_run.study["question"]
     solved = (small_run.results["status"] == "solved").sum()
     assert f"{solved} of 96 learners solved it within 140 epochs" in page.inner_text(".answer")
-    assert page.locator(".chart svg").count() == 8
+    assert page.locator(".chart svg").count() == 11
     assert "gated-memory" in page.locator(".chart .role-legend").first.text_content()
     assert "training.learning_rate = 0.01" in page.inner_text(".settings")
 
 
 def test_figures_and_tables_are_files_too(small_run):
     figures = list((small_run.path / "figures").glob("*.svg"))
-    assert len(figures) == 8
+    assert len(figures) == 11
     for svg in figures:
         assert ElementTree.parse(svg).getroot().tag.endswith("svg")
         assert svg.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
@@ -79,11 +67,11 @@ def test_the_answer_follows_the_data(small_run):
 
 
 def test_a_near_miss_is_not_rounded_to_all():
-    shown = list(map(wording.percent, [1, 0.99996, 0.5, 0.0002, 0]))
+    shown = list(map(percent, [1, 0.99996, 0.5, 0.0002, 0]))
     assert shown == ["100%", "99.996%", "50.0%", "0.02%", "0%"]
 
 
-def test_users_text_stays_text_and_nothing_learnt_is_still_a_report(study_file, browser, tmp_path):
+def test_users_text_stays_text_and_nothing_learnt_is_still_a_report(study_file, opened, tmp_path):
     names = ["=1+1", "../up", "../UP", '</script><img src=x onerror="alert(1)">[/b]', "it's \\ é"]
     path = study_file(
         "seeds = 1\nquestion = '<b>Bold?</b>'",
@@ -98,7 +86,7 @@ def test_users_text_stays_text_and_nothing_learnt_is_still_a_report(study_file, 
     assert len(list(run.path.glob("tensorboard/*"))) == 5
     assert pd.read_csv(run.path / "tables/conditions.csv")["condition"][0] == "'=1+1"
 
-    page, complaints, _ = opened(browser, run.path / "report.html")
+    page, complaints, _ = opened(run.path / "report.html")
     assert complaints == []
     assert page.inner_text("h1") == "<b>Bold?</b>"
     assert page.locator("table").first.locator("td:first-child").all_inner_texts() == names

@@ -73,3 +73,22 @@ def test_power_matches_simulated_studies():
     assert statistics.power(study(20_000)[0], (20_000, 20_000), 100) == pytest.approx(
         simulated, abs=0.08
     )
+
+
+def test_an_interactions_interval_and_test_hold_their_level():
+    random, covered, rejected = np.random.default_rng(0), 0, 0
+    for _ in range(100):
+        samples = [random.gamma(4, scale, 100) for scale in (30, 15, 20, 10)]
+        _, ratio = statistics.interaction(samples, 1e9, paired=False)
+        covered += ratio.low < 1 < ratio.high
+        rejected += statistics.ratio_test(ratio)[1] < 0.05
+    assert covered >= 89
+    assert rejected <= 11
+
+
+def test_an_interactions_z_is_that_of_the_delta_method():
+    random = np.random.default_rng(1)
+    samples = [random.gamma(4, scale, 500) for scale in (36, 15, 20, 10)]
+    _, ratio = statistics.interaction(samples, 1e9, paired=False)
+    error = np.sqrt(sum((stats.sem(sample) / sample.mean()) ** 2 for sample in samples))
+    assert statistics.ratio_test(ratio)[0] == pytest.approx(np.log(ratio.value) / error, rel=0.06)

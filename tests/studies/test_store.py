@@ -73,4 +73,4 @@ def test_jobs_cover_the_missing_seeds_and_rates_share_their_code(study_file):
     missing = dict(zip(backends, ([1, 2, 3, 9, *range(100, 3000)], []), strict=True))
     jobs = make_jobs(study, backends, missing, workers=4)
     assert [seed for job in jobs for seed in job.seeds] == missing["learning_rate=0.1"]
-    assert max(len(job.seeds) for job in jobs) <= 512
+    assert max(len(job.seeds) for job in jobs) <= 1024

@@ -6,23 +6,23 @@ import pytest
 import torch
 from scipy import stats
 
-from slotlab.engine.batched import Batched
 from slotlab.studies.reading import read_study
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
 from slotlab.training.backends import Backend
-from slotlab.training.block import Block, is_logged
+from slotlab.training.block import Block
+from slotlab.training.rung import is_logged
 
 
 @pytest.fixture(scope="module")
 def setup():
-    recipe = read_study("12ax").conditions[0].recipe()
-    return recipe, Backend.choose(recipe).engine(recipe)
+    recipe = read_study("12ax", {"analysis.seeds": 3}).conditions[0].recipe()
+    return recipe, Backend.choose(recipe)
 
 
 def start(setup, seeds, **changes):
-    recipe, engine = setup
+    recipe, backend = setup
     return Block(
-        replace(recipe, training=recipe.training.model_copy(update=changes)), engine, seeds
+        replace(recipe, training=recipe.training.model_copy(update=changes)), backend, seeds
     )
 
 
@@ -35,7 +35,7 @@ def finish(block, seconds=60):
     frames = {
         k: pd.concat([pd.DataFrame(n.tables[k]) for n in news if k in n.tables]) for k in names
     }
-    return frames, news[-1].population
+    return frames, news[-1].learners[4]
 
 
 def assert_same_learners(part, whole):
@@ -62,7 +62,7 @@ def test_a_seeds_bits_do_not_depend_on_its_block_or_on_pauses(setup, epoch_steps
 def test_a_seed_that_goes_to_nan_is_diverged_and_disturbs_no_other(setup):
     block = start(setup, range(20), max_epochs=150)
     block.advance(0)
-    block.cohort.arrays["weights/gates.bias"][3, 0] = np.nan  # behind a sigmoid
+    block.rung.arrays["weights/gates.bias"][3, 0] = np.nan  # behind a sigmoid
     frames, population = finish(block)
     results = frames["results"].set_index("seed")
     assert results.loc[3, ["status", "epochs", "test_accuracy"]].tolist() == ["diverged", 2, 0]
@@ -160,8 +160,8 @@ def test_default_logging_thins_out():
 def test_the_back_ends_agree_statistically(setup):
     settings = {"max_epochs": 90, "test_steps": 500, "probe_steps": 10}
     lanes, batched = (
-        finish(start((setup[0], engine), range(128), **settings))[0]["results"]
-        for engine in (setup[1], Batched(setup[0].rule))
+        finish(start((setup[0], backend), range(128), **settings))[0]["results"]
+        for backend in (setup[1], Backend())
     )
     assert (set(lanes["engine"]), set(batched["engine"])) == ({"lanes"}, {"torch"})
     assert lanes["test_loss"].median() < 0.15  # well past the plateau at 0.22

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from slotlab.engine.rule import Tensors
 
+CLOCKS = ("mean_mass", "square_mass")
+
 
 class Settings(BaseModel):
     beta1: float = Field(0.9, ge=0, le=0.999999, description="decay of the mean gradient")
@@ -14,20 +16,23 @@ class Settings(BaseModel):
 
 
 def initial(weight: Tensor) -> Tensors:
-    zeros = torch.zeros_like(weight)
-    return {"mean": zeros, "square": zeros, "mean_mass": zeros.sum(), "square_mass": zeros.sum()}
+    return {"mean": torch.zeros_like(weight), "square": torch.zeros_like(weight)}
+
+
+def tick(clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+    """A running average of ones is the bias correction, 1 - beta^t."""
+    mean_mass = _average(settings["beta1"], clocks["mean_mass"], 1.0)
+    square_mass = _average(settings["beta2"], clocks["square_mass"], 1.0)
+    scales = {"mean_scale": mean_mass.reciprocal(), "square_scale": square_mass.reciprocal()}
+    return scales, {"mean_mass": mean_mass, "square_mass": square_mass}
 
 
 def step(gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, Tensors]:
-    def average(name: str, decay: str, value: Tensor | float) -> Tensor:
-        return settings[decay] * state[name] + (1 - settings[decay]) * value
+    mean = _average(settings["beta1"], state["mean"], gradient)
+    square = _average(settings["beta2"], state["square"], gradient * gradient)
+    spread = (square * settings["square_scale"]).sqrt() + settings["epsilon"]
+    return mean * settings["mean_scale"] / spread, {"mean": mean, "square": square}
 
-    new = {
-        "mean": average("mean", "beta1", gradient),
-        "square": average("square", "beta2", gradient * gradient),
-        # A running average of ones is the bias correction, 1 - beta^t.
-        "mean_mass": average("mean_mass", "beta1", 1.0),
-        "square_mass": average("square_mass", "beta2", 1.0),
-    }
-    spread = (new["square"] * new["square_mass"].reciprocal()).sqrt() + settings["epsilon"]
-    return new["mean"] * new["mean_mass"].reciprocal() / spread, new
+
+def _average(decay: Tensor, old: Tensor, new: Tensor | float) -> Tensor:
+    return decay * old + (1 - decay) * new

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from slotlab.engine.rule import Tensors
 
+CLOCKS = ()
+
 
 class Settings(BaseModel):
     momentum: float = Field(0.0, ge=0, lt=1, description="share of the last step that is kept")
@@ -13,6 +15,10 @@ class Settings(BaseModel):
 
 def initial(weight: Tensor) -> Tensors:
     return {"velocity": torch.zeros_like(weight)}
+
+
+def tick(clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+    return {}, {}
 
 
 def step(gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, Tensors]:

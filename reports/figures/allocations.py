@@ -1,0 +1,90 @@
+"""When slots were allocated, against the boundaries of the stages."""
+
+import altair as alt
+import pandas as pd
+
+from slotlab.reports.figures.figure import MOST_DRAWN, Figure, canvas, condition_axis, groups
+from slotlab.reports.findings import Findings
+
+LEARNERS, PANELS = 12, 9
+PALE = ["#c6dbef", "#fdd0a2", "#c7e9c0", "#dadaeb", "#fcc5c0", "#ffeda0", "#b2e2e2", "#e7cbb1"]
+
+
+def allocations(findings: Findings) -> list[Figure]:
+    if not findings.growing:
+        return []
+    events = findings.table("events", findings.growing[:MOST_DRAWN])
+    stages = dict.fromkeys(stage["name"] for own in findings.stages.values() for stage in own)
+    names = [*stages, "final"]
+    by_stage = [_by_stage(findings, events, names)] if stages else []
+    return [*by_stage, _timelines(findings, events, names)]
+
+
+def _by_stage(findings: Findings, events: pd.DataFrame, stages: list[str]) -> Figure:
+    counts = events[events["event"] == "grow"].value_counts(["condition", "stage"])
+    conditions = [name for group in groups(findings) for name in group if name in findings.growing]
+    data = pd.DataFrame(
+        [
+            (name, stage, counts.get((name, stage), 0) / len(findings.by_condition[name]))
+            for name in conditions
+            for stage in [*(own["name"] for own in findings.stages[name]), "final"]
+        ],
+        columns=["condition", "stage", "allocations"],
+    )
+    x = alt.X("stage:N", title=None).scale(domain=stages)
+    cells = canvas(alt.Step(min(62, max(28, 560 // len(stages)))), alt.Step(20)).encode(
+        x=x.axis(
+            orient="top", labelAngle=0 if len(stages) < 10 else -45, ticks=False, domain=False
+        ),
+        y=condition_axis(conditions),
+    )
+    most = max(1.0, data["allocations"].max())
+    shade = alt.Color("allocations:Q", legend=None).scale(
+        domain=[0, most], range=["#f7fbff", "#6baed6"]
+    )
+    chart = cells.mark_rect(stroke="white").encode(color=shade) + cells.mark_text().encode(
+        text=alt.Text("allocations:Q", format=".2f")
+    )
+    caption = (
+        "Mean allocations for each learner, by the stage that it was in or was just entering. "
+        "The final stage is the task itself."
+    )
+    return Figure("allocations-by-stage", "Allocations in each stage", caption, data, chart)
+
+
+def _timelines(findings: Findings, events: pd.DataFrame, stages: list[str]) -> Figure:
+    conditions = [name for group in groups(findings) for name in group if name in findings.growing]
+    frames, panels = [], []
+    colours = [PALE[k % len(PALE)] for k in range(len(stages) - 1)] + ["#e0e0e0"]
+    fill = alt.Color("stage:N", legend=alt.Legend(title=None, orient="top", columns=8))
+    for number, name in enumerate(conditions[:PANELS]):
+        learners = findings.by_condition[name].head(LEARNERS).set_index("seed")["epochs"]
+        own = events[(events["condition"] == name) & events["seed"].isin(learners.index)]
+        spans = own[own["event"] == "stage"]
+        if spans.empty:
+            spans = pd.DataFrame({"seed": learners.index, "epoch": 0, "stage": "final"})
+        ends = spans.groupby("seed")["epoch"].shift(-1).fillna(spans["seed"].map(learners))
+        rows = pd.concat([spans.assign(event="stage", until=ends), own[own["event"] == "grow"]])
+        frames.append(rows.assign(condition=name, panel=number))
+        last = rows.groupby("seed")["epoch"].max()
+        reach = 1.1 * last.where(last > 0, learners).quantile(0.8)
+        x = alt.X("epoch:Q", title="Epochs").scale(domain=[0, float(reach)], nice=False)
+        plot = (
+            canvas(270, alt.Step(10))
+            .transform_filter(alt.datum.panel == number)
+            .encode(x=x.axis(tickCount=4, grid=False), y=alt.Y("seed:O", axis=None))
+        )
+        bars = plot.transform_filter(alt.datum.event == "stage").mark_bar(clip=True)
+        marks = plot.transform_filter(alt.datum.event == "grow").mark_circle(
+            color="black", size=22, opacity=1, clip=True
+        )
+        bars = bars.encode(x2="until:Q", color=fill.scale(domain=stages, range=colours))
+        panels.append((bars + marks).properties(title=alt.Title(name, limit=270, fontSize=12)))
+    data = pd.concat(frames)[["condition", "seed", "event", "stage", "epoch", "until", "panel"]]
+    caption = (
+        f"The first {LEARNERS} learners of each condition, a row each. Bars are stages, and dots "
+        "are allocations. A panel ends soon after most of its learners' last such event."
+    )
+    caption += f" The first {PANELS} growing conditions are drawn." * (len(conditions) > PANELS)
+    chart = alt.concat(*panels, columns=3)
+    return Figure("allocation-times", "Allocations against stage boundaries", caption, data, chart)

@@ -1,0 +1,52 @@
+"""What a contrast can compare: one number for each learner, of which less is better."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from slotlab.reports.course import mean_while_learning
+
+if TYPE_CHECKING:
+    from slotlab.reports.findings import Findings
+
+Values = Callable[["Findings", str], "pd.Series[float]"]  # by seed; infinity if it never got there
+
+
+class Measure(NamedTuple):
+    values: Values
+    aside: str  # beside a contrast's name
+    goal: str = ""  # of a time, which is then in epochs: "needed more epochs ..."
+
+    @property
+    def is_time(self) -> bool:
+        return bool(self.goal)
+
+
+def _epochs(milestone: str, since: str = "") -> Values:
+    def values(findings: "Findings", condition: str) -> "pd.Series[float]":
+        own = findings.by_condition[condition].set_index("seed")
+        epochs = own[f"epochs_to_{milestone}"] - (own[f"epochs_to_{since}"] if since else 0)
+        return pd.Series(epochs.to_numpy(float, na_value=np.inf), own.index)
+
+    return values
+
+
+def _plateau(findings: "Findings", condition: str) -> "pd.Series[float]":
+    own = findings.plateaus(condition)
+    return (own["end"] - own["start"]).astype(float).where(own["ended"].astype(bool), np.inf)
+
+
+def _while_learning(measure: str) -> Values:
+    return lambda findings, condition: mean_while_learning(findings.course[condition], measure)
+
+
+MEASURES = {
+    "solved": Measure(_epochs("solved"), "", "to solve it"),
+    "criterion": Measure(_epochs("criterion"), "criterion", "to meet the criterion"),
+    "last-stage": Measure(_epochs("solved", "final_stage"), "last stage", "in the last stage"),
+    "plateau": Measure(_plateau, "plateau", "to cross its plateau"),
+    "ay-errors": Measure(_while_learning("ay_errors"), "AY errors"),
+    "bx-errors": Measure(_while_learning("bx_errors"), "BX errors"),
+}

@@ -1,0 +1,22 @@
+"""The report's tables. Each is a function from findings to as many tables as apply."""
+
+from collections.abc import Callable
+
+from slotlab.reports.findings import Findings
+from slotlab.reports.tables.conditions import conditions
+from slotlab.reports.tables.context import context
+from slotlab.reports.tables.contrasts import contrasts
+from slotlab.reports.tables.costs import costs
+from slotlab.reports.tables.growth import growth
+from slotlab.reports.tables.plateaus import plateaus
+from slotlab.reports.tables.settings import settings, stages
+from slotlab.reports.tables.table import Table
+
+# By the section of the page in which they stand.
+TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
+    "conditions": [conditions],
+    "contrasts": [contrasts],
+    "stages": [costs, growth],
+    "course": [context, plateaus],
+    "settings": [settings, stages],
+}

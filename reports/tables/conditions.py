@@ -1,0 +1,35 @@
+"""How each condition fared."""
+
+from slotlab.reports.findings import Findings
+from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name, time
+
+
+def conditions(findings: Findings) -> list[Table]:
+    shown, unit = time(findings.cap), findings.unit
+    rows = [
+        {
+            "Condition": row_name(row["condition"]),
+            "Weights": Cell(f"{row['weights']:,.0f}"),
+            "Seeds": Cell(
+                f"{row['seeds']:,}", f"{row['diverged']:,} diverged" * (row["diverged"] > 0)
+            ),
+            "Met criterion": estimate(row, "share_criterion", percent),
+            f"Median {unit} to criterion": estimate(row, "median_to_criterion", shown),
+            "Solved": estimate(row, "share_solved", percent),
+            f"Median {unit} to solve": estimate(row, "median_to_solved", shown),
+            "Restricted mean to solve": estimate(row, "restricted_mean_to_solved", shown),
+            "Test accuracy": estimate(row, "test_accuracy", "{:.2%}".format),
+            "Majority baseline": Cell(percent(row["majority_accuracy"])),
+        }
+        for row in records(findings.summary)
+    ]
+    note = (
+        "Small figures are 95% intervals. A learner meets the criterion with a run of error-free "
+        "epochs, and is solved once its frozen weights also make no error on a fresh probe, "
+        "balanced over the task's transitions. A probe is a sample, not a proof. The restricted "
+        "mean counts every learner, and an unsolved one as the common cap of "
+        f"{findings.cap:,} {unit}."
+    )
+    note += " Time counts from birth, with every stage." * any(findings.stages.values())
+    note += " A growing net's weights are the mean at the end." * bool(findings.growing)
+    return [Table("conditions", "", note, findings.summary, rows)]

@@ -1,0 +1,75 @@
+"""The contrasts, and their names."""
+
+from slotlab.reports.findings import USUAL_SEEDS, Findings
+from slotlab.reports.measures import MEASURES
+from slotlab.reports.tables.table import Cell, Row, Table, decimal, estimate, records, signed
+
+
+def contrasts(findings: Findings) -> list[Table]:
+    found = records(findings.contrasts)
+    if not found:
+        return []
+    times = all(MEASURES[row["measure"]].is_time for row in found)
+    rows = [
+        {
+            "Contrast": Cell(label(row)),
+            "Difference" + f" in {findings.unit}" * times: estimate(
+                row, "difference", signed if MEASURES[row["measure"]].is_time else _points
+            ),
+            "Ratio": estimate(row, "ratio", decimal),
+            f"Chance of being {'sooner' if times else 'lower'}": estimate(
+                row, "chance_sooner", decimal
+            ),
+            "p (Holm)": Cell("< 0.001" if row["p_holm"] < 0.001 else f"{row['p_holm']:.3f}"),
+            **{f"Power at {n} seeds": Cell(f"{row[f'power_{n}']:.2f}") for n in USUAL_SEEDS},
+        }
+        for row in found
+    ]
+    note = (
+        "These contrasts were declared in the study."
+        if findings.declared
+        else "No contrasts were declared, so each condition is compared with the first; "
+        "treat them as exploratory."
+    )
+    note += (
+        " Differences and ratios are of restricted means, with bootstrap intervals that pair seeds "
+        "where the conditions have the same ones. The p value is the log-rank test's, after Holm's "
+        "correction. A difference is called clear only if that is below 0.05 and the interval "
+        "excludes no difference. Power is that of one uncorrected test, if the effect is the one "
+        "seen here."
+    )
+    if any(row["relative_to"] for row in found):
+        note += (
+            " An interaction is a difference of two differences and a ratio of two ratios, and is "
+            "tested on the logarithm of that ratio."
+        )
+    return [Table("contrasts", "", note, findings.contrasts, rows)]
+
+
+def sides(row: Row) -> tuple[list[str], str]:
+    """A contrast's two or four conditions, and the point of the grid that they share."""
+    keys = "condition", "against", "relative_to", "relative_against"
+    names = [row[key].split(", ") for key in keys if row[key]]
+    shared: list[str] = []
+    while all(parts[1:] and "=" in parts[-1] and parts[-1] == names[0][-1] for parts in names):
+        shared.insert(0, names[0][-1])
+        names = [parts[:-1] for parts in names]
+    return [", ".join(parts) for parts in names], ", ".join(shared)
+
+
+def quoted(name: str) -> str:
+    return f"“{name}”" if " " in name else name
+
+
+def label(row: Row) -> str:
+    names, point = sides(row)
+    a, b, *rest = map(quoted, names)
+    if rest and row["name"]:
+        return str(row["name"])
+    text = f"{a} against {b}" + (f", relative to {rest[0]} against {rest[1]}" if rest else "")
+    asides = ", ".join(filter(None, [MEASURES[row["measure"]].aside, point]))
+    return f"{text} ({asides})" if asides else text
+
+
+def _points(x: float) -> str:
+    return signed(100 * x, 1) + "%"

@@ -1,0 +1,46 @@
+"""The whole cost of a curriculum, beside that of its last stage."""
+
+import numpy as np
+import pandas as pd
+
+from slotlab.reports import statistics
+from slotlab.reports.findings import Findings, spread
+from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name, time
+
+
+def costs(findings: Findings) -> list[Table]:
+    if not any(findings.stages.values()):
+        return []
+    found, cap = [], findings.cap
+    for name, own in findings.by_condition.items():
+        entry = own["epochs_to_final_stage"].to_numpy(float, na_value=np.inf) * findings.scale[name]
+        stuck = own.loc[own["epochs_to_final_stage"].isna(), "stage"].value_counts()
+        means = {"before": entry} | {
+            key: findings.values(name, measure).to_numpy()
+            for key, measure in (("last_stage", "last-stage"), ("total", "solved"))
+        }
+        found.append(
+            {"condition": name, "stages": len(findings.stages[name])}
+            | spread(reached=statistics.share(entry, cap))
+            | spread(**{key: statistics.restricted_mean(x, cap) for key, x in means.items()})
+            | {"stuck": ", ".join(f"{count:,} in {stage}" for stage, count in stuck.items())}
+        )
+    data, shown = pd.DataFrame(found), time(cap)
+    rows = [
+        {
+            "Condition": row_name(row["condition"]),
+            "Stages before the task": Cell(str(row["stages"])),
+            "Reached the task": estimate(row, "reached", percent),
+            "Stuck": Cell(row["stuck"] or "none"),
+            "Cost of those stages": estimate(row, "before", shown),
+            "Cost of the last stage": estimate(row, "last_stage", shown),
+            "Total cost": estimate(row, "total", shown),
+        }
+        for row in records(data)
+    ]
+    note = (
+        f"Each cost is a restricted mean, in {findings.unit}. The last stage is the task itself, "
+        "until solved. A learner that never got through a part counts as the cap in that part, so "
+        "the two parts can add up to more than the total."
+    )
+    return [Table("costs", "Total cost, and the cost of the last stage", note, data, rows)]

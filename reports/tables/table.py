@@ -1,0 +1,62 @@
+"""What every table shares: its cells, and how numbers are written in them."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+Row = Mapping[Any, Any]
+
+
+class Cell(NamedTuple):
+    text: str
+    aside: str = ""  # in small type: an interval, as a rule
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its file
+    title: str
+    note: str
+    data: pd.DataFrame
+    rows: list[dict[str, Cell]]
+    style: str = ""
+
+
+def records(table: pd.DataFrame) -> list[Row]:
+    return list(table.to_dict("records"))
+
+
+def row_name(condition: str) -> Cell:
+    """A condition's name, with its point of the grid in small type."""
+    name, comma, point = re.split(r"(, (?=[\w.]+=)|$)", condition, maxsplit=1)
+    return Cell(name, point) if comma and "=" not in name else Cell(condition)
+
+
+def estimate(row: Row, name: str, show: Callable[[float], str]) -> Cell:
+    value, low, high = (row.get(name + end, math.nan) for end in ("", "_low", "_high"))
+    if math.isnan(value):
+        return Cell("–")
+    known = math.isfinite(low) and low < high
+    return Cell(show(value), f"{show(low)} to {show(high)}" if known else "")
+
+
+def percent(x: float) -> str:
+    """Never rounds a near miss up to 100%, nor a rare event down to 0%."""
+    digits = next((n for n in (1, 2, 3) if not 0 < x < 1 or 0 < round(100 * x, n) < 100), 4)
+    return f"{x:.{digits if 0 < x < 1 else 0}%}"
+
+
+def time(cap: float) -> Callable[[float], str]:
+    return lambda x: f"{x:,.0f}" if x <= cap else f"over {cap:,}"
+
+
+def signed(x: float, digits: int = 0) -> str:
+    return f"{x:+,.{digits}f}".replace("-", "−") if round(x, digits) else "0"
+
+
+def decimal(x: float) -> str:
+    return f"{x:z.2f}".replace("-", "−") if math.isfinite(x) else "∞"

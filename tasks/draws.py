@@ -1,0 +1,46 @@
+"""The sampler's compiled loops. numba is slow to import, so only a draw imports this."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+U64 = np.uint64
+GOLDEN = U64(0x9E3779B97F4A7C15)
+
+
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def _mix(z: Any) -> Any:
+    """The finaliser of SplitMix64."""
+    z = (z ^ z >> U64(30)) * U64(0xBF58476D1CE4E5B9)
+    z = (z ^ z >> U64(27)) * U64(0x94D049BB133111EB)
+    return z ^ z >> U64(31)
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def starts(seeds: Any, purpose: Any, occasions: Any) -> Any:
+    for k in range(len(seeds)):
+        seeds[k] = _mix(_mix(_mix(seeds[k] + GOLDEN) + purpose) + occasions[k])
+    return seeds
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def draw(columns: Any, threshold: Any, outcome: Any, counter: Any, state: Any, out: Any) -> None:
+    learners = len(state)
+    column, coin = np.empty(learners, np.uint32), np.empty(learners, np.uint32)
+    words = np.empty(learners, np.uint64)
+    for step in range(out.shape[1]):
+        # Three loops, so that the first and the last can use vector instructions.
+        for k in range(learners):
+            counter[k] += GOLDEN
+            bits = _mix(counter[k])
+            column[k] = U64(state[k]) * columns + ((bits >> U64(32)) * columns >> U64(32))
+            coin[k] = bits & U64(2**31 - 1)
+        for k in range(learners):
+            words[k] = outcome[U64(2) * column[k] + U64(coin[k] >= threshold[column[k]])]
+        for k in range(learners):
+            state[k] = words[k] >> U64(32)
+        for field in range(3):
+            row = out[field, step]
+            for k in range(learners):
+                row[k] = words[k] >> U64(8 * field)

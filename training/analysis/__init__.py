@@ -1,0 +1,1 @@
+"""What frozen learners do, and what each of their slots is for."""

@@ -1,0 +1,43 @@
+"""Where new slots come from: a newborn net, whose seed depends on the learner's and on its size.
+
+A birth costs as much as dozens of epochs. So that net's size is the next power of two from 4, or
+the cap, and it serves each allocation up to that size.
+"""
+
+import numpy as np
+
+from slotlab.engine.rule import Population, select
+from slotlab.tasks.sampler import Purpose, hashed
+from slotlab.training.recipe import Recipe
+
+SMALLEST = 4
+
+
+class Nursery:
+    """Each call's learners must be among those of the call before, as on a ladder they are."""
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    def enlarged(self, recipe: Recipe, population: Population) -> tuple[Recipe, Population]:
+        """The recipe one size up, and the learners at that size."""
+        growth = recipe.growth
+        assert growth
+        size = growth.next_size(recipe.learner.units)
+        assert size
+        if size > self._size:
+            self._size = min(max(SMALLEST, 1 << (size - 1).bit_length()), growth.settings.max_slots)
+            self._learner, self._seeds = (
+                recipe.learner.resized(self._size),
+                np.sort(population["seed"]),
+            )
+            seeds = hashed(self._seeds, Purpose.NEW_SLOT, self._size) >> np.uint64(32)
+            self._born = self._learner.population(seeds.tolist())
+        larger, born = (
+            recipe.resized(size),
+            select(self._born, self._seeds.searchsorted(population["seed"])),
+        )
+        assert self._learner.slots
+        assert larger.learner.slots
+        newborn = larger.equipped(self._learner.slots.first(size, born))
+        return larger, growth.enlarged(population, newborn, larger.learner.slots)

@@ -1,0 +1,205 @@
+"""The epoch loop, for learners of one size. Each has its own age and its own stage."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slotlab.engine.rule import Engine, Population, count, group, select
+from slotlab.tasks.sampler import Purpose, Sampler, Stream, uniform
+from slotlab.training import windows
+from slotlab.training.evaluation import Examiner
+from slotlab.training.growth.allocation import Growth
+from slotlab.training.journal import Journal
+from slotlab.training.recipe import Recipe
+from slotlab.training.steps import Tally, cases, pieces
+
+NEVER = 0  # epochs count from 1
+COUNTERS = (
+    "epochs",
+    "clean_epochs",
+    "criterion_at",
+    "solved_at",
+    "probed_at",
+    "probes",
+    "diverged",
+)
+IDLE_SHARE = 0.1  # of a cohort's lanes, before it is worth repacking them
+VECTOR = 16  # learners, at most. Fewer take as long
+LOG_GAPS = np.array([m * 10**k for k in range(9) for m in (1, 2, 5)])
+
+Rows = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+
+class Rung:
+    """Learners leave it as `finished`, or as `growing` to be given more slots."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        engine: Engine,
+        population: Population,
+        sampler: Sampler,
+        examiner: Examiner,
+        journal: Journal,
+        donor_grew: Callable[[Rows, Rows], Flags],
+    ) -> None:
+        self.recipe, self.training, self.engine = recipe, recipe.training, engine
+        self.sampler, self.examiner, self.journal = sampler, examiner, journal
+        self.donor_grew, self.units = donor_grew, recipe.learner.units
+        self.finished: list[Population] = []
+        self.growing: list[Population] = []
+        self.steps = 0  # on this rung, where every learner begins a window
+        self._load(population | windows.empty_window(recipe.rule, population))
+
+    def epoch(self) -> None:
+        training, progress, curriculum = self.training, self.progress, self.recipe.curriculum
+        totals = self._learn()
+        loss, errors, _ = totals
+        progress["epochs"] += 1
+        final = self.live & (self.arrays["curriculum/stage"] == curriculum.final)
+
+        progress["clean_epochs"] += 1
+        progress["clean_epochs"] *= final & (errors == 0)
+        meets = progress["clean_epochs"] >= training.criterion_epochs
+        self._mark("criterion", np.flatnonzero(meets & (progress["criterion_at"] == NEVER)))
+        self._probe(meets if training.probe_when == "criterion" else final)
+
+        ending = ~np.isfinite(loss) | (progress["epochs"] >= training.max_epochs)
+        if training.stop_when_solved:
+            ending |= progress["solved_at"] != NEVER
+        self._log(np.flatnonzero(self.live & (ending | is_logged(self.age, training.log_every))))
+        self._finish(np.flatnonzero(ending & self.live), loss)
+
+        if curriculum.final or self.recipe.growth:
+            loss, accuracy = totals.means()
+            new_subtask = self._move_on(np.flatnonzero(self.live & ~final), accuracy)
+            if self.recipe.growth:
+                self._grow(self.recipe.growth, accuracy, loss, new_subtask)
+
+    def repack(self) -> None:
+        live, lanes = np.count_nonzero(self.live), len(self.live)
+        if 0 < live <= (1 - IDLE_SHARE) * lanes and (live - 1) // VECTOR < (lanes - 1) // VECTOR:
+            self._load(select(self.arrays, self.live))
+
+    def note(self, event: str, rows: Rows, trigger: str = "", units: int | None = None) -> None:
+        if len(rows):
+            stage = self.recipe.curriculum.names[self.arrays["curriculum/stage"][rows]]
+            details = {"stage": stage, "trigger": trigger, "units": units or self.units}
+            self._write("events", rows, event=event, **details)
+
+    def _learn(self) -> Tally:
+        """An epoch of training, and its own totals."""
+        epoch, window = Tally.zeros(len(self.live)), self.training.window
+        for length in pieces(self.recipe.epoch_steps, window):
+            sample = self.sampler.draw(self.stream, length)
+            epoch.add(sample, windows.learn(self.cohort, cases(sample), window, self.steps))
+            self.steps += length
+        for total, more in zip(self.tally, epoch, strict=True):
+            total += more
+        return epoch
+
+    def _probe(self, eligible: Flags) -> None:
+        training, progress = self.training, self.progress
+        if not training.probe_after_solved:
+            eligible = eligible & (progress["solved_at"] == NEVER)
+        rows = np.flatnonzero(eligible)
+        if len(rows):
+            last = progress["probed_at"][rows]
+            rows = rows[(last == NEVER) | (self.age[rows] - last >= training.probe_every)]
+        if len(rows):
+            passed = self.examiner.probe(self.engine, self.arrays, rows, training.probe_steps)
+            progress["probed_at"][rows] = self.age[rows]
+            progress["probes"][rows] += 1
+            if training.probe_after_solved:
+                self.note(
+                    "relapse", np.setdiff1d(rows[progress["solved_at"][rows] != NEVER], passed)
+                )
+            self._mark("solved", passed[progress["solved_at"][passed] == NEVER])
+
+    def _finish(self, rows: Rows, loss: Floats) -> None:
+        """The last update comes after the last loss, so the weights are checked as well."""
+        if len(rows):
+            sound = np.isfinite(loss[rows])
+            for weight in group(self.arrays, "weights").values():
+                sound &= np.isfinite(weight[rows]).reshape(len(rows), -1).all(1)
+            diverged = rows[~sound]
+            self.progress["diverged"][diverged], self.progress["solved_at"][diverged] = 1, NEVER
+            self.note("diverged", diverged)
+            self._leave(rows, self.finished)
+
+    def _move_on(self, rows: Rows, accuracy: Floats) -> Flags:
+        """Advance these through the curriculum. The result marks those that begin a sub-task."""
+        new_subtask = np.zeros(len(self.live), bool)
+        if len(rows):
+            advance = self.recipe.curriculum.advance
+            entering, beginning = advance(self.arrays, rows, accuracy[rows], self.sampler)
+            self.note("stage", entering)
+            new_subtask[beginning] = True
+        return new_subtask
+
+    def _grow(self, growth: Growth, accuracy: Floats, loss: Floats, new_subtask: Flags) -> None:
+        arrays, seeds, age = self.arrays, self.arrays["seed"], self.age
+        signals: dict[str, Callable[[], NDArray[Any]]] = {
+            "accuracy": accuracy.copy,
+            "loss": loss.copy,
+            "epoch": age.copy,
+            "age": partial(np.subtract, age, arrays["growth/last_at"]),
+            "slots": partial(np.full, len(seeds), self.units),
+            "draw": partial(uniform, seeds, Purpose.GROWTH, age),
+            "new_subtask": new_subtask.copy,
+            "donor_grew": partial(self.donor_grew, seeds, age),
+        }
+        growth.fade(arrays)
+        rows = np.flatnonzero(self.live & growth.trigger.fires(arrays, signals))
+        if not len(rows):
+            return
+        if (size := growth.next_size(self.units)) is None:
+            self.note("capped", rows[arrays["growth/capped"][rows] == 0], growth.trigger.name)
+            arrays["growth/capped"][rows] = 1
+            return
+        growth.allocate(arrays, rows)
+        self.note("grow", rows, growth.trigger.name, size)
+        if size > self.units:
+            self._leave(rows, self.growing)
+
+    def _leave(self, rows: Rows, destination: list[Population]) -> None:
+        destination.append(select(self.arrays, rows))
+        self.live[rows] = False
+
+    def _load(self, population: Population) -> None:
+        self.cohort = self.engine.load(population)
+        self.arrays, self.live = self.cohort.arrays, np.ones(count(population), bool)
+        self.progress = group(self.arrays, "progress")
+        self.age = self.progress["epochs"]
+        self.stream = Stream(**group(self.arrays, "stream"))
+        self.tally = Tally(**group(self.arrays, "tally"))
+
+    def _mark(self, milestone: str, rows: Rows) -> None:
+        if len(rows):
+            self.progress[f"{milestone}_at"][rows] = self.age[rows]
+            self.note(milestone, rows)
+
+    def _log(self, rows: Rows) -> None:
+        """A point of the curve is the mean over the epochs since the point before."""
+        if len(rows):
+            loss, accuracy = (mean[rows].astype(np.float32) for mean in self.tally.means())
+            passed = self.arrays["curriculum/passed"][rows].sum(1)
+            self._write(
+                "curves", rows, loss=loss, accuracy=accuracy, units=self.units, stages_passed=passed
+            )
+            for total in self.tally:
+                total[rows] = 0
+
+    def _write(self, table: str, rows: Rows, **columns: object) -> None:
+        whose = {"seed": self.arrays["seed"][rows], "epoch": self.age[rows]}
+        self.journal.add(table, whose | columns)
+
+
+def is_logged(epochs: Rows, every: int) -> Flags:
+    """With no fixed spacing: each epoch to 25, every 2nd to 50, 5th to 125, 10th to 250..."""
+    return np.asarray(epochs % (every or LOG_GAPS[LOG_GAPS.searchsorted(epochs / 25)]) == 0)
