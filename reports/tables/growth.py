@@ -26,7 +26,7 @@ def growth(findings: Findings) -> list[Table]:
             | {"soon": shares.get(name, float("nan")) if findings.stages[name] else float("nan")}
             | spread(
                 slots=statistics.mean(own["units"].to_numpy(float)),
-                used=statistics.mean(own["units_used"].dropna().to_numpy(float)),
+                used=statistics.mean((own["units_used"] / own["units"]).dropna().to_numpy(float)),
             )
             | {"at_cap": (own["units"] >= settings["growth.max_slots"]).mean()}
             | {"hit_cap": own["hit_cap"].mean()}
@@ -40,7 +40,7 @@ def growth(findings: Findings) -> list[Table]:
             "Allocations": estimate(row, "allocations", decimal),
             "Soon after a boundary": estimate(row, "soon", percent),
             "Slots at the end": estimate(row, "slots", decimal),
-            "Slots used": estimate(row, "used", decimal),
+            "Share of them used": estimate(row, "used", percent),
             "Reached the cap": estimate(row, "at_cap", percent),
             "Asked for more": estimate(row, "hit_cap", percent),
         }

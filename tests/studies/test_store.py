@@ -53,8 +53,9 @@ def test_each_block_is_on_disk_as_it_finishes_and_a_cut_merge_loses_nothing(stud
     study, saved = read_study(study_file(), QUICK), []
 
     def watch(news):
-        saved.append(slotlab.load("out").results["seed"].tolist())
-        shutil.copytree("out/parts", "parts", dirs_exist_ok=True)
+        if news.progress.learners is not None:
+            saved.append(slotlab.load("out").results["seed"].tolist())
+            shutil.copytree("out/parts", "parts", dirs_exist_ok=True)
 
     with store.open_store(study, tmp_path / "out") as folder:
         train(folder, choose_backends(study, print), local=True, address=None, watch=watch)
