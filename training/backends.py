@@ -32,7 +32,7 @@ class Backend:
             try:
                 sizes = {each.learner.units: each for each in (recipe, recipe.largest())}
                 backend = Backend({units: _lowered(each) for units, each in sizes.items()})
-                if recipe.analysed and recipe.learner.slots:
+                if recipe.analysed and recipe.analyses_slots:
                     backend.observing[recipe.learner.units] = _lowered_observer(recipe)
                 return backend
             except Unsupported as operation:

@@ -45,6 +45,10 @@ class Recipe:
         cap = self.growth and self.growth.settings.max_slots
         return *task, t.optimizer, t.loss, t.window, t.clip > 0, cap
 
+    @property
+    def analyses_slots(self) -> bool:
+        return self.learner.slots is not None and self.learner.units <= self.analysis.max_slots
+
     def resized(self, slots: int) -> "Recipe":
         return replace(self, learner=self.learner.resized(slots))
 

@@ -40,6 +40,7 @@ class Training(BaseModel, frozen=True):
 class Analysis(BaseModel, frozen=True):
     seeds: int = Field(64, ge=0, description="the first so many seeds are analysed")
     steps: int = Field(1000, ge=200, le=100_000, description="length of the stream for it")
+    max_slots: int = Field(32, ge=1, description="a larger net's slots are not analysed")
     used_above: float = Field(
         0.01, gt=0, le=1, description="the rise in errors at which a lesioned slot was in use"
     )

@@ -38,7 +38,7 @@ class Analyst:
                 self._track(recipe, select(population, last_look))
         used = np.ma.masked_equal(np.full(count(population), -1), -1)
         chosen &= population["progress/diverged"] == 0
-        if recipe.learner.slots and chosen.any():
+        if recipe.analyses_slots and chosen.any():
             sessions = self._sessions(recipe, select(population, chosen))
             used[chosen] = np.concatenate([self._describe(recipe, *pair) for pair in sessions])
         return {"units_used": used}
@@ -87,7 +87,7 @@ class Analyst:
         if "errors" in track:
             measures |= {f"errors/{kind}": rate for kind, rate in test.rates.items()} | test.metrics
         self._write_course(learners, measures)
-        if "slots" in track and recipe.learner.slots:
+        if "slots" in track and recipe.analyses_slots:
             for part, session in self._sessions(recipe, learners):
                 self._write_course(part, _specialisation(session.readable()))
 
