@@ -10,7 +10,7 @@ from typing import Any
 import tomli_w
 
 from slotlab.models import MODELS
-from slotlab.studies.condition import optimizer_of
+from slotlab.studies.condition import model_settings, optimizer_of
 from slotlab.studies.curriculum_table import CurriculumTable
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
@@ -22,6 +22,7 @@ from slotlab.tasks import CURRICULA, TASKS
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
+from slotlab.training.remedies import REMEDIES
 from slotlab.training.settings import Analysis, Training
 
 COMMON = {
@@ -70,12 +71,14 @@ def listing() -> Iterator[str]:
         "Models": MODELS,
         "Optimizers": OPTIMIZERS,
         "Growth rules": RULES,
+        "Remedies": REMEDIES,
     }
     for heading, registry in registries.items():
         yield f"\n{heading}"
         for name, entry in registry.items():
             yield f"  {name}: {(inspect.getdoc(entry) or '').splitlines()[0]}"
-            yield from _listed(settings_of(getattr(entry, "Settings", entry)))
+            settings = model_settings if registry is MODELS else settings_of
+            yield from _listed(settings(getattr(entry, "Settings", entry)))
     yield f"\nCurricula\n  {', '.join(CURRICULA)}: the stages that lead up to 12ax"
     for section, table in COMMON.items():
         yield f"\n{section.capitalize()}"
@@ -120,8 +123,9 @@ def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
         rule = RULES.get(str(table.get("rule")).lower())
         more: Any = {"training": optimizer and optimizer.Settings, "growth": rule}.get(section)
         return settings_of(COMMON[section]) | (settings_of(more) if more else {})
-    entry: Any = (TASKS if section == "task" else MODELS).get(str(table.get("kind")).lower())
-    return settings_of(entry) if entry else {}
+    kinds: dict[str, Mapping[str, Any]] = {"task": TASKS, "model": MODELS, "remedy": REMEDIES}
+    entry = kinds[section].get(str(table.get("kind")).lower())
+    return (model_settings if section == "model" else settings_of)(entry) if entry else {}
 
 
 def _listed(settings: Mapping[str, Setting]) -> Iterator[str]:

@@ -84,7 +84,7 @@ def board(
 
 @app.command("list")
 def list_() -> None:
-    """Show the studies, tasks, models and optimisers, with their settings."""
+    """Show the studies, tasks, models, optimisers and remedies, with their settings."""
     from slotlab.catalogue import listing
 
     print("\n".join(listing()))

@@ -14,6 +14,7 @@ from rich.table import Table
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
 from slotlab.reports.tables.conditions import conditions
+from slotlab.reports.tables.retention import retention
 
 if TYPE_CHECKING:
     from slotlab.studies.runner import News
@@ -81,10 +82,9 @@ class ProgressDisplay:
 def print_summary(
     screen: Console, findings: Findings, report: Path, folder: Path | None = None
 ) -> None:
-    rows = conditions(findings)[0].rows
-    headings = [
-        h for h in rows[0] if h.startswith(("Condition", "Met", "Median", "Solved", "Test"))
-    ]
+    rows = (retention if findings.sequential else conditions)(findings)[0].rows
+    shown = ("Condition", "Met", "Median", "Solved", "Test", "Final", "All", "Last", "Stored")
+    headings = [heading for heading in rows[0] if heading.startswith(shown)]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column(headings[0], overflow="fold")
     for heading in headings[1:]:

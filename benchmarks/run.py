@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import logic
 import pandas as pd
 
 from slotlab.engine.lanes.native import Processor
@@ -76,34 +77,40 @@ def shown(x: float) -> str:
     return f"{x:.1f}" if x >= 1 else f"{x:.2f}"
 
 
+def report(workloads: list[Workload], repeats: int) -> None:
+    command(WORKLOADS["reference"], 1)  # fills the caches of bytecode and of numba
+    print("\n12AX: million learner-steps a second, with 256 seeds and Adam\n")
+    print("| Slots × cells | Back end | Window | Epochs | torch | JAX ", end="")
+    print("| slotlab, per epoch | slotlab, whole command | Fixed cost |")
+    print("| --- " * 9 + "|")
+    for work in workloads:
+        rounds = [measure(work) for _ in range(repeats)]
+        torch, jax, *ours, start_up = map(statistics.median, zip(*rounds, strict=True))
+        cells = [f"{work.slots}×{work.cells}", work.engine, str(work.window), f"{work.epochs:,}"]
+        cells += [f"{torch / 1e6:.3f}", f"{jax / 1e6:.2f}"]
+        cells += [f"{shown(rate / 1e6)} ({shown(rate / jax)}× JAX)" for rate in ours]
+        print("|", " | ".join([*cells, f"{start_up:.1f} s"]), "|", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "workloads", nargs="*", default=WORKLOADS, help=f"of {', '.join(WORKLOADS)}"
-    )
+    names = [*WORKLOADS, "logic"]
+    parser.add_argument("workloads", nargs="*", default=names, help=f"of {', '.join(names)}")
     parser.add_argument("--repeats", type=int, default=1, help="report the median of this many")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
+    if unknown := set(options.workloads) - set(names):
         parser.error(f"unknown workload {unknown.pop()}")
     cores = "all cores, since this system cannot pin a process"
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # every child inherits this
         cores = "one core"
 
-    command(WORKLOADS["reference"], 1)  # fills the caches of bytecode and of numba
     host = Processor.host()
-    print("Million learner-steps a second, with 256 seeds and Adam")
     print(f"{host.cpu}, {host.lanes} lanes, {cores}\n")
-    print("| Slots × cells | Back end | Window | Epochs | torch | JAX ", end="")
-    print("| slotlab, per epoch | slotlab, whole command | Fixed cost |")
-    print("| --- " * 9 + "|")
-    for work in (WORKLOADS[name] for name in options.workloads):
-        rounds = [measure(work) for _ in range(options.repeats)]
-        torch, jax, *ours, start_up = map(statistics.median, zip(*rounds, strict=True))
-        cells = [f"{work.slots}×{work.cells}", work.engine, str(work.window), f"{work.epochs:,}"]
-        cells += [f"{torch / 1e6:.3f}", f"{jax / 1e6:.2f}"]
-        cells += [f"{shown(rate / 1e6)} ({shown(rate / jax)}× JAX)" for rate in ours]
-        print("|", " | ".join([*cells, f"{start_up:.1f} s"]), "|", flush=True)
+    if "logic" in options.workloads:
+        logic.report(options.repeats)
+    if workloads := [WORKLOADS[name] for name in options.workloads if name != "logic"]:
+        report(workloads, options.repeats)
 
 
 if __name__ == "__main__":

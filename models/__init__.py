@@ -13,6 +13,7 @@ from torch import nn
 from slotlab.models.gated_memory import GatedMemory
 from slotlab.models.gru import GRU
 from slotlab.models.lstm import LSTM
+from slotlab.models.mlp import MLP
 from slotlab.models.srn import SRN
 
 MODELS: dict[str, type[nn.Module]] = {
@@ -20,4 +21,5 @@ MODELS: dict[str, type[nn.Module]] = {
     "lstm": LSTM,
     "gru": GRU,
     "srn": SRN,
+    "mlp": MLP,
 }

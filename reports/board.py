@@ -29,6 +29,7 @@ from slotlab.reports.figures.figure import MOST_DRAWN
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import MILESTONES
 from slotlab.reports.folder import Run, Settings, folder_names, varied
+from slotlab.reports.measures import SCORES
 
 METRICS = (
     *(f"share/{milestone}" for milestone in MILESTONES),
@@ -48,9 +49,11 @@ class Board:
             for key, value in shared.items()
             if key not in differing
         }
-        staged = any(run.stages.values())
+        staged = any(run.stages.values()) or "task.block" in self.columns
         self.measures = [name for name in MEASURES if staged or name != "stages_passed"]
-        self._experiment = _experiment(self.columns)
+        self._experiment = _experiment(
+            self.columns, [*(f"result/{key}" for key in SCORES if staged), *METRICS]
+        )
 
     def write_all(self) -> None:
         """The finished study."""
@@ -66,6 +69,8 @@ class Board:
                 "result/restricted_mean_epochs": own["epochs_to_solved"].fillna(cap).mean(),
                 "result/test_accuracy": own["test_accuracy"].mean(),
             }
+            means = own[[key for key in SCORES if key in own]].mean().dropna()
+            scores |= {f"result/{key}": mean for key, mean in means.items()}
             name, last = (
                 str(condition),
                 [Summary.Value(tag=k, simple_value=v) for k, v in scores.items()],
@@ -94,13 +99,10 @@ class Board:
         for milestone in MILESTONES:
             table[f"share/{milestone}"] = _shares(events, milestone, reached, table.index)
         if course is not None:
-            for measure in course["measure"].unique():
-                table[f"course/{measure}"] = carried(course, measure, table.index.to_numpy()).mean(
-                    0
-                )
-            table.loc[
-                table.index < course["epoch"].min(), table.columns.str.startswith("course/")
-            ] = None
+            for measure, own in course.groupby("measure", sort=False):
+                means = carried(own, str(measure), table.index.to_numpy()).mean(0)
+                tag = measure if str(measure).startswith("task/") else f"course/{measure}"
+                table[tag] = np.where(table.index < own["epoch"].min(), np.nan, means)
 
         now = time.time()
         records = [Event(file_version="brain.Event:2")]
@@ -135,10 +137,10 @@ class Board:
         yield _quartile_charts(self.measures)
 
 
-def _experiment(columns: Settings) -> Any:
+def _experiment(columns: Settings, metrics: Sequence[str]) -> Any:
     """The HParams table's columns. TensorBoard first shows those that are marked as differing."""
     experiment = api_pb2.Experiment()
-    for tag in METRICS:
+    for tag in metrics:
         experiment.metric_infos.add().name.tag = tag
     for key, by_condition in columns.items():
         values = sorted(set(by_condition.values()))

@@ -19,8 +19,10 @@ def mean_while_learning(course: pd.DataFrame, measure: str) -> "pd.Series[float]
 
 def carried(course: pd.DataFrame, measure: str, epochs: Floats) -> Floats:
     """The values at these epochs, as `[learner, epoch]`. A learner that stops keeps its last."""
-    learners = course[course["measure"] == measure].groupby("seed")
-    return np.array([np.interp(epochs, own["epoch"], own["value"]) for _, own in learners])
+    own = course.loc[course["measure"] == measure, ["seed", "epoch", "value"]]
+    rows = own.sort_values(["seed", "epoch"]).to_numpy(float)
+    learners = np.split(rows, np.flatnonzero(np.diff(rows[:, 0])) + 1)
+    return np.array([np.interp(epochs, each[:, 1], each[:, 2]) for each in learners])
 
 
 def plateaus(course: pd.DataFrame, baseline: float) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from slotlab.reports import statistics
 from slotlab.reports.course import plateaus
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import Run, Settings
-from slotlab.reports.measures import MEASURES
+from slotlab.reports.measures import MEASURES, SCORES
 from slotlab.reports.statistics import Estimate, Floats
 
 MILESTONES = ("criterion", "solved")
@@ -52,13 +52,23 @@ class Findings:
         self.growing = [
             name for name, own in self.settings.items() if own.get("growth.rule", "none") != "none"
         ]
+        self.scored = [
+            name
+            for name, own in self.by_condition.items()
+            if "final_accuracy" in own and own["final_accuracy"].notna().any()
+        ]
+        # A stream has a set length. If its tasks come in turn, the question is what is kept.
+        self.streams = [name for name in self.scored if not self.stages[name]]
+        self.sequential = self.streams == self.conditions and any(
+            own["position"].max() > 1 for own in self.visits.values()
+        )
         self._plateaus: dict[str, pd.DataFrame] = {}
 
         # Epochs of different lengths cannot be compared, so then time is counted in steps.
         lengths = {name: own["training.epoch_steps"] for name, own in self.settings.items()}
         self.unit = "epochs" if len(set(lengths.values())) == 1 else "steps"
         self.scale: dict[str, int] = lengths if self.unit == "steps" else dict.fromkeys(lengths, 1)
-        self.cap: int = min(
+        self.cap: int = (max if self.sequential else min)(
             own["training.max_epochs"] * self.scale[name] for name, own in self.settings.items()
         )
 
@@ -85,9 +95,16 @@ class Findings:
 
     @cached_property
     def course(self) -> dict[str, pd.DataFrame]:
-        table = self.table("course")
+        return self._split("course")
+
+    @cached_property
+    def visits(self) -> dict[str, pd.DataFrame]:
+        return self._split("visits")
+
+    def _split(self, name: str) -> dict[str, pd.DataFrame]:
+        table = self.table(name)
         return dict.fromkeys(self.conditions, table[:0]) | {
-            str(name): own for name, own in table.groupby("condition")
+            str(condition): own for condition, own in table.groupby("condition")
         }
 
     @cached_property
@@ -130,6 +147,23 @@ class Findings:
         return pd.DataFrame(rows)
 
     @cached_property
+    def retention(self) -> pd.DataFrame:
+        """A row for each condition that was scored on several tasks."""
+        rows = []
+        for name in self.scored:
+            own = self.by_condition[name]
+            about = {"condition": name, **own[["told", "stored_cases"]].iloc[0].to_dict()}
+            about |= {
+                "weights": own["weights"].mean(),
+                "stages": self.visits[name]["position"].max(),
+            }
+            about |= {"diverged": int((own["status"] == "diverged").sum())}
+            means = {key: statistics.mean(own[key].dropna().to_numpy()) for key in SCORES}
+            all_right = statistics.share(1 - own["final_accuracy"].to_numpy(), 0)
+            rows.append(about | spread(**means, all_right=all_right))
+        return pd.DataFrame(rows)
+
+    @cached_property
     def declared(self) -> list[dict[str, Any]]:
         """The study's contrasts. Folders that are put side by side were not planned together."""
         return [
@@ -145,7 +179,8 @@ class Findings:
     def contrasts(self) -> pd.DataFrame:
         """The declared contrasts or, failing any, each condition against the first."""
         first, *others = self.conditions
-        wanted = self.declared or [{"condition": name, "against": first} for name in others]
+        usual = {"against": first, "measure": "final-accuracy" if self.sequential else "solved"}
+        wanted = self.declared or [{"condition": name, **usual} for name in others]
         table = pd.DataFrame([self._contrast(**contrast) for contrast in wanted])
         if wanted:
             table["p_holm"] = statistics.holm(table["p"])
@@ -173,6 +208,8 @@ class Findings:
             difference, ratio = statistics.effect(a, b, self.cap, paired)
             z, p = statistics.log_rank(a, b, self.cap)
             chance = statistics.chance_sooner(a, b, self.cap)
+        if not MEASURES[measure].is_time:
+            (z, p), ratio = statistics.mean_test(samples, paired), statistics.UNKNOWN
         sizes, other = list(map(len, samples)), relative_to or ("", "")
         return {
             "name": name,

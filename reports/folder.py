@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
 
-SECTIONS = ("task", "model", "training", "curriculum", "growth", "analysis")
+SECTIONS = ("task", "model", "training", "curriculum", "growth", "remedy", "analysis")
 
 # Each table's columns after `condition` and `seed`. A task's own measures follow, as float64.
 COLUMNS = {
@@ -37,14 +37,25 @@ COLUMNS = {
     | dict.fromkeys(["retention", "lesion_cost", "memory_cost"], "float64"),
     "gates": {"slot": "int64", "gate": "string", "symbol": "string", "openness": "float64"},
     "course": {"epoch": "int64", "measure": "string", "value": "float64"},
+    "scores": {"position": "int64", "stage": "string", "task": "string", "score": "float64"},
+    "visits": {"position": "int64", "stage": "string", "task": "string"}
+    | dict.fromkeys(["epochs", "errors", "epochs_to_learn"], "int64"),
+    "answers": {"task": "string", "case": "string", "target": "int64", "accuracy": "float64"},
     "results": {"status": "string"}
     | dict.fromkeys(["epochs", "steps", "epochs_to_criterion", "epochs_to_solved"], "int64")
     | {"epochs_to_final_stage": "int64", "stage": "string"}
     | dict.fromkeys(["units", "units_used", "weights"], "int64")
-    | {"hit_cap": "bool", "told": "string", "engine": "string", "probes": "int64"}
+    | {"hit_cap": "bool", "told": "string", "stored_cases": "int64"}
+    | {"engine": "string", "probes": "int64"}
     | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
 }
-NULLABLE = ("epochs_to_criterion", "epochs_to_solved", "epochs_to_final_stage", "units_used")
+NULLABLE = (
+    "epochs_to_criterion",
+    "epochs_to_solved",
+    "epochs_to_final_stage",
+    "units_used",
+    "epochs_to_learn",
+)
 
 
 class Run:
@@ -124,6 +135,21 @@ class Run:
         return self.read("course")
 
     @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each learner's score on each task, at birth and after each stage."""
+        return self.read("scores")
+
+    @cached_property
+    def visits(self) -> pd.DataFrame:
+        """A row for each stage that a learner was in, with the time that it took to learn."""
+        return self.read("visits")
+
+    @cached_property
+    def answers(self) -> pd.DataFrame:
+        """A row for each learner and case of a truth table, at the end."""
+        return self.read("answers")
+
+    @cached_property
     def traces(self) -> pd.DataFrame:
         """One learner of each condition, step by step. Empty until the run is complete."""
         path = self.path / "traces.parquet"
@@ -177,8 +203,8 @@ class Run:
         table = pd.concat(frames) if frames else schema(name).empty_table().to_pandas()
         place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
         table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
+        table = table.astype({key: "Int64" for key in NULLABLE if key in table})
         if name == "results":
-            table = table.astype(dict.fromkeys(NULLABLE, "Int64"))
             for key, values in varied(self.settings).items():
                 table[key] = table["condition"].map(values)
         return table

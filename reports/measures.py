@@ -1,4 +1,4 @@
-"""What a contrast can compare: one number for each learner, of which less is better."""
+"""What a contrast can compare: one number for each learner."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,6 +18,7 @@ class Measure(NamedTuple):
     values: Values
     aside: str  # beside a contrast's name
     goal: str = ""  # of a time, which is then in epochs: "needed more epochs ..."
+    subject: str = ""  # of any other measure, with its verb
 
     @property
     def is_time(self) -> bool:
@@ -42,11 +43,46 @@ def _while_learning(measure: str) -> Values:
     return lambda findings, condition: mean_while_learning(findings.course[condition], measure)
 
 
+def _last_task(findings: "Findings", condition: str) -> "pd.Series[float]":
+    """A block that was never learnt counts whole. A curriculum's last stage has no set length."""
+    last = findings.visits[condition].groupby("seed").tail(1).set_index("seed")
+    times = last["epochs_to_learn"].astype(float)
+    if condition in findings.streams:
+        own = findings.by_condition[condition].set_index("seed")
+        return times.fillna(last["epochs"]).where(own["status"] != "diverged", np.inf)
+    return times.where(last["stage"] == "final").fillna(np.inf)
+
+
+def _column(name: str) -> Values:
+    return lambda findings, condition: (
+        findings.by_condition[condition].set_index("seed")[name].dropna()
+    )
+
+
+# Columns of the results, for a study with several tasks.
+SCORES = {
+    "final_accuracy": "final accuracy",
+    "backward_transfer": "backward transfer",
+    "forward_transfer": "forward transfer",
+    "forgetting": "forgetting",
+    "savings": "savings",
+    "last_task_agreement": "last-task agreement",
+}
+
 MEASURES = {
     "solved": Measure(_epochs("solved"), "", "to solve it"),
     "criterion": Measure(_epochs("criterion"), "criterion", "to meet the criterion"),
     "last-stage": Measure(_epochs("solved", "final_stage"), "last stage", "in the last stage"),
+    "last-task": Measure(_last_task, "last task", "to learn the last task"),
     "plateau": Measure(_plateau, "plateau", "to cross its plateau"),
-    "ay-errors": Measure(_while_learning("ay_errors"), "AY errors"),
-    "bx-errors": Measure(_while_learning("bx_errors"), "BX errors"),
+    "ay-errors": Measure(
+        _while_learning("ay_errors"), "AY errors", "", "AY errors while learning were"
+    ),
+    "bx-errors": Measure(
+        _while_learning("bx_errors"), "BX errors", "", "BX errors while learning were"
+    ),
+    **{
+        name.replace("_", "-"): Measure(_column(name), text, "", f"{text} was")
+        for name, text in SCORES.items()
+    },
 }

@@ -23,6 +23,7 @@ HEADINGS = {
     "conditions": "Conditions",
     "contrasts": "Contrasts",
     "stages": "Stages and growth",
+    "retention": "Forgetting and transfer",
     "course": "During learning",
     "learning": "Learning",
     "slots": "What the slots do",
@@ -58,6 +59,10 @@ def write_report(findings: Findings, folder: Path) -> Path:
     for table in (table for own in tables.values() for table in own):
         _write_csv(table.data, folder / "tables" / f"{table.name}.csv")
 
+    headings = {k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)}
+    if findings.sequential:  # what was kept comes first, and the time to solve later
+        headings = {k: headings[k] for k in ("retention", "contrasts") if k in headings} | headings
+        headings["conditions"] = "Time to know every task"
     studies = [run.study for run in findings.runs]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -73,7 +78,7 @@ def write_report(findings: Findings, folder: Path) -> Path:
         question=" ".join(dict.fromkeys(study["question"] for study in studies)).strip(),
         answer=wording.answer(findings),
         assumptions=list(dict.fromkeys(line for study in studies for line in study["assumptions"])),
-        headings={k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)},
+        headings=headings,
         most_traced=MOST_CONDITIONS,
         tables=tables,
         figures=sections,

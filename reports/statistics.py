@@ -78,6 +78,19 @@ def ratio_test(ratio: Estimate) -> tuple[float, float]:
     return float(z), float(2 * stats.norm.sf(abs(z)))
 
 
+def mean_test(samples: Sequence[Floats], paired: bool) -> tuple[float, float]:
+    """The t score and two-sided p of a − b, or of a − b − (c − d). Unpaired, it is Welch's."""
+    signed = [sign * sample for sign, sample in zip((1, -1, -1, 1), samples, strict=False)]
+    parts = [np.sum(signed, axis=0)] if paired else signed
+    sizes, difference = np.array([len(part) for part in parts]), sum(map(np.mean, parts))
+    if sizes.min() < 2 or not difference:
+        return 0.0, 1.0
+    variances = np.array([part.var(ddof=1) for part in parts]) / sizes + 1e-30
+    t = float(difference / math.sqrt(variances.sum()))
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    return t, float(2 * stats.t.sf(abs(t), freedom))
+
+
 def rank_correlation(a: Floats, b: Floats) -> Estimate:
     """Spearman's, with the interval of Fieller, Hartley & Pearson (1957)."""
     if len(a) < 4 or not np.ptp(a) or not np.ptp(b):

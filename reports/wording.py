@@ -6,6 +6,7 @@ import numpy as np
 
 from slotlab.reports.findings import MILESTONES, Findings
 from slotlab.reports.measures import MEASURES
+from slotlab.reports.retention_wording import retention_lead
 from slotlab.reports.tables.contrasts import quoted, sides
 from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.table import Row, decimal, estimate, percent, records, signed, time
@@ -20,7 +21,9 @@ def answer(findings: Findings) -> list[str]:
     learners = summary["seeds"].sum()
     met, solved = (round((summary[f"share_{m}"] * summary["seeds"]).sum()) for m in MILESTONES)
     contrasts = [row for row in records(findings.contrasts) if solved or row["measure"] != "solved"]
-    if solved:
+    if findings.sequential:
+        lead = retention_lead(findings)
+    elif solved:
         who = "Every learner" if solved == learners else f"{solved:,} of {learners:,} learners"
         lead = f"{_verdict(contrasts) or _quickest(findings)} {who} solved it within {cap}."
     else:
@@ -34,14 +37,20 @@ def answer(findings: Findings) -> list[str]:
         clear = sum(row["clear"] for row in contrasts)
         sentences.append(f"{clear} of the {len(contrasts)} contrasts show a clear difference.")
     else:
-        sentences = [" ".join(_contrast(row, findings) for row in contrasts)]
+        spoken = (_contrast(row, findings) for row in contrasts)
+        sentences = [
+            " ".join(
+                text if MEASURES[row["measure"]].is_time else text[0].upper() + text[1:]
+                for row, text in zip(contrasts, spoken, strict=True)
+            )
+        ]
 
     sentences += [
         " ".join(map(_plateau, records(t.data[:MOST_SPOKEN]))) for t in plateaus(findings)
     ]
 
     results, notes = findings.results, []
-    reached = results[results["epochs_to_criterion"].notna()]
+    reached = results[results["epochs_to_criterion"].notna() & (not findings.sequential)]
     if early := int(
         (reached["epochs_to_solved"] > reached["epochs_to_criterion"]).fillna(True).sum()
     ):
@@ -49,10 +58,11 @@ def answer(findings: Findings) -> list[str]:
             f"Of those that met the usual criterion, {early:,} in {len(reached):,} could not yet "
             "pass a fresh probe when they did."
         )
-    if stuck := int(results["epochs_to_final_stage"].isna().sum()):
+    if stuck := int(results["epochs_to_final_stage"].isna().sum()) * (not findings.sequential):
         notes.append(f"{stuck:,} never got through their curriculum, and count as unsolved.")
     if diverged := summary["diverged"].sum():
-        notes.append(f"{diverged:,} diverged, and count as unsolved.")
+        fate = "wrong from then on" if findings.sequential else "unsolved"
+        notes.append(f"{diverged:,} diverged, and count as {fate}.")
     return [text for text in (lead, *sentences, " ".join(notes)) if text]
 
 
@@ -102,8 +112,20 @@ def _contrast(row: Row, findings: Findings) -> str:
         row[key] for key in ("condition", "against", "relative_to", "relative_against") if row[key]
     ]
     a, b, *rest = map(quoted, sides(row)[0] if row["name"] else full)
-    what = f"time {measure.goal}" if measure.is_time else f"{measure.aside} while learning"
-    cell = estimate(row, "ratio", decimal)
+    if not measure.is_time:
+        rates = [
+            f"{findings.values(name, row['measure']).mean():z.1%}".replace("-", "−")
+            for name in full
+        ]
+        stated = [f"{rate} in {name}" for rate, name in zip(rates, (a, b, *rest), strict=True)]
+        difference = estimate(row, "difference", lambda x: signed(100 * x, 1))
+        interval = f", {difference.aside}" * bool(difference.aside)
+        return (
+            f"{measure.subject} {', '.join(stated[:-1])} and {stated[-1]} "
+            f"({'an interaction' if rest else 'a difference'} of {difference.text} "
+            f"points{interval}{'; not clear' * (not row['clear'])})."
+        )
+    what, cell = f"time {measure.goal}", estimate(row, "ratio", decimal)
     if rest:
         means = [
             np.minimum(findings.times(name, row["measure"]), findings.cap).mean() for name in full
@@ -114,14 +136,6 @@ def _contrast(row: Row, findings: Findings) -> str:
         return (
             f"the interaction is {cell.text}{interval}{doubt}. "
             f"In {what}, {a} over {b} is {first}, and {rest[0]} over {rest[1]} is {second}."
-        )
-    if not measure.is_time:
-        rates = (f"{findings.values(name, row['measure']).mean():.1%}" for name in full)
-        difference = estimate(row, "difference", lambda x: signed(100 * x, 1))
-        interval = f", {difference.aside}" * bool(difference.aside)
-        return (
-            f"{what} were {next(rates)} in {a} and {next(rates)} in {b} (a difference of "
-            f"{difference.text} points{interval}{'; not clear' * (not row['clear'])})."
         )
     if not row["clear"]:
         detail = ", ".join(filter(None, cell))

@@ -7,8 +7,10 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
+from pydantic import BaseModel, Field
 from torch import nn
 
 from slotlab.models import MODELS
@@ -16,23 +18,36 @@ from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculu
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
 from slotlab.studies.overrides import SECTIONS
+from slotlab.studies.remedy_table import build_remedy, resolve_remedy
 from slotlab.studies.settings import INPUT_NAMES, Setting, Table, checked, resolved, settings_of
+from slotlab.studies.stream_defaults import fitted_to_stream
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
 from slotlab.studies.user_code import UserClass, blamed, is_reference
 from slotlab.training.checks import check_model
+from slotlab.training.curriculum import Curriculum
+from slotlab.training.encoding import Encoding
 from slotlab.training.growth.checks import check_growth
 from slotlab.training.learner import Learner
 from slotlab.training.losses import LOSSES
 from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.recipe import Recipe
+from slotlab.training.remedies.remedy import TASK
 from slotlab.training.settings import Analysis, Training
 
 MOST_WEIGHTS = 1_000_000
 
 
+class AnyModel(BaseModel):
+    """What every model takes, unless it has a setting of that name itself."""
+
+    heads: Literal["shared", "separate"] = Field(
+        "shared", description="shared outputs, or separate ones for each task"
+    )
+
+
 @dataclass(frozen=True)
 class Condition:
-    """The tables `curriculum` and `growth` are empty where there is none."""
+    """The tables `curriculum`, `growth` and `remedy` are empty where there is none."""
 
     name: str
     task: Table
@@ -40,6 +55,7 @@ class Condition:
     training: Table
     curriculum: Table
     growth: Table
+    remedy: Table
     analysis: Table
     code: dict[str, UserClass]  # by the key that names it, such as "model.kind"
     first_seed: int
@@ -51,21 +67,27 @@ class Condition:
         own = UserClass.read(kind, folder) if is_reference(kind) else None
         kind = kind if own else choose("model", kind, MODELS)
         with blamed(own):
-            model = {"kind": kind} | resolved(given, settings_of(_class(kind, own)), "model.")
-        training = {"epoch_steps": build_task(task).epoch_steps} | tables["training"]
+            model = {"kind": kind} | resolved(given, model_settings(_class(kind, own)), "model.")
+        machine = build_task(task)
+        training = {"epoch_steps": machine.epoch_steps} | tables["training"]
         for key, registry in (("optimizer", OPTIMIZERS), ("loss", LOSSES)):
             value = training.get(key, Training.model_fields[key].default)
             training[key] = choose(f"training.{key}", value, registry)
         training = resolved(training, training_settings(training), "training.")
+        analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
+        curriculum = resolve_curriculum(tables["curriculum"], task, training)
+        if machine.blocks and not curriculum:
+            training, analysis = fitted_to_stream(machine.blocks, training, analysis, tables)
         code = ({"model.kind": own} if own else {}) | growth_code(tables["growth"], folder)
         return Condition(
             name or (own.name if own else kind),
             task,
             model,
             training,
-            resolve_curriculum(tables["curriculum"], task, training),
+            curriculum,
             resolve_growth(tables["growth"], code),
-            resolved(tables["analysis"], settings_of(Analysis), "analysis."),
+            resolve_remedy(tables["remedy"]),
+            analysis,
             code,
             first_seed,
         )
@@ -82,23 +104,34 @@ class Condition:
             json.dumps(self.model),
             self.code.get("model.kind"),
             machine.inputs,
-            machine.responses,
+            machine.outputs,
+        )
+
+    def stages(self) -> Curriculum:
+        return build_curriculum(
+            self.curriculum, build_task(self.task), self.training["epoch_steps"]
         )
 
     def recipe(self) -> Recipe:
         machine, (kind, given) = build_task(self.task), split_kind("model", self.model)
-        model = _class(kind, self.code.get("model.kind"))
-        settings = checked(given, settings_of(model))
+        model, remedy = _class(kind, self.code.get("model.kind")), build_remedy(self.remedy)
+        settings = checked(given, model_settings(model))
+        separate = "heads" not in settings_of(model) and settings.pop("heads") == "separate"
         if INPUT_NAMES in inspect.signature(model).parameters:
             settings[INPUT_NAMES] = machine.inputs
-        sizes = len(machine.inputs), len(machine.responses)
+        curriculum = self.stages()
+        columns, inputs = TASK in remedy.told, len(machine.inputs)  # each column is a head
+        heads = len(curriculum.tasks) if separate or columns else 1
+        outputs = machine.outputs * (1 if columns else heads)
+        learner = Learner(functools.partial(model, inputs, outputs, **settings), inputs)
         return Recipe(
-            machine,
-            Learner(functools.partial(model, *sizes, **settings), len(machine.inputs)),
+            learner.wrapped(remedy.wrapper(curriculum, learner.template)),
+            Encoding(machine.features, machine.outputs, heads),
             Training(**self.training),
             {k: v for k, v in self.training.items() if k not in Training.model_fields},
-            build_curriculum(self.curriculum, machine),
+            curriculum,
             build_growth(self.growth, self.code),
+            remedy,
             Analysis(**self.analysis),
             range(self.first_seed, self.first_seed + self.analysis["seeds"]),
         )
@@ -112,10 +145,12 @@ class Condition:
         with self.blamed("model"):
             recipe = self.recipe()
             _check_size(recipe.learner, "it has")
-            check_model(recipe.learner, recipe.machine)
+            check_model(recipe)
             if growth:
                 check_growth(recipe)
                 _check_size(recipe.largest().learner, "at growth.max_slots it has")
+        with self.blamed("remedy"):
+            recipe.remedy.begin(recipe, np.arange(1))
 
     @contextlib.contextmanager
     def blamed(self, section: str = "") -> Iterator[None]:
@@ -129,8 +164,12 @@ class Condition:
 
 
 def _check_size(learner: Learner, lead: str) -> None:
-    if (weights := learner.weights) > MOST_WEIGHTS:
+    if (weights := learner.parameters) > MOST_WEIGHTS:
         raise ValueError(f"{lead} {weights:,} weights, and the limit is {MOST_WEIGHTS:,}")
+
+
+def model_settings(model: Callable[..., nn.Module]) -> dict[str, Setting]:
+    return settings_of(model) | settings_of(AnyModel) | settings_of(model)
 
 
 def training_settings(training: Table) -> dict[str, Setting]:

@@ -1,7 +1,7 @@
 """The comparisons that a study declares."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, Field
 
@@ -11,7 +11,16 @@ from slotlab.studies.overrides import Cell
 from slotlab.studies.settings import Table, checked, settings_of
 from slotlab.studies.task_table import build_task
 
-Measure = Literal["solved", "criterion", "last-stage", "plateau", "ay-errors", "bx-errors"]
+Scored = Literal[
+    "final-accuracy",
+    "backward-transfer",
+    "forward-transfer",
+    "forgetting",
+    "savings",
+    "last-task-agreement",
+    "last-task",
+]
+Measure = Literal["solved", "criterion", "last-stage", "plateau", "ay-errors", "bx-errors", Scored]
 
 
 class Contrast(BaseModel, frozen=True):
@@ -46,6 +55,11 @@ def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
         known = [arm.name for arm in arms if arm.name]
         raise unknown("condition in contrasts:", names[sides.index([])], known)
     found, points = [], max(sides, key=len)
+    if any(side[1:] and [a.point for a in side] != [a.point for a in points] for side in sides):
+        raise StudyError(
+            f"the contrast of '{contrast.condition}' is between conditions with different grids. "
+            "Give their full names."
+        )
     for k, arm in enumerate(points):
         a, b, *rest = (side[k % len(side)].name for side in sides)
         name = (
@@ -60,6 +74,10 @@ def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
 def _check_measure(measure: Measure, condition: Condition) -> None:
     lead = f"a contrast measures {measure} in '{condition.name}', "
     tracked = condition.analysis["track"] if condition.analysis["seeds"] else []
+    if measure in get_args(Scored) and not (
+        condition.curriculum or build_task(condition.task).blocks
+    ):
+        raise StudyError(lead + "which has no stages.")
     if measure == "plateau" and not tracked:
         raise StudyError(lead + "which needs analysis.track, and analysis.seeds of 1 or more.")
     if measure in ("ay-errors", "bx-errors"):

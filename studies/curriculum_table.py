@@ -1,7 +1,9 @@
 """The `[curriculum]` table of a study."""
 
+from collections import Counter
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, Field
 
 from slotlab.studies.errors import StudyError, choose, unknown
@@ -51,6 +53,11 @@ def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
     stages = [stage for stage in stages if not {stage["name"], stage["subtask"]} & set(own.drop)]
     if not stages:
         return {}
+    if (blocks := build_task(task).blocks) and blocks.order != "interleaved":
+        raise StudyError(
+            "the task's blocks are stages already, so it takes no curriculum. "
+            'To write the stages yourself, set task.order = "interleaved".'
+        )
     if (least := sum(map(_length, stages))) >= training["max_epochs"]:
         raise StudyError(
             f"the curriculum cannot end: its stages take at least {least:,} epochs, which leaves "
@@ -59,8 +66,15 @@ def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
     return {"order": own.order, "stages": stages}
 
 
-def build_curriculum(table: Table, task: Machine) -> Curriculum:
-    """The curriculum of a resolved table."""
+def build_curriculum(table: Table, task: Machine, epoch_steps: int) -> Curriculum:
+    """The curriculum of a resolved table, or of a task that comes in blocks."""
+    if (blocks := task.blocks) and blocks.order != "interleaved":
+        stages, met = [], Counter[str]()
+        for name, steps in zip(blocks.sequence, blocks.steps, strict=True):
+            met[name] += 1
+            label = f"{name} ({met[name]})" if met[name] > 1 else name
+            stages.append(Stage(label, name, blocks.parts[name], steps // epoch_steps, 0))
+        return Curriculum(task, stages, "shuffled" if blocks.order == "shuffled" else "given")
     stages = [
         Stage(s["name"], s["subtask"], build_task(s["task"]), _length(s), s.get("accuracy", 0))
         for s in table.get("stages", [])
@@ -120,5 +134,7 @@ def _check_fit(stage: Machine, task: Machine) -> None:
                 f"the {what} are {', '.join(own)}, but the task's are {', '.join(needed)}. "
                 "Every stage must share the model's inputs and outputs."
             )
+    if stage.outputs != task.outputs or not np.array_equal(stage.features, task.features):
+        raise StudyError("the symbols look different to the model than they do in the task.")
     if task.leaked_by(stage):
         raise StudyError("the task would train on cases that the study's task holds out to test.")

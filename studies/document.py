@@ -26,6 +26,7 @@ class Document(BaseModel, frozen=True):
     training: dict[str, Any] = {}
     curriculum: dict[str, Any] = {}
     growth: dict[str, Any] = {}
+    remedy: dict[str, Any] = {}
     analysis: dict[str, Any] = {}
     grid: dict[str, Any] = {}
     conditions: dict[str, Any] = {}

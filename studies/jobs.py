@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import StudyError
 from slotlab.studies.study import Study
@@ -61,7 +63,8 @@ def make_jobs(
     for condition in study.conditions:
         seeds, backend = missing[condition.name], backends[condition.name]
         recipe = condition.recipe().largest()
-        numbers = recipe.learner.weights * (1 if backend.lowered else recipe.training.window)
+        numbers = recipe.learner.parameters * (1 if backend.lowered else recipe.training.window)
+        numbers += sum(array.size for array in recipe.remedy.begin(recipe, np.arange(1)).values())
         size = min(LARGEST_BLOCK, NUMBERS_IN_BLOCK // numbers, math.ceil(len(seeds) / cuts))
         size = study.block_size or math.ceil(max(size, 1) / VECTOR) * VECTOR
         blocks = [run[k : k + size] for run in ranges(seeds) for k in range(0, len(run), size)]

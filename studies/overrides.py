@@ -11,7 +11,7 @@ from typing import Any
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.settings import Table
 
-SECTIONS = ("task", "model", "training", "curriculum", "growth", "analysis")
+SECTIONS = ("task", "model", "training", "curriculum", "growth", "remedy", "analysis")
 MOST_CONDITIONS = 1000
 
 Key = tuple[str, ...]
@@ -95,25 +95,27 @@ def flattened(table: Any, where: str) -> dict[Key, Any]:
 
 
 def cells(conditions: Table, grid: Table) -> list[Cell]:
-    axes = flattened(grid, "grid")
-    for key, values in axes.items():
-        if not isinstance(values, list) or not values:
-            raise StudyError(f"grid.{'.'.join(key)} should be a list of one value or more.")
-    total = math.prod(map(len, axes.values())) * max(len(conditions), 1)
-    if total > MOST_CONDITIONS:
-        raise StudyError(f"the study has {total:,} conditions; the limit is {MOST_CONDITIONS:,}.")
-    short = [setting for _, setting in axes]
-    labels = [key[1] if short.count(key[1]) == 1 else ".".join(key) for key in axes]
-
-    found = []
+    """A condition may have a `grid` of its own, which is crossed with the study's."""
+    shared, plans = _axes(grid, "grid"), []
     for name, table in (conditions or {"": {}}).items():
+        where = f"conditions.{name}"
         if conditions and not (name.strip() and name.isprintable()):
             raise StudyError(f"the condition {name!r} needs a name that can be printed.")
-        own = flattened(table, f"conditions.{name}")
-        if clash := own.keys() & axes.keys():
-            raise StudyError(
-                f"{'.'.join(min(clash))} is set by both the grid and conditions.{name}."
-            )
+        if not isinstance(table, dict):
+            raise StudyError(f"{where} should be a table.")
+        table = dict(table)
+        axes, own = _axes(table.pop("grid", {}), f"{where}.grid"), flattened(table, where)
+        if clash := own.keys() & (shared | axes).keys() or axes.keys() & shared.keys():
+            raise StudyError(f"{'.'.join(min(clash))} is set by both the grid and {where}.")
+        plans.append((name, own, axes | shared))
+    total = sum(math.prod(map(len, axes.values())) for *_, axes in plans)
+    if total > MOST_CONDITIONS:
+        raise StudyError(f"the study has {total:,} conditions; the limit is {MOST_CONDITIONS:,}.")
+
+    found = []
+    for name, own, axes in plans:
+        short = [setting for _, setting in axes]
+        labels = [key[1] if short.count(key[1]) == 1 else ".".join(key) for key in axes]
         for values in itertools.product(*axes.values()):
             point = ", ".join(f"{k}={_label(v)}" for k, v in zip(labels, values, strict=True))
             found.append(Cell(name, point, own | dict(zip(axes, values, strict=True))))
@@ -121,6 +123,14 @@ def cells(conditions: Table, grid: Table) -> list[Cell]:
     if repeated := [name for name in names if names.count(name) > 1]:
         raise StudyError(f"two conditions are named '{repeated[0]}'. Does the grid repeat a value?")
     return found
+
+
+def _axes(grid: Any, where: str) -> dict[Key, list[Any]]:
+    axes = flattened(grid, where)
+    for key, values in axes.items():
+        if not isinstance(values, list) or not values:
+            raise StudyError(f"{where}.{'.'.join(key)} should be a list of one value or more.")
+    return axes
 
 
 def _label(value: Any) -> str:

@@ -12,9 +12,11 @@ from slotlab.studies.document import Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.growth_table import growth_code, growth_settings
 from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
+from slotlab.studies.remedy_table import build_remedy, remedy_takes
 from slotlab.studies.settings import Table, checked, settings_of
 from slotlab.studies.study import Study
 from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference
+from slotlab.training.remedies.remedy import BOUNDARIES
 from slotlab.training.settings import Training
 
 MOST_LEARNERS = 1_000_000
@@ -47,6 +49,7 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         [table["growth"] for table in tables],
         lambda growth, key: key in growth_settings(growth, growth_code(growth, path.parent)),
     )
+    _share_out([table["remedy"] for table in tables], remedy_takes)
     conditions = []
     for arm, table in zip(arms, tables, strict=True):
         try:
@@ -55,9 +58,15 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
             where = f"in condition '{arm.name}', " if arm.name else ""
             raise StudyError(f"{where}{error}") from error
     _check_leads(tables)
+    _check_boundaries(conditions)
     distinct: dict[object, Condition] = {}
     for condition in conditions:
-        key = condition.model_key, json.dumps(condition.growth)
+        tables_used = (
+            condition.growth,
+            *(condition.remedy and [condition.task, condition.curriculum]),
+        )
+        sizes = [condition.remedy.get(key) for key in ("kind", "buffer", "span")]
+        key = condition.model_key, json.dumps([tables_used, sizes])
         if distinct.setdefault(key, condition) is condition:
             condition.check()
 
@@ -122,6 +131,16 @@ def _check_leads(tables: list[Table]) -> None:
         keys = {key for table in tables for key in table[section]}
         if keys and not keys & set(leads):
             raise StudyError(f"{section}.{min(keys)} is set, but {section}.{leads[0]} is missing.")
+
+
+def _check_boundaries(conditions: list[Condition]) -> None:
+    """A remedy that acts at boundaries would silently do nothing in a study that has none."""
+    waiting = [c for c in conditions if BOUNDARIES in build_remedy(c.remedy).told]
+    if waiting and not any(c.stages().spells > 1 for c in waiting):
+        raise StudyError(
+            f"the remedy {waiting[0].remedy['kind']} acts when one task gives way to another, "
+            "which never happens here. It needs a curriculum, or a logic stream in blocks."
+        )
 
 
 def _share_out(tables: list[Table], takes: Callable[[Table, str], bool]) -> None:

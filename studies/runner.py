@@ -107,6 +107,6 @@ def _save_traces(store: Store) -> None:
             learner = store.run.learners(condition.name, seed)
             born = group(learner, "initial_state")
             state = tuple(torch.tensor(born[str(k)][0]) for k in range(len(born)))
-            columns = trace(recipe.learner.module(learner, 0), state, recipe.machine)
+            columns = trace(recipe.learner.module(learner, 0), state, recipe)
         frames.append(pd.DataFrame({"condition": condition.name, "seed": seed, **columns}))
     store.write("traces", pd.concat(frames))

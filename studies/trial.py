@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import pickle
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -38,6 +39,9 @@ class BlockTrial(tune.Trainable):  # type: ignore[misc]
             progress = next(self.news)
         except StudyError as error:
             return {"news": str(error), "done": True}
+        except Exception as error:
+            traceback.print_exc()
+            return {"news": repr(error), "done": True}
         return {"news": pickle.dumps(progress), "done": progress.learners is not None}
 
 

@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 from slotlab.tasks.ax_cpt import ax_cpt
+from slotlab.tasks.logic import logic
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.parity import parity
 from slotlab.tasks.serial_recall import serial_recall
 from slotlab.tasks.shaping import cue_stage, digit_stage, shaping
 from slotlab.tasks.store_ignore_recall import store_ignore_recall
@@ -18,6 +20,8 @@ TASKS: dict[str, Callable[..., Machine]] = {
     "ax-cpt": ax_cpt,
     "store-ignore-recall": store_ignore_recall,
     "serial-recall": serial_recall,
+    "logic": logic,
+    "parity": parity,
 }
 
 # Each turns a study's `[task]` table into the tables of the stages that lead up to it.

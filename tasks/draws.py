@@ -25,11 +25,29 @@ def starts(seeds: Any, purpose: Any, occasions: Any) -> Any:
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def draw(columns: Any, threshold: Any, outcome: Any, counter: Any, state: Any, out: Any) -> None:
+def fill(counter: Any, out: Any) -> None:
+    for row in range(len(out)):
+        for k in range(len(counter)):
+            counter[k] += GOLDEN
+            out[row, k] = np.float32(np.int32(_mix(counter[k]) >> U64(40))) * np.float32(2.0**-24)
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def draw(
+    columns: Any,
+    threshold: Any,
+    outcome: Any,
+    counter: Any,
+    state: Any,
+    symbol: Any,
+    response: Any,
+    trial_type: Any,
+    task: Any,
+) -> None:
     learners = len(state)
     column, coin = np.empty(learners, np.uint32), np.empty(learners, np.uint32)
     words = np.empty(learners, np.uint64)
-    for step in range(out.shape[1]):
+    for step in range(len(symbol)):
         # Three loops, so that the first and the last can use vector instructions.
         for k in range(learners):
             counter[k] += GOLDEN
@@ -39,8 +57,25 @@ def draw(columns: Any, threshold: Any, outcome: Any, counter: Any, state: Any, o
         for k in range(learners):
             words[k] = outcome[U64(2) * column[k] + U64(coin[k] >= threshold[column[k]])]
         for k in range(learners):
-            state[k] = words[k] >> U64(32)
-        for field in range(3):
-            row = out[field, step]
-            for k in range(learners):
-                row[k] = words[k] >> U64(8 * field)
+            state[k] = words[k] >> U64(40)
+        _unpack(words, 0, symbol[step])
+        _unpack(words, 16, response[step])
+        _unpack(words, 24, trial_type[step])
+        _unpack(words, 32, task[step])
+
+
+@numba.njit(inline="always")  # type: ignore[untyped-decorator]
+def _unpack(words: Any, shift: int, row: Any) -> None:
+    for k in range(len(words)):
+        row[k] = words[k] >> U64(shift)
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def mixed(features: Any, draws: Any) -> Any:
+    symbols = len(features)
+    for step in range(len(draws)):
+        for unit in range(features.shape[1]):
+            row = draws[step, unit]
+            for k in range(len(row)):
+                row[k] = features[np.uint32(np.float64(row[k]) * symbols), unit]
+    return draws

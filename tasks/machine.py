@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from slotlab.tasks.quiz import Quiz
+
 State = TypeVar("State", bound=Hashable)
 Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
 Metrics = Callable[[Counts, Counts], dict[str, NDArray[np.float64]]]  # from errors and trials
@@ -23,6 +25,15 @@ class Transition(NamedTuple):
     response: str | None  # None: any response will do, and the step carries no loss
     trial_type: str
     following: Any
+
+
+class Blocks(NamedTuple):
+    """A stream of a set length, made of several tasks. They are its machine's trial types."""
+
+    parts: dict[str, "Machine"]
+    sequence: list[str]
+    steps: list[int]
+    order: str  # blocked, shuffled or interleaved
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +54,11 @@ class Machine:
     variables: dict[str, NDArray[np.int64]]  # each state's value, from 0; -1 where it has none
     held_out: NDArray[np.float64] | None  # the probabilities of the test, if they are others
     metrics: Metrics | None
+    openers: NDArray[np.bool_]  # the symbols that make all earlier ones irrelevant
+    outputs: int  # one for each response, or a single one that chooses between two
+    task: NDArray[np.int32] | int = 0  # its number in a study of several, or each transition's
+    quiz: Quiz | None = None
+    blocks: Blocks | None = None
 
     @staticmethod
     def explore(
@@ -55,14 +71,15 @@ class Machine:
         epoch_steps: int,
         example: str,
         inputs: Sequence[str] = (),
-        active: Callable[[str], Iterable[str]] = lambda symbol: [symbol],
+        active: Callable[[str], Iterable[str] | Mapping[str, float]] = lambda symbol: [symbol],
         variables: Callable[[State], Mapping[str, Hashable]] = lambda state: {},
         held_out: Callable[[State, str], float] | None = None,
         metrics: Metrics | None = None,
     ) -> "Machine":
         """Tabulate `transition` over every state that some string reaches.
 
-        Each symbol has an input unit of its own, unless it makes several of `inputs` `active`.
+        Each symbol has an input unit of its own, unless it makes several of `inputs` `active`,
+        or gives them values.
         `variables` names what a memory might hold in a state; None means that it need not.
         """
         states, numbers, rows = [start], {start: 0}, []
@@ -79,6 +96,11 @@ class Machine:
             return np.array([[read(entry) for entry in row] for row in rows], dtype)
 
         inputs, described = tuple(inputs or symbols), [variables(state) for state in states]
+        response = table(lambda e: -1 if e.response is None else responses.index(e.response))
+        following = table(lambda entry: numbers[entry.following])
+        values = (
+            on if isinstance(on, Mapping) else dict.fromkeys(on, 1) for on in map(active, symbols)
+        )
         return Machine(
             tuple(symbols),
             inputs,
@@ -87,15 +109,23 @@ class Machine:
             epoch_steps,
             example,
             probability=table(lambda entry: entry.probability, np.float64),
-            response=table(lambda e: -1 if e.response is None else responses.index(e.response)),
+            response=response,
             trial_type=table(lambda entry: trial_types.index(entry.trial_type)),
-            following=table(lambda entry: numbers[entry.following]),
-            features=np.array([np.isin(inputs, list(active(s))) for s in symbols], np.float32),
-            variables={name: _numbered([d[name] for d in described]) for name in described[0]},
+            following=following,
+            features=np.array(
+                [[own.get(unit, 0) for unit in inputs] for own in values], np.float32
+            ),
+            variables={
+                name: _numbered([d[name] for d in described])
+                for name in described[0]
+                if any(d[name] is not None for d in described)
+            },
             held_out=np.array([[held_out(state, s) for s in symbols] for state in states], float)
             if held_out
             else None,
             metrics=metrics,
+            openers=np.all((response == response[0]) & (following == following[0]), axis=0),
+            outputs=len(responses),
         )
 
     def read(self, text: str) -> list[int]:
@@ -114,13 +144,35 @@ class Machine:
             )
         return numbers
 
+    def walk(self, symbols: NDArray[Any], start: Any = 0) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """The transitions that `[step, ...]` symbols take, as an index of the tables."""
+        states = np.full(symbols.shape, start, np.int64)
+        for step in range(1, len(symbols)):
+            states[step] = self.following[states[step - 1], symbols[step - 1]]
+        return states, symbols
+
+    def tasks_at(self, transitions: tuple[NDArray[Any], ...]) -> NDArray[np.int32]:
+        return np.asarray(np.broadcast_to(self.task, self.response.shape)[transitions])
+
     def answers(self, symbols: Sequence[int]) -> list[str]:
         """The right response to each symbol, with "-" where none is asked for."""
-        state, answers = 0, []
-        for symbol in symbols:
-            answers.append((*self.responses, "-")[self.response[state, symbol]])
-            state = self.following[state, symbol]
-        return answers
+        return [(*self.responses, "-")[k] for k in self.response[self.walk(np.array(symbols, int))]]
+
+    def cycling(self, script: NDArray[np.int64], again: int) -> "Machine":
+        """The same task, but its stream is this string, repeated for ever from position `again`."""
+        places = np.arange(len(script))
+        states = np.r_[self.walk(script)[0], : len(self.following)]
+        probability, following = self.probability[states], self.following[states] + len(script)
+        probability[places] = 0
+        probability[places, script], following[places, script] = 1, [*places[1:], again]
+        return replace(
+            self,
+            probability=probability,
+            following=following,
+            response=self.response[states],
+            trial_type=self.trial_type[states],
+            variables={name: values[states] for name, values in self.variables.items()},
+        )
 
     def for_test(self) -> "Machine":
         return self if self.held_out is None else replace(self, probability=self.held_out)

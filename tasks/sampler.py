@@ -4,6 +4,7 @@ A draw is a hash of the learner's seed, a purpose and the learner's own step. So
 same stream whatever its neighbours, its model or the way that the stream is cut into calls.
 """
 
+import bisect
 import enum
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ class Purpose(enum.IntEnum):
     ORDER = 4  # of a curriculum's stages
     GROWTH = 5
     NEW_SLOT = 6
+    SCORE = 7
+    REMEDY = 8
 
 
 class Stream(NamedTuple):
@@ -48,12 +51,27 @@ def uniform(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> 
     return (hashed(seeds, purpose, occasion) >> np.uint64(11)) * 2.0**-53
 
 
+def uniforms(counter: NDArray[np.uint64], *shape: int) -> NDArray[np.float32]:
+    """Numbers in [0, 1), as `[*shape, learner]`. The counters move on in place."""
+    from slotlab.tasks.draws import fill
+
+    out = np.empty((*shape, len(counter)), np.float32)
+    fill(counter, out.reshape(-1, len(counter)))
+    return out
+
+
 class Sample(NamedTuple):
     """Arrays of shape `[step, learner]`."""
 
-    symbol: NDArray[np.uint8]
+    symbol: NDArray[np.uint16]
     response: NDArray[np.int8]
     trial_type: NDArray[np.uint8]
+    task: NDArray[np.uint8]
+
+    @staticmethod
+    def empty(steps: int, learners: int) -> "Sample":
+        types = np.uint16, np.int8, np.uint8, np.uint8
+        return Sample._make(np.empty((steps, learners), kind) for kind in types)
 
 
 class Sampler:
@@ -64,16 +82,18 @@ class Sampler:
 
     def __init__(self, *machines: Machine) -> None:
         self.columns = np.uint64(len(machines[0].symbols))
-        self.starts = np.cumsum([0, *(len(machine.probability) for machine in machines[:-1])])
-        tables = zip(*map(_tables, machines, self.starts), strict=True)
+        distinct = list(dict.fromkeys(machines))
+        starts = np.cumsum([0, *(len(machine.probability) for machine in distinct[:-1])])
+        self.starts = starts[[distinct.index(machine) for machine in machines]]
+        tables = zip(*map(_tables, distinct, starts), strict=True)
         self.threshold, self.outcome = map(np.concatenate, tables)
 
     def draw(self, stream: Stream, steps: int) -> Sample:
         from slotlab.tasks.draws import draw
 
-        out = np.empty((3, steps, len(stream.state)), np.uint8)
-        draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, out)
-        return Sample(out[0], out[1].view(np.int8), out[2])
+        sample = Sample.empty(steps, len(stream.state))
+        draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, *sample)
+        return sample
 
 
 def _tables(machine: Machine, start: int) -> tuple[NDArray[np.uint32], NDArray[np.uint64]]:
@@ -82,11 +102,11 @@ def _tables(machine: Machine, start: int) -> tuple[NDArray[np.uint32], NDArray[n
     distinct, which = np.unique(machine.probability, axis=0, return_inverse=True)
     keep, alias = (np.array(part)[which] for part in zip(*map(_alias, distinct), strict=True))
     # Everything about a transition is packed in one word, so that a step costs one look-up.
-    fields = np.arange(symbols), machine.response % 256, machine.trial_type
+    fields = np.arange(symbols), machine.response % 256, machine.trial_type, machine.task
     packed = np.stack(np.broadcast_arrays(*fields, start + machine.following)).astype(np.uint64)
-    if packed[:3].max() > 255 or len(machine.responses) > 127:
-        raise ValueError("a task may have 256 symbols, 256 trial types and 127 responses")
-    word = packed[0] | packed[1] << 8 | packed[2] << 16 | packed[3] << 32
+    if symbols > 2**16 or packed[2:4].max() > 255 or len(machine.responses) > 127:
+        raise ValueError("a task may have 65,536 symbols, 256 trial types and 127 responses")
+    word = packed[0] | packed[1] << 16 | packed[2] << 24 | packed[3] << 32 | packed[4] << 40
     outcome = np.stack([word, word[np.arange(states)[:, None], alias]], -1)
     return np.round(keep * 2**31).astype(np.uint32).ravel(), outcome.ravel()
 
@@ -94,11 +114,11 @@ def _tables(machine: Machine, start: int) -> tuple[NDArray[np.uint32], NDArray[n
 def _alias(probability: NDArray[np.float64]) -> tuple[list[float], list[int]]:
     """For each column, the chance of keeping its own symbol, and the symbol that fills the rest."""
     size = len(probability)
-    mass, keep, alias = list(probability * size), [1.0] * size, list(range(size))
-    waiting = list(range(size))
+    mass, keep, alias = (probability * size).tolist(), [1.0] * size, list(range(size))
+    waiting = sorted(range(size), key=mass.__getitem__)
     while len(waiting) > 1:
-        waiting.sort(key=mass.__getitem__)
-        poorest, richest = waiting.pop(0), waiting[-1]
+        poorest, richest = waiting.pop(0), waiting.pop()
         keep[poorest], alias[poorest] = mass[poorest], richest
         mass[richest] -= 1 - mass[poorest]
+        bisect.insort(waiting, richest, key=mass.__getitem__)
     return keep, alias

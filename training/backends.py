@@ -1,5 +1,6 @@
 """Chooses a back end from the recipe alone, never from timing or the number of seeds."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from slotlab.engine.lanes.backend import Lanes
 from slotlab.engine.lanes.memory import Memory
 from slotlab.engine.lanes.program import Unsupported
 from slotlab.engine.lanes.schedule import Lowered, lower
-from slotlab.engine.rule import Engine
+from slotlab.engine.rule import Engine, Population, Rule
 from slotlab.training.analysis.observer import observed, observing_rule
+from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
 MOST_NUMBERS = 32_000_000  # for one learner, which is 2 GB for a vector of 16
@@ -22,7 +24,9 @@ class Backend:
 
     lowered: dict[int, Lowered] = field(default_factory=dict)  # by units; empty for torch
     lacking: str | None = None  # the operation that ruled lanes out
-    observing: dict[int, Lowered | None] = field(default_factory=dict)
+    aids: dict[tuple[str, int], Lowered | None] = field(
+        default_factory=dict
+    )  # by purpose and units
     _compiled: dict[int, Lanes] = field(default_factory=dict)
 
     @staticmethod
@@ -33,7 +37,9 @@ class Backend:
                 sizes = {each.learner.units: each for each in (recipe, recipe.largest())}
                 backend = Backend({units: _lowered(each) for units, each in sizes.items()})
                 if recipe.analysed and recipe.analyses_slots:
-                    backend.observing[recipe.learner.units] = _lowered_observer(recipe)
+                    backend.observer(recipe)
+                backend.examining(recipe)
+                backend._compiled.clear()  # its keys mean nothing in another process
                 return backend
             except Unsupported as operation:
                 lacking = str(operation)
@@ -49,13 +55,30 @@ class Backend:
             self.lowered[units] = _lowered(recipe)
         return self._lanes(self.lowered[units])
 
+    def examining(self, recipe: Recipe) -> Engine:
+        """Runs `frozen` learners, without the further runs of the model that a remedy makes."""
+        if not recipe.remedy.tracks:
+            return self.engine(recipe)
+        rule = Rule(recipe.step, lambda *_: ({}, {}), 1, recipe.encoding.shapes)
+        return self.aid("examining", recipe, lambda: (rule, frozen(recipe.population([0]))))
+
     def observer(self, recipe: Recipe) -> Engine:
         """Runs the same learners with their gates and state on record."""
-        units = recipe.learner.units
-        if self.lowered and units not in self.observing:
-            self.observing[units] = _lowered_observer(recipe)
-        lowered = self.observing.get(units)
-        return self._lanes(lowered) if lowered else Batched(observing_rule(recipe))
+        rule = observing_rule(recipe)
+        return self.aid("observer", recipe, lambda: (rule, observed(recipe.population([0]))))
+
+    def aid(
+        self, purpose: str, recipe: Recipe, make: Callable[[], tuple[Rule, Population]]
+    ) -> Engine:
+        """Runs another rule for the same learners. `make` gives it, and an example of them."""
+        key = purpose, recipe.learner.units
+        if self.lowered and key not in self.aids:
+            try:
+                self.aids[key] = lower(*make())
+            except Unsupported:  # `activations` may need what training did not
+                self.aids[key] = None
+        lowered = self.aids.get(key)
+        return self._lanes(lowered) if lowered else Batched(make()[0])
 
     def _lanes(self, lowered: Lowered) -> Lanes:
         if id(lowered) not in self._compiled:
@@ -71,10 +94,3 @@ def _lowered(recipe: Recipe) -> Lowered:
             f"and the limit is {MOST_NUMBERS:,}"
         )
     return lowered
-
-
-def _lowered_observer(recipe: Recipe) -> Lowered | None:
-    try:
-        return lower(observing_rule(recipe), observed(recipe.population([0])))
-    except Unsupported:  # only `activations` can need what training did not
-        return None

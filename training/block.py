@@ -18,7 +18,8 @@ from slotlab.training.growth.allocation import Growth
 from slotlab.training.growth.nursery import Nursery
 from slotlab.training.journal import Journal, Table, joined
 from slotlab.training.recipe import Recipe
-from slotlab.training.rung import COUNTERS, NEVER, Flags, Rows, Rung
+from slotlab.training.rung import COUNTERS, NEVER, Flags, Rows, Rung, Services
+from slotlab.training.scoring import Scorer
 from slotlab.training.steps import Tally
 
 
@@ -37,7 +38,7 @@ class Progress:
 class Block:
     def __init__(self, recipe: Recipe, backend: Backend, seeds: Sequence[int]) -> None:
         self.recipe, self.backend, self.journal = recipe, backend, Journal()
-        self.sampler, self.examiner = recipe.curriculum.sampler(), Examiner(recipe.machine)
+        self.sampler, self.examiner = recipe.curriculum.sampler(), Examiner(recipe)
         self.analyst = Analyst(self.examiner, backend, self.journal)
         self.donors, self.nursery = Donors(recipe, backend, seeds), Nursery()
         self.learners: dict[int, Population] = {}
@@ -48,6 +49,11 @@ class Block:
         population |= {f"progress/{name}": np.zeros(len(seeds), np.int64) for name in COUNTERS}
         if recipe.growth:
             population |= recipe.growth.begin(len(seeds), recipe.learner.units)
+        population |= recipe.remedy.begin(recipe, population["seed"])
+        self.scorer = None
+        if recipe.curriculum.scored:
+            self.scorer = Scorer(recipe, backend, self.journal, population["seed"])
+            population |= self.scorer.begin(recipe, population)
         self.rung = self._rung(recipe, population)
         if recipe.curriculum.final:
             self.rung.note("stage", np.arange(len(seeds)))
@@ -84,6 +90,8 @@ class Block:
         rung.repack()
         if rung.live.any():
             return
+        if self.scorer:
+            self.scorer.settle(recipe)
         if rung.finished:
             self._conclude(recipe, joined(rung.finished))
             rung.finished.clear()
@@ -93,15 +101,17 @@ class Block:
             self.done = True
 
     def _rung(self, recipe: Recipe, population: Population) -> Rung:
-        shared = self.sampler, self.examiner, self.journal, self.donors.grew
-        return Rung(recipe, self.backend.engine(recipe), population, *shared)
+        shared = self.sampler, self.examiner, self.scorer, self.journal, self.donors.grew
+        return Rung(recipe, population, Services(self.backend, *shared))
 
     def _conclude(self, recipe: Recipe, population: Population) -> None:
         """Test and analyse the learners that finished at one size."""
         population = select(population, np.argsort(population["seed"]))
         self.learners[recipe.learner.units] = population
         progress, engine = group(population, "progress"), self.backend.engine(recipe)
-        test = self.examiner.test(engine, population, recipe.training.test_steps)
+        test = self.examiner.test(
+            self.backend.examining(recipe), population, recipe.training.test_steps
+        )
         status = np.where(progress["solved_at"] != NEVER, "solved", "unsolved")
         stage = population["curriculum/stage"]
         results = {
@@ -112,16 +122,20 @@ class Block:
             "epochs_to_criterion": np.ma.masked_equal(progress["criterion_at"], NEVER),
             "epochs_to_solved": np.ma.masked_equal(progress["solved_at"], NEVER),
             "epochs_to_final_stage": np.ma.masked_where(
-                stage != recipe.curriculum.final, population["curriculum/epochs"].sum(1)
+                population["curriculum/position"] != recipe.curriculum.final,
+                population["curriculum/epochs"].sum(1),
             ),
             "stage": recipe.curriculum.names[stage],
             "units": recipe.learner.units,
-            "weights": recipe.learner.weights,
+            "weights": recipe.learner.parameters if recipe.has_columns else recipe.learner.weights,
             "hit_cap": population.get("growth/capped", np.zeros(len(stage))) > 0,
-            "told": recipe.growth.trigger.told if recipe.growth else "nothing",
+            "told": recipe.told,
+            "stored_cases": recipe.remedy.stored_cases,
             "engine": engine.name,
             "probes": progress["probes"],
         }
+        if self.scorer:
+            results |= self.scorer.conclude(recipe, population)
         self.journal.add(
             "results", results | test.scores | self.analyst.conclude(recipe, population)
         )

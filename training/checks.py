@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from slotlab.engine.rule import group
-from slotlab.tasks.machine import Machine
+from slotlab.training.encoding import FEW_SYMBOLS
 from slotlab.training.learner import (
     Learner,
     all_tensors,
@@ -21,20 +21,24 @@ from slotlab.training.learner import (
     initial_state,
     plain_attributes,
 )
+from slotlab.training.recipe import Recipe
 from slotlab.training.traces import trace
 
 PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "numpy")
 
 
-def check_model(learner: Learner, machine: Machine) -> None:
+def check_model(recipe: Recipe) -> None:
     """Raises ValueError, or whatever the model's own code raises."""
-    inputs = torch.tensor(machine.features)
+    learner, encoding = recipe.learner, recipe.encoding
+    inputs = torch.tensor(encoding.features[:FEW_SYMBOLS])
     if not learner.weights:
         raise ValueError("it has no parameters to learn")
     _check_tensors(learner.template)
-    _check_result(learner.template, _pure_step(learner.template, inputs[0]), len(machine.responses))
+    _check_result(
+        learner.template, _pure_step(learner.template, inputs[0]), encoding.heads * encoding.outputs
+    )
     _check_second_seed(learner, inputs)
-    trace(learner.template, initial_state(learner.template), machine)
+    trace(learner.template, initial_state(learner.template), recipe)
 
 
 def _check_tensors(module: nn.Module) -> None:
@@ -77,9 +81,7 @@ def _check_result(module: nn.Module, result: Any, outputs: int) -> None:
     if (got := [_describe(tensor) for tensor in state]) != expected:
         raise ValueError(f"forward returned the state {got}, but initial_state() gives {expected}")
     if (shown := _describe(logits)) != _describe(torch.zeros(outputs)):
-        raise ValueError(
-            f"forward returned {shown} as logits, but the task has {outputs} responses"
-        )
+        raise ValueError(f"forward returned {shown} as logits, but `outputs` is {outputs}")
     if not logits.requires_grad:
         raise ValueError("its logits do not depend on any parameter")
 

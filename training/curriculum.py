@@ -1,7 +1,10 @@
 """The stages that come before a study's own task. Each learner passes them at its own pace."""
 
+import itertools
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -25,29 +28,70 @@ class Stage(NamedTuple):
     accuracy: float  # that makes an epoch good; at 0 the stage has a fixed length
 
 
+class Moves(NamedTuple):
+    """What an epoch has changed. Each is rows of the population."""
+
+    passed: Rows
+    entering: Rows  # a stage, for the first time
+    beginning: Rows  # a sub-task, for the first time
+    switching: Rows  # from one task to another
+
+
 class Curriculum:
-    """A learner's place is in the group `curriculum`. The final stage is last, and never ends."""
+    """A learner's place is in the group `curriculum`. Its last stage never ends.
+
+    That is the study's own task, unless the task is a stream of blocks: then they are the stages.
+    `tasks` are what a learner is scored on: the sub-tasks, or the parts of that stream.
+    """
 
     def __init__(self, task: Machine, stages: Sequence[Stage] = (), order: Order = "given") -> None:
-        self.order, self.final = order, len(stages)
-        self.stages = [
-            *stages[:: -1 if order == "reversed" else 1],
-            Stage(FINAL, FINAL, task, 0, 0),
-        ]
+        self.order, self.stages = order, [*stages[:: -1 if order == "reversed" else 1]]
+        self._open = not stages or not task.blocks or task.blocks.order == "interleaved"
+        self.stages += [Stage(FINAL, FINAL, task, 0, 0)] * self._open
+        self.final = len(self.stages) - 1
         names, subtasks, _, epochs, accuracy = zip(*self.stages, strict=True)
         self.names, self._epochs, self._accuracy = map(np.array, (names, epochs, accuracy))
-        self._kin = np.array([[a == b for a in subtasks] for b in subtasks])
         # A stage's stream goes by its name, so dropping or moving another stage leaves it the same.
         self._keys = np.array([zlib.crc32(n.encode()) * (n != FINAL) for n in names], np.uint64)
 
+        if task.blocks and not (stages and self._open):
+            tasks, self.machine = task.blocks.parts, replace(task, task=task.trial_type)
+            self.last_task = list(tasks).index(task.blocks.sequence[-1])
+        else:
+            tasks = {stage.subtask: stage.machine for stage in self.stages}
+            self.last_task = list(tasks).index(FINAL)
+            self.machine = replace(task, task=self.last_task)
+        self.tasks = {name: replace(own, task=k) for k, (name, own) in enumerate(tasks.items())}
+        self.task_of = np.array([[*tasks, name].index(name) for name in subtasks])
+        self.task_of[self.task_of == len(tasks)] = -1  # all of them, interleaved
+        self.scored = len(tasks) > 1 or task.blocks is not None
+
+    @property
+    def spells(self) -> int:
+        """The most runs of one task that a learner can have, unless the stages are mixed."""
+        runs = len(list(itertools.groupby(self.task_of)))
+        return len(self.stages) if self.order == "shuffled" else runs
+
+    @cached_property
+    def openers(self) -> NDArray[np.bool_]:
+        return np.asarray(np.all([stage.machine.openers for stage in self.stages], axis=0))
+
+    @cached_property
+    def drawn(self) -> NDArray[np.bool_]:
+        """The symbols that some stage shows."""
+        return np.asarray(np.any([s.machine.probability.any(0) for s in self.stages], axis=0))
+
     def sampler(self) -> Sampler:
-        return Sampler(*(stage.machine for stage in self.stages))
+        pairs = [(stage.machine, k) for stage, k in zip(self.stages, self.task_of, strict=True)]
+        numbered = {(m, k): self.machine if k < 0 else replace(m, task=k) for m, k in pairs}
+        return Sampler(*map(numbered.__getitem__, pairs))
 
     def begin(self, seeds: NDArray[np.int64], sampler: Sampler) -> Population:
         """Newborn learners' places, and their streams."""
         each = np.zeros((3, len(seeds), len(self.stages)), np.int64)
         place = dict(zip(("epochs", "good_epochs", "passed"), each, strict=True))
         arrays = named("curriculum", place | {"stage": np.full(len(seeds), -1)})
+        arrays["curriculum/position"] = np.zeros(len(seeds), np.int64)  # the stages passed
         arrays |= {"stream/counter": np.zeros(len(seeds), np.uint64), "seed": seeds}
         arrays |= {"stream/state": np.zeros(len(seeds), np.uint32)}
         self._move(arrays, np.arange(count(arrays)), sampler)
@@ -55,24 +99,24 @@ class Curriculum:
 
     def advance(
         self, arrays: Population, rows: Rows, accuracy: NDArray[np.float64], sampler: Sampler
-    ) -> tuple[Rows, Rows]:
-        """Count an epoch for these learners, none of which is in the final stage.
-
-        The results are those that now begin a stage for the first time, and a sub-task.
-        """
+    ) -> Moves:
+        """Count an epoch for these learners, none of which is in its last stage."""
         stage = arrays["curriculum/stage"][rows]
         good = arrays["curriculum/good_epochs"]
         arrays["curriculum/epochs"][rows, stage] += 1
         good[rows, stage] = run = (good[rows, stage] + 1) * (accuracy >= self._accuracy[stage])
         passing = run >= self._epochs[stage]
         arrays["curriculum/passed"][rows, stage] = passing
-        moving = rows if self.order == "mixed" else rows[passing]
-        return self._move(arrays, moving, sampler) if len(moving) else (moving, moving)
+        arrays["curriculum/position"][passed := rows[passing]] += 1
+        moving = rows if self.order == "mixed" else passed
+        return Moves(
+            passed, *(self._move(arrays, moving, sampler) if len(moving) else [moving] * 3)
+        )
 
-    def _move(self, arrays: Population, rows: Rows, sampler: Sampler) -> tuple[Rows, Rows]:
+    def _move(self, arrays: Population, rows: Rows, sampler: Sampler) -> tuple[Rows, Rows, Rows]:
         place, seeds = group(arrays, "curriculum"), arrays["seed"][rows]
         spent, waiting = place["epochs"][rows], 1 - place["passed"][rows]
-        left, skip = waiting.sum(1) - 1, np.zeros(len(rows))
+        left, skip = waiting.sum(1) - self._open, np.zeros(len(rows))
         if self.order in ("shuffled", "mixed"):
             occasion = left if self.order == "shuffled" else spent.sum(1)
             skip = np.floor(uniform(seeds, Purpose.ORDER, occasion) * left)
@@ -81,8 +125,16 @@ class Curriculum:
         changed = stage != place["stage"][rows]
         rows, seeds, stage, spent = (array[changed] for array in (rows, seeds, stage, spent))
         before = spent[np.arange(len(rows)), stage]
+        task, switching = (
+            self.task_of[stage],
+            self.task_of[stage] != self.task_of[place["stage"][rows]],
+        )
         place["stage"][rows] = stage
         occasion = self._keys[stage] << np.uint64(32) | before.astype(np.uint64)
         arrays["stream/counter"][rows] = hashed(seeds, Purpose.TRAIN, occasion)
         arrays["stream/state"][rows] = sampler.starts[stage]
-        return rows[before == 0], rows[~(self._kin[stage] & (spent > 0)).any(1)]
+        return (
+            rows[before == 0],
+            rows[~((self.task_of == task[:, None]) & (spent > 0)).any(1)],
+            rows[switching],
+        )

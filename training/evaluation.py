@@ -1,17 +1,22 @@
 """Frozen weights on fresh streams. Each starts from the learner's initial state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from slotlab.engine.rule import Engine, Population, count, group, named, select
+from slotlab.engine.rule import Engine, Population, count, select
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.sampler import Purpose, Sampler, Stream
+from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream
 from slotlab.training.journal import Table
-from slotlab.training.steps import Tally, cases, pieces
+from slotlab.training.learner import frozen
+from slotlab.training.recipe import Recipe
+from slotlab.training.steps import Tally, pieces
 
 FIRST_LOOK = 256  # most probes that fail do so within this many steps
+QUIZ_CASES = 64  # a net with a memory is asked its cases again, until it has had this many
 
 
 @dataclass(frozen=True)
@@ -22,11 +27,67 @@ class Test:
     metrics: Table  # the task's own, which are among the scores too
 
 
+class Paper:
+    """What a task asks of a learner: every case, if it has a quiz, and otherwise a sample."""
+
+    def __init__(self, recipe: Recipe, machine: Machine) -> None:
+        self.machine, self._encoding = machine, recipe.encoding
+        if quiz := machine.quiz:
+            passes = max(1, QUIZ_CASES // len(quiz.names)) if recipe.learner.state_size else 1
+            symbols, self._cases = quiz.script(passes)
+            path = machine.walk(symbols)
+            self._script: tuple[NDArray[Any], ...] = (
+                symbols,
+                machine.response[path],
+                machine.trial_type[path],
+                machine.tasks_at(path),
+            )
+        else:
+            self._sampler = Sampler(machine)
+
+    def samples(
+        self, seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike, steps: int
+    ) -> Iterator[Sample]:
+        """In pieces, of which the first is short. A quiz has its own length."""
+        steps = len(self._cases) if self.machine.quiz else steps
+        stream, first, done = Stream.start(seeds, purpose, occasion), min(steps, FIRST_LOOK), 0
+        for length in (first, *pieces(steps - first)):
+            if self.machine.quiz:
+                sample = Sample.empty(length, len(seeds))
+                for field, script in zip(sample, self._script, strict=True):
+                    np.asarray(field)[:] = script[done : done + length, None]
+            else:
+                sample = self._sampler.draw(stream, length)
+            done += length
+            yield sample
+
+    def answers(self, engine: Engine, population: Population) -> Table | None:
+        """A row for each learner and case, if the task is one truth table."""
+        quiz, seeds = self.machine.quiz, population["seed"]
+        if not quiz or len(quiz.sections) > 1:
+            return None
+        cohort, samples = engine.load(frozen(population)), self.samples(seeds, Purpose.SCORE, 0, 0)
+        errors = np.concatenate([cohort.run(self._encoding.cases(s))["error"] for s in samples])
+        response = self._script[1]
+        asked: NDArray[Any] = np.flatnonzero(response >= 0)
+        asked = asked[np.argsort(self._cases[asked], kind="stable")].reshape(len(quiz.names), -1)
+        columns: dict[str, Any] = {
+            "seed": seeds[:, None],
+            "case": quiz.names,
+            "target": response[asked[:, 0]],
+            "accuracy": 1 - errors[asked].sum(1, float).T / asked.shape[1],
+        }
+        return dict(
+            zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True)
+        )
+
+
 class Examiner:
-    def __init__(self, machine: Machine) -> None:
-        self.machine, self.majority = machine, machine.majority_response()
-        self.natural, self.balanced = Sampler(machine), Sampler(machine.balanced())
-        self.held_out = Sampler(machine.for_test())
+    def __init__(self, recipe: Recipe) -> None:
+        self.machine, self.cases = (machine := recipe.machine), recipe.encoding.cases
+        self.majority, self.natural = machine.majority_response(), Sampler(machine)
+        self.held_out = self.natural if machine.held_out is None else Sampler(machine.for_test())
+        self.balanced = Paper(recipe, machine if machine.quiz else machine.balanced())
 
     def probe(
         self, engine: Engine, population: Population, rows: NDArray[np.int64], steps: int
@@ -34,11 +95,9 @@ class Examiner:
         """Those of `rows` that make no error on a stream balanced over the task's transitions."""
         cohort = engine.load(select(frozen(population), rows))
         seeds, epochs = population["seed"][rows], population["progress/epochs"][rows]
-        stream = Stream.start(seeds, Purpose.PROBE, epochs)
         clean = np.ones(len(rows), bool)
-        first = min(steps, FIRST_LOOK)
-        for length in (first, *pieces(steps - first)):
-            clean &= ~cohort.run(cases(self.balanced.draw(stream, length)))["error"].any(0)
+        for sample in self.balanced.samples(seeds, Purpose.PROBE, epochs, steps):
+            clean &= ~cohort.run(self.cases(sample))["error"].any(0)
             if not clean.any():
                 break
         return rows[clean]
@@ -54,7 +113,7 @@ class Examiner:
         tally, counts = Tally.zeros(learners), np.zeros((3, learners * types), np.int64)
         for length in pieces(steps):
             sample = sampler.draw(stream, length)
-            records = cohort.run(cases(sample))
+            records = cohort.run(self.cases(sample))
             tally.add(sample, records)
             cell, asked = np.arange(learners) * types + sample.trial_type, sample.response >= 0
             kinds = asked, records["error"] > 0, asked & (sample.response != self.majority)
@@ -75,9 +134,3 @@ class Examiner:
             {name: errors[name] / np.where(trials[name], trials[name], np.nan) for name in names},
             metrics,
         )
-
-
-def frozen(population: Population) -> Population:
-    """What it takes to run learners from their initial state."""
-    kept = {key: a for key, a in population.items() if key.startswith(("weights/", "fixed/"))}
-    return kept | named("state", group(population, "initial_state"))

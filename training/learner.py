@@ -16,6 +16,7 @@ from slotlab.engine.rule import Population, Tensors, group, named
 from slotlab.training.slots import Slots
 
 State = tuple[Tensor, ...]
+Wrap = Callable[[Callable[[], nn.Module]], nn.Module]  # makes a whole net out of a model
 
 PLAIN = int, float, np.number, np.ndarray, list, tuple
 TORCHS_OWN = frozenset(vars(nn.Module()))  # hooks and the like
@@ -24,14 +25,16 @@ TORCHS_OWN = frozenset(vars(nn.Module()))  # hooks and the like
 class Learner:
     """A model with its settings. `template` lends its code; the population lends the numbers."""
 
-    def __init__(self, build: Callable[..., nn.Module], inputs: int) -> None:
-        self._build, self._inputs = build, inputs
+    def __init__(
+        self, build: Callable[..., nn.Module], inputs: int, wrap: Wrap | None = None
+    ) -> None:
+        self._build, self._inputs, self._wrap = build, inputs, wrap
         with _private_randomness():
             self.template = self._born(0)
             state = initial_state(self.template)
         self._plain = plain_attributes(self.template)
         self._dtypes = {name: tensor.dtype for name, tensor in _constants(self.template).items()}
-        self._state_size = len(state)
+        self.state_size = len(state)
         self.slots = _slots(self.template, inputs) if hasattr(self.template, "slot_axes") else None
         # Slots or hidden units. A model that does not say has the width of its first state.
         units = self.slots.count if self.slots else getattr(self.template, "units", None)
@@ -42,11 +45,25 @@ class Learner:
         return "slots" in inspect.signature(self._build).parameters
 
     def resized(self, slots: int) -> "Learner":
-        return Learner(functools.partial(self._build, slots=slots), self._inputs)
+        return Learner(functools.partial(self._build, slots=slots), self._inputs, self._wrap)
+
+    def wrapped(self, wrap: Wrap | None) -> "Learner":
+        return Learner(self._build, self._inputs, wrap) if wrap else self
 
     @property
     def weights(self) -> int:
         return sum(weight.numel() for weight in _weights(self.template).values())
+
+    @functools.cached_property
+    def parameters(self) -> int:
+        """Its weights, with those that are frozen."""
+        return sum(weight.numel() for weight in self.template.parameters())
+
+    @functools.cached_property
+    def frozen(self) -> set[str]:
+        return {
+            name for name, weight in self.template.named_parameters() if not weight.requires_grad
+        }
 
     def population(self, seeds: Sequence[int]) -> Population:
         """Each seed gets the module's own initialisation under `torch.manual_seed(seed)`."""
@@ -61,7 +78,7 @@ class Learner:
                     )
                 own = (attrgetter(name)(module) for name in kinds)
                 rows.append([*own, *initial_state(module)])
-        keys = [*kinds.values(), *(f"state/{k}" for k in range(self._state_size))]
+        keys = [*kinds.values(), *(f"state/{k}" for k in range(self.state_size))]
         columns = (
             torch.stack(column).detach().float().numpy() for column in zip(*rows, strict=True)
         )
@@ -95,13 +112,13 @@ class Learner:
 
     def _lent(self, weights: Tensors, fixed: Tensors, state: Tensors) -> tuple[Tensors, State]:
         constants = {name: fixed[f"model/{name}"].to(dtype) for name, dtype in self._dtypes.items()}
-        return weights | constants, tuple(state[str(k)] for k in range(self._state_size))
+        return weights | constants, tuple(state[str(k)] for k in range(self.state_size))
 
     def _born(self, seed: int) -> nn.Module:
         torch.default_generator.manual_seed(seed)
         np.random.seed(seed)
         random.seed(seed)
-        return self._build()
+        return self._wrap(self._build) if self._wrap else self._build()
 
 
 class _Activations(nn.Module):
@@ -121,6 +138,12 @@ def _slots(module: Any, inputs: int) -> Slots:
     if hasattr(module, "activations"):
         tensors |= named("gate", module.activations(state, torch.zeros(inputs)))
     return Slots(module.slot_axes(), {name: tuple(t.shape) for name, t in tensors.items()})
+
+
+def frozen(population: Population) -> Population:
+    """What it takes to run learners from their initial state."""
+    kept = {key: a for key, a in population.items() if key.startswith(("weights/", "fixed/model/"))}
+    return kept | named("state", group(population, "initial_state"))
 
 
 def initial_state(module: Any) -> State:

@@ -2,32 +2,45 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from slotlab.engine.rule import Population, Rule, Tensors, count, group, named
+from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.sampler import Sample
 from slotlab.training.curriculum import Curriculum
+from slotlab.training.encoding import Encoding
 from slotlab.training.growth.allocation import Growth, rate_index
 from slotlab.training.learner import Learner
-from slotlab.training.losses import LOSSES
+from slotlab.training.losses import LOSSES, Loss
 from slotlab.training.optimizers import OPTIMIZERS
+from slotlab.training.remedies.remedy import TASK, Remedy
 from slotlab.training.settings import Analysis, Training
 
 
 @dataclass(frozen=True)
 class Recipe:
-    machine: Machine
     learner: Learner
+    encoding: Encoding
     training: Training
     optimizer_settings: Mapping[str, float]
     curriculum: Curriculum
     growth: Growth | None
+    remedy: Remedy
     analysis: Analysis
     analysed: range  # seeds
+
+    @property
+    def machine(self) -> Machine:
+        return self.curriculum.machine
+
+    @property
+    def loss(self) -> Loss:
+        return LOSSES[self.training.loss]
 
     @property
     def epoch_steps(self) -> int:
@@ -35,19 +48,44 @@ class Recipe:
 
     @property
     def rule(self) -> Rule:
-        return Rule(self.step, self.update, self.training.window, {"symbol": (), "response": ()})
+        step = self._remedied_step if self.remedy.tracks else self.step
+        shapes = self.encoding.shapes | self.remedy.case_shapes(self)
+        return Rule(step, self.update, self.training.window, shapes)
 
     @property
     def structure(self) -> tuple[object, ...]:
         """All that the rule depends on, the model aside. Other settings are per-learner numbers."""
         machine, t = self.machine, self.training
-        task = machine.inputs, machine.features.tobytes(), len(machine.responses)
-        cap = self.growth and self.growth.settings.max_slots
-        return *task, t.optimizer, t.loss, t.window, t.clip > 0, cap
+        task = machine.inputs, machine.features.tobytes(), machine.outputs, self.encoding.heads
+        cap, remedy = self.growth and self.growth.settings.max_slots, type(self.remedy)
+        return (
+            *task,
+            t.optimizer,
+            t.loss,
+            t.window,
+            t.clip > 0,
+            cap,
+            remedy,
+            self.learner.parameters,
+        )
+
+    @property
+    def has_columns(self) -> bool:
+        return TASK in self.remedy.told
+
+    @property
+    def told(self) -> str:
+        """What the arm knows beside its cases and their right answers."""
+        told = [*(self.growth.trigger.told if self.growth else []), *self.remedy.told]
+        return ", ".join(dict.fromkeys(told + [TASK] * (self.encoding.heads > 1))) or "nothing"
 
     @property
     def analyses_slots(self) -> bool:
-        return self.learner.slots is not None and self.learner.units <= self.analysis.max_slots
+        small = self.learner.units <= self.analysis.max_slots
+        return self.learner.slots is not None and small and not self.has_columns
+
+    def is_analysed(self, seeds: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return (seeds >= self.analysed.start) & (seeds < self.analysed.stop)
 
     def resized(self, slots: int) -> "Recipe":
         return replace(self, learner=self.learner.resized(slots))
@@ -57,21 +95,41 @@ class Recipe:
         growth = self.growth
         return self.resized(growth.settings.max_slots) if growth and growth.adds_slots else self
 
-    def inputs(self, case: Tensors) -> Tensor:
-        features = self.machine.features
-        x = (case["symbol"] == torch.arange(len(features))).float()
-        return x if np.array_equal(features, np.eye(len(features))) else x @ torch.tensor(features)
+    def cases(self, arrays: Population, sample: Sample) -> Steps:
+        """What the rule takes, for these learners to train on this sample."""
+        return self.encoding.cases(sample) | self.remedy.cases(self, arrays, sample)
+
+    def logits(self, outputs: Tensor, case: Tensors) -> Tensor:
+        """One for each response."""
+        return self.loss.logits(self.encoding.head(outputs, case))
 
     def step(
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
     ) -> tuple[Tensors, Tensors]:
+        state, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
+        return state, self._marks(outputs, case)
+
+    def _marks(self, outputs: Tensor, case: Tensors) -> Tensors:
         target = case["response"] == torch.arange(len(self.machine.responses))
-        asked = case["response"] >= 0
-        state, logits = self.learner.step(weights, fixed, state, self.inputs(case))
-        loss = LOSSES[self.training.loss](logits, target.float())
+        asked, logits = case["response"] >= 0, self.logits(outputs, case)
         # A tie is an error, and so is NaN.
         right = logits.where(target, -math.inf).amax() > logits.where(~target, -math.inf).amax()
-        return state, {"loss": loss * asked, "error": (asked & ~right).float()}
+        loss = self.loss.of(logits, target.float())
+        return {"loss": loss * asked, "error": (asked & ~right).float()}
+
+    def _remedied_step(
+        self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        """The remedy's term changes the gradient, but the recorded loss is the task's own."""
+        after, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
+        term, marks = (
+            self.remedy.loss(self, weights, fixed, state, case, outputs),
+            self._marks(outputs, case),
+        )
+        mean = (marks["loss"] + term.weight * term.loss) / (1 + term.weight)
+        return after | term.tracks, marks | {
+            "loss": marks["loss"].detach() + (mean - mean.detach())
+        }
 
     def update(
         self, weights: Tensors, gradients: Tensors, optimizer: Tensors, fixed: Tensors
@@ -80,6 +138,10 @@ class Recipe:
         timely, new_optimizer = method.tick({k: optimizer[k] for k in method.CLOCKS}, settings)
         # A slot's rate scales its update. Scaling its gradient would not stop Adam or decay.
         rates = settings["learning_rate"] * fixed.get("rates", 1)
+        own_gradients = gradients
+        gradients = {
+            k: self.remedy.restrained(self, k, weights[k], g, fixed) for k, g in gradients.items()
+        }
         if self.training.clip:
             moving = (
                 g.where(self._own(fixed["rates"], name, rate=True) > 0, 0) if self.growth else g
@@ -94,6 +156,8 @@ class Recipe:
             own = settings | {key: self._own(value, name) for key, value in timely.items()}
             step, state = method.step(gradient, group(optimizer, name), own)
             new_weights[name] = weight - self._own(rates, name, rate=True) * step
+            change = new_weights[name] - weight
+            state |= self.remedy.remembered(own_gradients[name], change, group(optimizer, name))
             new_optimizer |= named(name, state)
         return new_weights, new_optimizer
 
@@ -107,6 +171,8 @@ class Recipe:
         settings = self.training.model_dump(include={"learning_rate", "weight_decay", "clip"})
         shared = {k: torch.tensor(v) for k, v in {**settings, **self.optimizer_settings}.items()}
         shared = named("fixed/training", shared)
+        numbers = {k: v for k, v in asdict(self.remedy).items() if isinstance(v, float)}
+        shared |= named("fixed/remedy", {key: torch.tensor(v) for key, v in numbers.items()})
         if self.growth:
             shared["fixed/rates"] = torch.ones(1 + 2 * self.learner.units)
         clock = torch.zeros([1 + self.learner.units] if self.growth else [])
@@ -115,7 +181,11 @@ class Recipe:
             shared |= named(f"optimizer/{name}", method.initial(torch.tensor(array[0])))
         for key, tensor in shared.items():
             population[key] = np.repeat(tensor.float().numpy()[None], count(models), axis=0)
-        return population
+        for track in self.remedy.tracks:
+            population |= {
+                f"state/{track}/{k}": a.copy() for k, a in group(models, "state").items()
+            }
+        return population | self.remedy.equipment(self, models)
 
     def _own(self, values: Tensor, name: str, rate: bool = False) -> Tensor:
         """For each element of a weight, its entry of the rates or of a clock."""

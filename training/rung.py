@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.rule import Engine, Population, count, group, select
+from slotlab.engine.rule import Population, count, group, select
 from slotlab.tasks.sampler import Purpose, Sampler, Stream, uniform
 from slotlab.training import windows
+from slotlab.training.backends import Backend
 from slotlab.training.evaluation import Examiner
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.journal import Journal
 from slotlab.training.recipe import Recipe
-from slotlab.training.steps import Tally, cases, pieces
+from slotlab.training.remedies.remedy import BOUNDARIES, Boundary
+from slotlab.training.scoring import Scorer
+from slotlab.training.steps import Tally, pieces
 
 NEVER = 0  # epochs count from 1
 COUNTERS = (
@@ -35,22 +38,26 @@ Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
 
+class Services(NamedTuple):
+    """What the rungs of one block share."""
+
+    backend: Backend
+    sampler: Sampler
+    examiner: Examiner
+    scorer: Scorer | None
+    journal: Journal
+    donor_grew: Callable[[Rows, Rows], Flags]
+
+
 class Rung:
     """Learners leave it as `finished`, or as `growing` to be given more slots."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        engine: Engine,
-        population: Population,
-        sampler: Sampler,
-        examiner: Examiner,
-        journal: Journal,
-        donor_grew: Callable[[Rows, Rows], Flags],
-    ) -> None:
-        self.recipe, self.training, self.engine = recipe, recipe.training, engine
-        self.sampler, self.examiner, self.journal = sampler, examiner, journal
-        self.donor_grew, self.units = donor_grew, recipe.learner.units
+    def __init__(self, recipe: Recipe, population: Population, services: Services) -> None:
+        self.backend, self.sampler, self.examiner, self.scorer, self.journal, self.donor_grew = (
+            services
+        )
+        self.recipe, self.training, self.units = recipe, recipe.training, recipe.learner.units
+        self.engine, self.examining = self.backend.engine(recipe), self.backend.examining(recipe)
         self.finished: list[Population] = []
         self.growing: list[Population] = []
         self.steps = 0  # on this rung, where every learner begins a window
@@ -61,7 +68,9 @@ class Rung:
         totals = self._learn()
         loss, errors, _ = totals
         progress["epochs"] += 1
-        final = self.live & (self.arrays["curriculum/stage"] == curriculum.final)
+        final = self.live & (self.arrays["curriculum/position"] == curriculum.final)
+        if self.scorer:
+            self.scorer.count(self.recipe, self.arrays, errors, self.live)
 
         progress["clean_epochs"] += 1
         progress["clean_epochs"] *= final & (errors == 0)
@@ -97,7 +106,8 @@ class Rung:
         epoch, window = Tally.zeros(len(self.live)), self.training.window
         for length in pieces(self.recipe.epoch_steps, window):
             sample = self.sampler.draw(self.stream, length)
-            epoch.add(sample, windows.learn(self.cohort, cases(sample), window, self.steps))
+            cases = self.recipe.cases(self.arrays, sample)
+            epoch.add(sample, windows.learn(self.cohort, cases, window, self.steps))
             self.steps += length
         for total, more in zip(self.tally, epoch, strict=True):
             total += more
@@ -112,7 +122,7 @@ class Rung:
             last = progress["probed_at"][rows]
             rows = rows[(last == NEVER) | (self.age[rows] - last >= training.probe_every)]
         if len(rows):
-            passed = self.examiner.probe(self.engine, self.arrays, rows, training.probe_steps)
+            passed = self.examiner.probe(self.examining, self.arrays, rows, training.probe_steps)
             progress["probed_at"][rows] = self.age[rows]
             progress["probes"][rows] += 1
             if training.probe_after_solved:
@@ -136,10 +146,18 @@ class Rung:
         """Advance these through the curriculum. The result marks those that begin a sub-task."""
         new_subtask = np.zeros(len(self.live), bool)
         if len(rows):
-            advance = self.recipe.curriculum.advance
-            entering, beginning = advance(self.arrays, rows, accuracy[rows], self.sampler)
-            self.note("stage", entering)
-            new_subtask[beginning] = True
+            recipe, arrays, left = self.recipe, self.arrays, self.arrays["curriculum/stage"].copy()
+            moves = recipe.curriculum.advance(arrays, rows, accuracy[rows], self.sampler)
+            self.note("stage", moves.entering)
+            new_subtask[moves.beginning] = True
+            if self.scorer and len(rows := moves.passed):
+                self.scorer.passed(
+                    recipe, arrays, rows, left[rows], arrays["curriculum/position"][rows]
+                )
+            if BOUNDARIES in recipe.remedy.told and len(rows := moves.switching):
+                with np.errstate(all="ignore"):  # a learner may be on its way to diverging
+                    boundary = Boundary(rows, left[rows], self.sampler, self.backend)
+                    recipe.remedy.consolidate(recipe, arrays, boundary)
         return new_subtask
 
     def _grow(self, growth: Growth, accuracy: Floats, loss: Floats, new_subtask: Flags) -> None:
@@ -188,7 +206,7 @@ class Rung:
         """A point of the curve is the mean over the epochs since the point before."""
         if len(rows):
             loss, accuracy = (mean[rows].astype(np.float32) for mean in self.tally.means())
-            passed = self.arrays["curriculum/passed"][rows].sum(1)
+            passed = self.arrays["curriculum/position"][rows]
             self._write(
                 "curves", rows, loss=loss, accuracy=accuracy, units=self.units, stages_passed=passed
             )

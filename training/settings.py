@@ -48,3 +48,6 @@ class Analysis(BaseModel, frozen=True):
         [], description="what to follow during learning: errors, slots or both"
     )
     every: int = Field(10, ge=1, description="epochs between those looks")
+    score_steps: int = Field(
+        500, ge=1, le=10_000_000, description="length of a stream that scores one stage's task"
+    )

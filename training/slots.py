@@ -69,11 +69,12 @@ class Slots:
     def tensor_of(self, key: str) -> str | None:
         """The model's tensor whose shape an array of the population has."""
         kind, _, rest = key.partition("/")
+        holder, _, inner = rest.partition("/")
         name = {
             "weights": rest,
-            "fixed": rest.removeprefix("model/") if rest.startswith("model/") else None,
+            "fixed": None if holder in ("training", "remedy") else inner,
             "optimizer": rest.rpartition("/")[0],
-            "state": key,
+            "state": f"state/{inner or holder}",
             "initial_state": f"state/{rest}",
         }.get(kind)
         return name if name in self.shapes else None

@@ -1,4 +1,4 @@
-"""From a sampled stream to the engine's cases, and from its records to running totals."""
+"""Stretches of steps, and running totals of the engine's records of them."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -17,10 +17,6 @@ def pieces(steps: int, window: int = 1) -> Iterator[int]:
     """Cut a stretch of steps, in whole windows where they fit, so that memory stays bounded."""
     piece = LONGEST_PIECE // window * window or LONGEST_PIECE
     return (min(piece, steps - start) for start in range(0, steps, piece))
-
-
-def cases(sample: Sample) -> Steps:
-    return {"symbol": sample.symbol, "response": sample.response}
 
 
 class Tally(NamedTuple):

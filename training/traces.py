@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from slotlab.tasks.machine import Machine
 from slotlab.training.learner import State
+from slotlab.training.recipe import Recipe
 
 COLUMNS = ("step", "symbol", "expected", "response", "activation", "unit", "value")
 
 
-def trace(module: Any, state: State, machine: Machine) -> dict[str, NDArray[Any]]:
+def trace(module: Any, state: State, recipe: Recipe) -> dict[str, NDArray[Any]]:
     """A row for each step and unit of each named activation or, if it names none, of its state."""
+    machine = recipe.machine
     symbols = machine.read(machine.example)
-    rows = []
+    tasks, rows = torch.tensor(machine.tasks_at(machine.walk(np.array(symbols)))), []
     offers = inspect.ismethod(getattr(module, "activations", None))
     with torch.no_grad():
         for step, (symbol, expected) in enumerate(
@@ -24,7 +25,8 @@ def trace(module: Any, state: State, machine: Machine) -> dict[str, NDArray[Any]
         ):
             x = torch.tensor(machine.features[symbol])
             shown = module.activations(state, x) if offers else None
-            state, logits = module(state, x)
+            state, outputs = module(state, x)
+            logits = recipe.logits(outputs, {"task": tasks[step]})
             shown = shown or {f"state {k + 1}": tensor for k, tensor in enumerate(state)}
             response = machine.responses[logits.argmax()] if logits.isfinite().all() else "?"
             rows += [

@@ -8,7 +8,10 @@ from slotlab.reports.figures.effects import effects
 from slotlab.reports.figures.errors import errors
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.learning import learning
+from slotlab.reports.figures.matrices import score_matrices, truth_tables
+from slotlab.reports.figures.retention import final_accuracy, stage_times
 from slotlab.reports.figures.roles import roles
+from slotlab.reports.figures.streams import error_curves, task_curves
 from slotlab.reports.figures.survival import survival
 from slotlab.reports.figures.sweep import sweep
 from slotlab.reports.figures.traces import traces
@@ -18,6 +21,14 @@ from slotlab.reports.findings import Findings
 FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
     "contrasts": [effects, sweep],
     "stages": [allocations],
+    "retention": [
+        final_accuracy,
+        error_curves,
+        task_curves,
+        score_matrices,
+        truth_tables,
+        stage_times,
+    ],
     "course": [course, plateau_ends],
     "learning": [survival, learning, errors],
     "slots": [roles],

@@ -3,7 +3,7 @@
 import altair as alt
 import pandas as pd
 
-from slotlab.reports.figures.figure import MOST_DRAWN, Figure, canvas, condition_axis, groups
+from slotlab.reports.figures.figure import Figure, canvas, condition_axis, groups
 from slotlab.reports.findings import Findings
 
 LEARNERS, PANELS = 12, 9
@@ -11,23 +11,31 @@ PALE = ["#c6dbef", "#fdd0a2", "#c7e9c0", "#dadaeb", "#fcc5c0", "#ffeda0", "#b2e2
 
 
 def allocations(findings: Findings) -> list[Figure]:
-    if not findings.growing:
-        return []
-    events = findings.table("events", findings.growing[:MOST_DRAWN])
-    stages = dict.fromkeys(stage["name"] for own in findings.stages.values() for stage in own)
-    names = [*stages, "final"]
-    by_stage = [_by_stage(findings, events, names)] if stages else []
-    return [*by_stage, _timelines(findings, events, names)]
-
-
-def _by_stage(findings: Findings, events: pd.DataFrame, stages: list[str]) -> Figure:
-    counts = events[events["event"] == "grow"].value_counts(["condition", "stage"])
     conditions = [name for group in groups(findings) for name in group if name in findings.growing]
+    if not conditions:
+        return []
+    events = findings.table("events", conditions)
+    names = list(dict.fromkeys(s for name in conditions for s in _stages(findings, name)))
+    names.sort(key=lambda name: name == "final")
+    by_stage = [_by_stage(findings, conditions, events, names)] if len(names) > 1 else []
+    return [*by_stage, _timelines(findings, conditions, events, names)]
+
+
+def _stages(findings: Findings, condition: str) -> list[str]:
+    if condition in findings.streams:
+        return list(findings.visits[condition]["stage"].unique())
+    return [*(stage["name"] for stage in findings.stages[condition]), "final"]
+
+
+def _by_stage(
+    findings: Findings, conditions: list[str], events: pd.DataFrame, stages: list[str]
+) -> Figure:
+    counts = events[events["event"] == "grow"].value_counts(["condition", "stage"])
     data = pd.DataFrame(
         [
             (name, stage, counts.get((name, stage), 0) / len(findings.by_condition[name]))
             for name in conditions
-            for stage in [*(own["name"] for own in findings.stages[name]), "final"]
+            for stage in _stages(findings, name)
         ],
         columns=["condition", "stage", "allocations"],
     )
@@ -45,29 +53,31 @@ def _by_stage(findings: Findings, events: pd.DataFrame, stages: list[str]) -> Fi
     chart = cells.mark_rect(stroke="white").encode(color=shade) + cells.mark_text().encode(
         text=alt.Text("allocations:Q", format=".2f")
     )
-    caption = (
-        "Mean allocations for each learner, by the stage that it was in or was just entering. "
-        "The final stage is the task itself."
-    )
+    caption = "Mean allocations for each learner, by the stage that it was in or was just entering."
+    caption += " The final stage is the task itself." * ("final" in stages)
     return Figure("allocations-by-stage", "Allocations in each stage", caption, data, chart)
 
 
-def _timelines(findings: Findings, events: pd.DataFrame, stages: list[str]) -> Figure:
-    conditions = [name for group in groups(findings) for name in group if name in findings.growing]
+def _timelines(
+    findings: Findings, conditions: list[str], events: pd.DataFrame, stages: list[str]
+) -> Figure:
     frames, panels = [], []
-    colours = [PALE[k % len(PALE)] for k in range(len(stages) - 1)] + ["#e0e0e0"]
+    colours = ["#e0e0e0" if s == "final" else PALE[k % len(PALE)] for k, s in enumerate(stages)]
     fill = alt.Color("stage:N", legend=alt.Legend(title=None, orient="top", columns=8))
     for number, name in enumerate(conditions[:PANELS]):
         learners = findings.by_condition[name].head(LEARNERS).set_index("seed")["epochs"]
         own = events[(events["condition"] == name) & events["seed"].isin(learners.index)]
         spans = own[own["event"] == "stage"]
         if spans.empty:
-            spans = pd.DataFrame({"seed": learners.index, "epoch": 0, "stage": "final"})
+            spans = pd.DataFrame(
+                {"seed": learners.index, "epoch": 0, "stage": _stages(findings, name)[0]}
+            )
         ends = spans.groupby("seed")["epoch"].shift(-1).fillna(spans["seed"].map(learners))
         rows = pd.concat([spans.assign(event="stage", until=ends), own[own["event"] == "grow"]])
         frames.append(rows.assign(condition=name, panel=number))
         last = rows.groupby("seed")["epoch"].max()
         reach = 1.1 * last.where(last > 0, learners).quantile(0.8)
+        reach = learners.max() if name in findings.streams else reach
         x = alt.X("epoch:Q", title="Epochs").scale(domain=[0, float(reach)], nice=False)
         plot = (
             canvas(270, alt.Step(10))

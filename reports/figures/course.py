@@ -25,12 +25,15 @@ PREFIXES = {"errors": "Errors on", "dedicated": "Dedication of a slot to"}
 
 @in_groups
 def course(findings: Findings, conditions: list[str]) -> Figure | None:
-    conditions = [name for name in conditions if len(findings.course[name])]
+    conditions = [
+        name for name in conditions if (findings.course[name]["measure"] == "accuracy").any()
+    ]
     if not conditions:
         return None
     frames = []
     for name in conditions:
         own = findings.course[name]
+        own = own[~own["measure"].str.startswith("task/")]
         end = own.groupby("seed")["epoch"].max().quantile(0.9)
         epochs = np.unique(np.geomspace(own["epoch"].min(), end, POINTS).round())
         measures = list(own["measure"].unique())

@@ -12,7 +12,9 @@ from slotlab.reports.tables.table import percent
 
 
 @in_groups
-def errors(findings: Findings, conditions: list[str]) -> Figure:
+def errors(findings: Findings, conditions: list[str]) -> Figure | None:
+    if findings.sequential:  # its trial types are the tasks of the score matrix
+        return None
     table = findings.table("errors", conditions)
     table, rows = table[table["trials"] > 0], []
     for (condition, kind), own in table.groupby(["condition", "trial_type"], sort=False):

@@ -49,10 +49,12 @@ class Figure:
     caption: str
     data: pd.DataFrame
     chart: Any  # drawn from `canvas()`
+    drawn: pd.DataFrame | None = None  # what the chart needs, if that is much less than `data`
 
     @cached_property
     def specification(self) -> dict[str, Any]:
-        rows = json.loads(self.data.to_json(orient="records", double_precision=12))
+        data = self.data if self.drawn is None else self.drawn
+        rows = json.loads(data.to_json(orient="records", double_precision=12))
         chart: dict[str, Any] = self.chart.to_dict(validate=False)
         return chart | {"config": STYLE, "datasets": chart.get("datasets", {}) | {"rows": rows}}
 

@@ -20,7 +20,9 @@ LEAST_LOSS = 1e-7  # float32 can give exactly 0, which a log scale cannot show
 
 
 @in_groups
-def learning(findings: Findings, conditions: list[str]) -> Figure:
+def learning(findings: Findings, conditions: list[str]) -> Figure | None:
+    if findings.sequential:  # its error curves show the switches, which a log scale would hide
+        return None
     frames = []
     for name, curves in findings.table("curves", conditions).groupby("condition", sort=False):
         condition, table = str(name), bands(curves)

@@ -1,5 +1,6 @@
-"""Time to solve against a setting that the grid steps through."""
+"""Time to solve, or final accuracy, against a setting that the grid steps through."""
 
+import math
 from typing import Any
 
 import altair as alt
@@ -13,24 +14,31 @@ FEWEST_POINTS = 3
 
 
 def sweep(findings: Findings) -> list[Figure]:
-    figures, summary = [], findings.summary.set_index("condition")
+    figures, measure = [], "final_accuracy" if findings.sequential else "restricted_mean_to_solved"
+    summary = (findings.retention if findings.sequential else findings.summary).set_index(
+        "condition"
+    )
     for key, values in varied(findings.settings).items():
         lines = {name: _line(name, key, value) for name, value in values.items()}
         lines = {name: line for name, line in lines.items() if line != name}
         points = pd.Series(lines, dtype=object).value_counts()
         numeric = all(type(value) in (int, float) for value in values.values())
-        if numeric and 0 < len(points) <= len(COLOURS) and points.min() >= FEWEST_POINTS:
+        names = list(points.index[points >= FEWEST_POINTS])
+        lines = {name: line for name, line in lines.items() if line in names}
+        if numeric and 0 < len(names) <= 2 * len(COLOURS):
             columns = {"": "value", "_low": "low", "_high": "high"}
             data = pd.DataFrame(
-                {
-                    v: summary.loc[list(lines), f"restricted_mean_to_solved{k}"]
-                    for k, v in columns.items()
-                }
+                {v: summary.loc[list(lines), measure + k] for k, v in columns.items()}
             )
             data = data.assign(
                 condition=list(lines.values()), time=[values[name] for name in lines]
             )
-            figures.append(_draw(findings, key, data))
+            part = pd.factorize(data["condition"])[0] // math.ceil(
+                len(names) / math.ceil(len(names) / len(COLOURS))
+            )
+            figures += [
+                _draw(findings, key, own, k) for k, (_, own) in enumerate(data.groupby(part))
+            ]
     return figures
 
 
@@ -40,14 +48,27 @@ def _line(name: str, key: str, value: object) -> str:
     return ", ".join(part for part in name.split(", ") if part not in point) or "all"
 
 
-def _draw(findings: Findings, key: str, data: pd.DataFrame) -> Figure:
+def _draw(findings: Findings, key: str, data: pd.DataFrame, part: int) -> Figure:
     steps = sorted(set(data["time"]))
     x: Any = alt.X("time:Q", title=key).axis(values=steps, format="~g")
     kind = "log" if 0 < 8 * steps[0] <= steps[-1] else "linear"
     x = x.scale(type=kind, domain=[steps[0], steps[-1]], nice=False)
-    y = alt.Y("value:Q", title=f"Restricted mean {findings.unit} to solve")
-    ticks = log_ticks(data["value"].min() / 1.2, data["value"].max() * 1.2)
-    y = y.scale(type="log", nice=False, padding=8).axis(values=ticks or alt.Undefined, format=",")
+    if findings.sequential:
+        title, caption = "Final accuracy", "A diverged net's answers are wrong."
+        y = alt.Y("value:Q", title=title).scale(zero=False).axis(format="%")
+    else:
+        title = "Time to solve"
+        caption = f"An unsolved learner counts as {findings.cap:,} {findings.unit}."
+        ticks = log_ticks(data["value"].min() / 1.2, data["value"].max() * 1.2)
+        y = alt.Y("value:Q", title=f"Restricted mean {findings.unit} to solve")
+        y = y.scale(type="log", nice=False, padding=8).axis(
+            values=ticks or alt.Undefined, format=","
+        )
     chart = banded_lines(canvas(520, 300), list(data["condition"].unique()), x, y, "linear")
-    caption = f"With 95% bands. An unsolved learner counts as {findings.cap:,} {findings.unit}."
-    return Figure(f"sweep-{slug(key)}", f"Time to solve, by {key}", caption, data, chart)
+    return Figure(
+        f"sweep-{slug(key)}" + f"-{part + 1}" * (part > 0),
+        f"{title}, by {key}",
+        f"With 95% bands. {caption}",
+        data,
+        chart,
+    )

@@ -9,6 +9,7 @@ from slotlab.reports.tables.contrasts import contrasts
 from slotlab.reports.tables.costs import costs
 from slotlab.reports.tables.growth import growth
 from slotlab.reports.tables.plateaus import plateaus
+from slotlab.reports.tables.retention import retention, transfer
 from slotlab.reports.tables.settings import settings, stages
 from slotlab.reports.tables.table import Table
 
@@ -16,6 +17,7 @@ from slotlab.reports.tables.table import Table
 TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
     "conditions": [conditions],
     "contrasts": [contrasts],
+    "retention": [retention, transfer],
     "stages": [costs, growth],
     "course": [context, plateaus],
     "settings": [settings, stages],

@@ -30,6 +30,8 @@ def conditions(findings: Findings) -> list[Table]:
         "mean counts every learner, and an unsolved one as the common cap of "
         f"{findings.cap:,} {unit}."
     )
+    if findings.streams:
+        note += " On a logic stream both count only in the last block, and a probe asks every case."
     note += " Time counts from birth, with every stage." * any(findings.stages.values())
     note += " A growing net's weights are the mean at the end." * bool(findings.growing)
     return [Table("conditions", "", note, findings.summary, rows)]

@@ -2,7 +2,16 @@
 
 from slotlab.reports.findings import USUAL_SEEDS, Findings
 from slotlab.reports.measures import MEASURES
-from slotlab.reports.tables.table import Cell, Row, Table, decimal, estimate, records, signed
+from slotlab.reports.tables.table import (
+    Cell,
+    Row,
+    Table,
+    decimal,
+    estimate,
+    points,
+    records,
+    signed,
+)
 
 
 def contrasts(findings: Findings) -> list[Table]:
@@ -14,7 +23,7 @@ def contrasts(findings: Findings) -> list[Table]:
         {
             "Contrast": Cell(label(row)),
             "Difference" + f" in {findings.unit}" * times: estimate(
-                row, "difference", signed if MEASURES[row["measure"]].is_time else _points
+                row, "difference", signed if MEASURES[row["measure"]].is_time else points
             ),
             "Ratio": estimate(row, "ratio", decimal),
             f"Chance of being {'sooner' if times else 'lower'}": estimate(
@@ -25,18 +34,23 @@ def contrasts(findings: Findings) -> list[Table]:
         }
         for row in found
     ]
+    if not any(MEASURES[row["measure"]].is_time for row in found):
+        rows = [{key: cell for key, cell in row.items() if key != "Ratio"} for row in rows]
     note = (
         "These contrasts were declared in the study."
         if findings.declared
         else "No contrasts were declared, so each condition is compared with the first; "
         "treat them as exploratory."
     )
+    if any(MEASURES[row["measure"]].is_time for row in found):
+        note += " Times are compared as restricted means, and tested by the log-rank test."
+    if not times:
+        note += " Scores and error rates are compared as plain means, and tested by a t test."
     note += (
-        " Differences and ratios are of restricted means, with bootstrap intervals that pair seeds "
-        "where the conditions have the same ones. The p value is the log-rank test's, after Holm's "
-        "correction. A difference is called clear only if that is below 0.05 and the interval "
-        "excludes no difference. Power is that of one uncorrected test, if the effect is the one "
-        "seen here."
+        " Intervals are bootstrapped, and pair seeds where the conditions have the same ones. "
+        "The p values have Holm's correction. A difference is called clear only if that is below "
+        "0.05 and the interval excludes no difference. Power is that of one uncorrected test, if "
+        "the effect is the one seen here."
     )
     if any(row["relative_to"] for row in found):
         note += (
@@ -69,7 +83,3 @@ def label(row: Row) -> str:
     text = f"{a} against {b}" + (f", relative to {rest[0]} against {rest[1]}" if rest else "")
     asides = ", ".join(filter(None, [MEASURES[row["measure"]].aside, point]))
     return f"{text} ({asides})" if asides else text
-
-
-def _points(x: float) -> str:
-    return signed(100 * x, 1) + "%"

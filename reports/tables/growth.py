@@ -23,7 +23,7 @@ def growth(findings: Findings) -> list[Table]:
             {"condition": name, "told": own["told"].iloc[0]}
             | {"old_slots": settings["growth.old_slots"]}
             | {"allocations": counts.get(name, 0) / len(own)}
-            | {"soon": shares.get(name, float("nan")) if findings.stages[name] else float("nan")}
+            | {"soon": shares.get(name, float("nan")) if name in findings.scored else float("nan")}
             | spread(
                 slots=statistics.mean(own["units"].to_numpy(float)),
                 used=statistics.mean((own["units_used"] / own["units"]).dropna().to_numpy(float)),
@@ -35,7 +35,7 @@ def growth(findings: Findings) -> list[Table]:
     rows = [
         {
             "Condition": row_name(row["condition"]),
-            "Its rule is told": Cell(row["told"]),
+            "Is told": Cell(row["told"]),
             "Old slots": Cell(row["old_slots"]),
             "Allocations": estimate(row, "allocations", decimal),
             "Soon after a boundary": estimate(row, "soon", percent),

@@ -58,5 +58,9 @@ def signed(x: float, digits: int = 0) -> str:
     return f"{x:+,.{digits}f}".replace("-", "−") if round(x, digits) else "0"
 
 
+def points(x: float) -> str:
+    return signed(100 * x, 1) + "%"
+
+
 def decimal(x: float) -> str:
     return f"{x:z.2f}".replace("-", "−") if math.isfinite(x) else "∞"

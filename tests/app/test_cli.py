@@ -81,7 +81,8 @@ def test_new_keeps_stages_and_finds_files_from_its_own_folder(command, write):
     write("far/cell.py", "from slotlab.models import GRU")
     write("far/s.toml", 'task.kind = "12ax"\nmodel = {kind = "cell.py:GRU", hidden = 3}')
     command("new", "near", "--from", "far/s.toml")
-    assert read_study("near.toml").conditions[0].model == {"kind": "far/cell.py:GRU", "hidden": 3}
+    model = read_study("near.toml").conditions[0].model
+    assert model == {"kind": "far/cell.py:GRU", "hidden": 3, "heads": "shared"}
 
 
 def test_report_writes_the_same_report_again(command, small_run):

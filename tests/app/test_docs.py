@@ -12,6 +12,7 @@ from slotlab.tasks import TASKS
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
+from slotlab.training.remedies import REMEDIES
 from slotlab.training.settings import Analysis, Training
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -63,9 +64,33 @@ def test_the_example_model_grows_by_the_example_rule_and_runs_again_from_its_fol
     assert again.code["growth.rule"].path == run.path / "code/my_rule.py"
 
 
+def test_the_example_stream_and_remedy(write):
+    (stream,) = read_study(write("s.toml", example("logic.md", "toml"))).conditions
+    assert stream.stages().names.tolist() == [
+        "AND",
+        "XOR",
+        "MINE",
+        "AND (2)",
+        "XOR (2)",
+        "MINE (2)",
+    ]
+    kinds = [
+        c.remedy.get("kind")
+        for c in read_study(write("r.toml", example("remedies.md", "toml"))).conditions
+    ]
+    assert kinds == [None, "rehearsal", "ewc", "ewc", "ewc"]
+
+
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
     optimizers = [module.Settings for module in OPTIMIZERS.values()]
     tables = Document, Contrast, Training, CurriculumTable, StageTable, Allocation, Analysis
-    for target in (*tables, *optimizers, *TASKS.values(), *MODELS.values(), *RULES.values()):
+    for target in (
+        *tables,
+        *optimizers,
+        *TASKS.values(),
+        *MODELS.values(),
+        *RULES.values(),
+        *REMEDIES.values(),
+    ):
         assert [key for key in settings_of(target) if not re.search(rf"`\[?{key}\b", manual)] == []

@@ -84,4 +84,14 @@ def test_every_model_offers_units_and_activations(kind):
     model = MODELS[kind](INPUTS, 3)
     x, state, logits = outputs(model)[-1]
     assert logits.shape == (3,)
-    assert len(model.activations(state, x)["hidden"]) == model.units
+    shown = model.activations(state, x)
+    hidden = [shown[name] for name in shown if name.startswith(("hidden", "layer"))]
+    assert sum(map(len, hidden)) == model.units
+
+
+def test_the_mlp_is_torchs_sequential():
+    model = MODELS["mlp"](INPUTS, 2, hidden=(4, 3), activation="relu", output="sigmoid")
+    first, second = model.layers
+    stock = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), model.readout, nn.Sigmoid())
+    for x, state, logits in outputs(model):
+        torch.testing.assert_close((state, logits), ((), stock(x)))

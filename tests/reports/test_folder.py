@@ -9,7 +9,7 @@ import pytest
 import slotlab
 from slotlab import FolderError
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import FORMAT_VERSION
+from slotlab.reports.folder import COLUMNS, FORMAT_VERSION
 from slotlab.reports.page import write_report
 
 
@@ -21,7 +21,7 @@ def test_the_files_have_the_documented_columns(small_run):
     assert (results["model.kind"] == results["condition"]).all()
     assert results.groupby("condition", sort=False)["units"].first().tolist() == [4, 6, 7, 14]
     manual = (Path(__file__).parents[2] / "docs/run-folder.md").read_text()
-    for name in ("results", "curves", "events", "errors", "slots", "gates", "course", "traces"):
+    for name in (*COLUMNS, "traces"):
         columns = pd.read_parquet(small_run.path / f"{name}.parquet").columns
         assert [c for c in columns if not re.search(r"[./]", c) and f"`{c}`" not in manual] == []
 
@@ -40,6 +40,9 @@ def test_a_folder_of_each_released_format_opens_whole(version, tmp_path):
     for seed, units in enumerate(run.results["units"]):
         gates = run.learners("gated-memory", seed)["weights/gates.weight"]
         assert gates.shape == (1, 3 * units, 8 + 2 * units)
+    assert run.scores.groupby("seed").size().tolist() == [6, 6]
+    assert run.visits["stage"].tolist() == ["short", "final"] * 2
+    assert run.answers.empty
     assert "1 of 2 learners solved it" in write_report(Findings([run]), tmp_path).read_text()
 
 

@@ -92,3 +92,16 @@ def test_an_interactions_z_is_that_of_the_delta_method():
     _, ratio = statistics.interaction(samples, 1e9, paired=False)
     error = np.sqrt(sum((stats.sem(sample) / sample.mean()) ** 2 for sample in samples))
     assert statistics.ratio_test(ratio)[0] == pytest.approx(np.log(ratio.value) / error, rel=0.06)
+
+
+def test_the_test_of_means_is_scipys():
+    random = np.random.default_rng(0)
+    a, b, c, d = random.normal([[0], [0.3], [0.1], [0]], [[1], [2], [1], [1]], (4, 30))
+    for samples, paired, expected in [
+        ([a, b], True, stats.ttest_rel(a, b)),
+        ([a, b[:12]], False, stats.ttest_ind(a, b[:12], equal_var=False)),
+        ([a, b, c, d], True, stats.ttest_rel(a - b, c - d)),
+    ]:
+        assert statistics.mean_test(samples, paired) == pytest.approx(tuple(expected))
+    assert statistics.mean_test([a, a], True) == (0, 1)
+    assert statistics.mean_test([a * 0, a * 0 + 1], True)[1] < 1e-9

@@ -63,7 +63,7 @@ def watched(tmp_path_factory):
 
 def test_ray_launches_no_api_server_and_stays_on_loopback(watched):
     commands = "\n".join(watched["commands"])
-    for expected in ("gcs_server", "raylet", "BlockTrial"):
+    for expected in ("gcs_server", "raylet", "ray::"):
         assert expected in commands
     assert "dashboard.py" not in commands
     assert "ray-dashboard" not in commands
@@ -131,7 +131,10 @@ def test_a_dead_worker_fails_the_command_and_names_its_seeds(write):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
 def test_tensorboard_is_live_and_a_stopped_run_takes_ray_with_it(study_file, tmp_path, how):
     path = study_file("seeds = 16", "[training]\nmax_epochs = 10_000_000\nstop_when_solved = false")
+    # A shell's background job ignores Ctrl-C, and a child would inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen([*SLOTLAB, "run", path, "--out", "out"], **PIPES)
+    signal.signal(signal.SIGINT, before)
     try:
         deadline = time.monotonic() + 120
         while not list(tmp_path.glob("out/tensorboard/gated-memory/events.*")):

@@ -70,7 +70,10 @@ def test_a_change_of_kind_replaces_the_table(study_file):
         """
     )
     same, other = read_study(path).conditions
-    assert (same.model["slots"], other.model) == (7, {"kind": "gru", "hidden": 3})
+    assert (same.model["slots"], other.model) == (
+        7,
+        {"kind": "gru", "hidden": 3, "heads": "shared"},
+    )
 
 
 def test_set_edits_the_file_and_pins_the_grid(study_file):

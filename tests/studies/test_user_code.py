@@ -73,7 +73,7 @@ def test_a_missing_operation_falls_back_with_one_line(study, capsys):
         ({"top": "def ("}, "SyntaxError.*line 4"),
         ({"forward": "h = h @ x"}, r"cell.py, line 18 \(h = h @ x\)"),
         ({"forward": "return h"}, r"must return \(state, logits\)"),
-        ({"forward": "return (h,), h"}, "float32.4. as logits, but the task has 2"),
+        ({"forward": "return (h,), h"}, "float32.4. as logits, but `outputs` is 2"),
         ({"forward": "return (h[:2],), self.readout(h)"}, "but initial_state"),
         ({"forward": "h = nn.functional.dropout(h)"}, "random numbers"),
         ({"forward": "h = h * random.random()"}, "random numbers"),

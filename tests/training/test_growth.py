@@ -108,7 +108,7 @@ def test_a_silent_new_slot_leaves_the_output_unchanged(block_for, silent):
 def test_the_error_trigger_cannot_see_stage_boundaries(block_for, finish):
     """Boundaries across which the task stays the same move `manual`, and never `error`."""
     trigger = Trigger("error", RULES["error"]())
-    assert (trigger.signals, trigger.told) == (["accuracy", "age"], "past errors")
+    assert (trigger.signals, trigger.told) == (["accuracy", "age"], ["past errors"])
 
     def allocations(rule, lengths):
         stages = [{"epochs": epochs} for epochs in lengths]

@@ -26,12 +26,12 @@ class Analyst:
         """Look at the learners whose turn it is."""
         if recipe.analysis.track:
             due = live & (arrays["progress/epochs"] % recipe.analysis.every == 0)
-            if (due := due & _analysed(recipe, arrays)).any():
+            if (due := due & recipe.is_analysed(arrays["seed"])).any():
                 self._track(recipe, select(arrays, due))
 
     def conclude(self, recipe: Recipe, population: Population) -> Table:
         """Analyse finished learners. The result holds their columns of the results."""
-        chosen, analysis = _analysed(recipe, population), recipe.analysis
+        chosen, analysis = recipe.is_analysed(population["seed"]), recipe.analysis
         if analysis.track:
             last_look = chosen & (population["progress/epochs"] % analysis.every != 0)
             if last_look.any():
@@ -81,7 +81,7 @@ class Analyst:
         return np.asarray(used.sum(1))
 
     def _track(self, recipe: Recipe, learners: Population) -> None:
-        track, engine = recipe.analysis.track, self.backend.engine(recipe)
+        track, engine = recipe.analysis.track, self.backend.examining(recipe)
         test = self.examiner.test(engine, learners, recipe.analysis.steps, Purpose.ANALYSIS)
         measures = {"accuracy": test.scores["test_accuracy"]}
         if "errors" in track:
@@ -109,12 +109,7 @@ class Analyst:
         engine = self.backend.observer(recipe)
         for first in range(0, count(learners), size):
             part = select(learners, np.arange(first, min(first + size, count(learners))))
-            yield part, Session(engine, part, slots, machine, self.examiner.natural, steps)
-
-
-def _analysed(recipe: Recipe, population: Population) -> NDArray[np.bool_]:
-    seeds = population["seed"]
-    return np.asarray((seeds >= recipe.analysed.start) & (seeds < recipe.analysed.stop))
+            yield part, Session(engine, part, slots, self.examiner, steps)
 
 
 def _specialisation(readable: dict[str, Floats]) -> dict[str, Floats]:

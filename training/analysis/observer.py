@@ -3,7 +3,7 @@
 import numpy as np
 
 from slotlab.engine.rule import Population, Rule, Tensors, group, named
-from slotlab.training.evaluation import frozen
+from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
 
@@ -19,11 +19,11 @@ def observing_rule(recipe: Recipe) -> Rule:
         }
         after, records = recipe.step(weights, fixed, state, case)
         if gates:
-            shown = recipe.learner.activations(weights, fixed, state, recipe.inputs(case))
+            shown = recipe.learner.activations(weights, fixed, state, recipe.encoding.inputs(case))
             records |= {f"gate/{name}": shown[name] for name in gates}
         return after, records | named("state", after)
 
-    return Rule(step, lambda *_: ({}, {}), 1, recipe.rule.case_shapes)
+    return Rule(step, lambda *_: ({}, {}), 1, recipe.encoding.shapes)
 
 
 def observed(population: Population) -> Population:

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Engine, Population, Steps, group, named
-from slotlab.tasks.machine import Machine
-from slotlab.tasks.sampler import Purpose, Sampler, Stream
+from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.training.analysis import decoding
 from slotlab.training.analysis.observer import observed
+from slotlab.training.evaluation import Examiner
 from slotlab.training.slots import Slots
-from slotlab.training.steps import cases
 
 Floats = NDArray[np.float64]
 
@@ -27,14 +26,15 @@ class Session:
         engine: Engine,
         population: Population,
         slots: Slots,
-        machine: Machine,
-        sampler: Sampler,
+        examiner: Examiner,
         steps: int,
     ) -> None:
-        self.engine, self.slots, self.machine = engine, slots, machine
+        self.engine, self.slots, self.machine = engine, slots, examiner.machine
         self.learners = observed(population)
-        self.sample = sampler.draw(Stream.start(population["seed"], Purpose.ANALYSIS), steps)
-        self.intact = engine.load(self.learners).run(cases(self.sample))
+        stream = Stream.start(population["seed"], Purpose.ANALYSIS)
+        self.sample = examiner.natural.draw(stream, steps)
+        self.cases = examiner.cases(self.sample)
+        self.intact = engine.load(self.learners).run(self.cases)
         self.states = list(named("state", group(self.learners, "state")))
 
     def openness(self, gate: str) -> Floats:
@@ -48,7 +48,9 @@ class Session:
         """By task variable, how well it can be read from the slot's state."""
         own = (self._values(self.intact, self.states, s) for s in range(self.slots.count))
         scores = [[decoding.readable(v, *labels) for labels in self._labels.values()] for v in own]
-        return dict(zip(self._labels, np.transpose(scores, (1, 2, 0)), strict=True))
+        return {
+            name: np.stack([own[k] for own in scores], 1) for k, name in enumerate(self._labels)
+        }
 
     def explained(self) -> dict[str, Floats]:
         """By task variable, its largest share of the variance in any one of the slot's states."""
@@ -86,7 +88,7 @@ class Session:
 
         Its state is set to its mean, and then followed beside the intact run's.
         """
-        cohort, stream = self.engine.load(self.learners), cases(self.sample)
+        cohort, stream = self.engine.load(self.learners), self.cases
         lasting, made = np.zeros((2, len(self._error_rate)))
         for start in range(HORIZON, len(self.sample.symbol) - HORIZON + 1, HORIZON):
             for name, mean in self._mean_state.items():
@@ -109,7 +111,7 @@ class Session:
         return lasting / np.where(made > 0, made, np.nan)
 
     def _cost(self, changes: Population) -> Floats:
-        errors = self.engine.load(self.learners | changes).run(cases(self.sample))["error"]
+        errors = self.engine.load(self.learners | changes).run(self.cases)["error"]
         return np.asarray(errors.sum(0, float) / self._asked - self._error_rate)
 
     def _values(self, records: Steps, names: list[str], slot: int) -> Floats:
@@ -138,9 +140,7 @@ class Session:
     @cached_property
     def _labels(self) -> dict[str, tuple[decoding.Labels, int]]:
         """Each variable's value after each step, and its number of values."""
-        states, now = np.empty(self.sample.symbol.shape, np.int64), 0
-        for step, symbols in enumerate(self.sample.symbol):
-            states[step] = now = self.machine.following[now, symbols]
+        states = self.machine.following[self.machine.walk(self.sample.symbol)]
         return {
             name: (np.ascontiguousarray(values[states].T), values.max() + 1)
             for name, values in self.machine.variables.items()

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from slotlab.engine.rule import Population, group, named
 from slotlab.training.growth.trigger import Trigger
+from slotlab.training.learner import Learner
 from slotlab.training.slots import SHARED, Labels, Slots
 
 Rows = NDArray[np.int64]
@@ -73,18 +74,26 @@ class Growth:
             own["faded"][rows] = 1
         self._set_rates(arrays)
 
-    def enlarged(self, old: Population, newborn: Population, slots: Slots) -> Population:
+    def renew(self, arrays: Population, rows: Rows) -> None:
+        """Give every slot its full rate again."""
+        arrays["growth/held"][rows] = arrays["growth/faded"][rows] = 1
+        self._set_rates(arrays)
+
+    def enlarged(self, old: Population, newborn: Population, learner: Learner) -> Population:
         """The learners, with the further slots of `newborn`, a population of the larger size.
 
         A new slot's weights into older ones start at 0, so the older ones work as they did.
+        In a copy of the net, or a part that cannot learn, a new slot is always silent.
         """
-        had = old["growth/held"].shape[1]
+        had, slots = old["growth/held"].shape[1], learner.slots
+        assert slots
         new = dict(old)
         for key, array in newborn.items():
             if (name := slots.tensor_of(key)) is not None:
-                if key.startswith("weights/"):
+                kept = key.startswith("fixed/teacher/") or name in learner.frozen
+                if kept or key.startswith(("weights/", "fixed/anchor/")):
                     feeds = slots.feeds(name)
-                    inward = (feeds < had) & (self.settings.silent | (feeds != SHARED))
+                    inward = (feeds < had) & (self.settings.silent | kept | (feeds != SHARED))
                     array = np.where(inward & (slots.reads(name) >= had), np.float32(0), array)
                 new[key] = array.copy()
                 np.moveaxis(new[key], 0, -1)[slots.older(name, had)] = np.moveaxis(old[key], 0, -1)

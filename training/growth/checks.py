@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from slotlab.engine.rule import Population, group
+from slotlab.training.encoding import FEW_SYMBOLS
 from slotlab.training.growth.nursery import Nursery
 from slotlab.training.recipe import Recipe
 
@@ -42,7 +43,7 @@ def check_growth(recipe: Recipe) -> None:
 def _logits(recipe: Recipe, population: Population) -> Tensor:
     row = {key: torch.tensor(array[0]) for key, array in population.items()}
     state, outputs = group(row, "state"), []
-    for x in torch.tensor(recipe.machine.features):
+    for x in torch.tensor(recipe.machine.features[:FEW_SYMBOLS]):
         state, logits = recipe.learner.step(group(row, "weights"), group(row, "fixed"), state, x)
         outputs.append(logits)
     return torch.stack(outputs)

@@ -38,6 +38,5 @@ class Nursery:
             select(self._born, self._seeds.searchsorted(population["seed"])),
         )
         assert self._learner.slots
-        assert larger.learner.slots
         newborn = larger.equipped(self._learner.slots.first(size, born))
-        return larger, growth.enlarged(population, newborn, larger.learner.slots)
+        return larger, growth.enlarged(population, newborn, larger.learner)

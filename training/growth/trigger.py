@@ -37,8 +37,8 @@ class Trigger:
         self._initial = rule.initial_memory() if hasattr(rule, "initial_memory") else {}
 
     @property
-    def told(self) -> str:
-        return ", ".join(dict.fromkeys(filter(None, map(TOLD.get, self.signals)))) or "nothing"
+    def told(self) -> list[str]:
+        return list(filter(None, map(TOLD.get, self.signals)))
 
     def begin(self, learners: int) -> Population:
         memory = {k: np.full((learners, *np.shape(v)), v, float) for k, v in self._initial.items()}

@@ -1,0 +1,66 @@
+"""The multilayer perceptron. It has no memory."""
+
+import itertools
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from slotlab.models.types import State
+
+Squash = Literal["tanh", "sigmoid", "relu", "leaky-relu", "elu", "gelu", "linear"]
+SQUASHES: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "relu": torch.relu,
+    "leaky-relu": nn.functional.leaky_relu,
+    "elu": nn.functional.elu,
+    "gelu": nn.functional.gelu,
+    "linear": lambda x: x,
+}
+Width = Annotated[int, Field(ge=1, le=1024)]
+Layers = tuple[Width, ...] | Width
+
+
+class MLP(nn.Module):
+    """A feed-forward net, with any number of hidden layers."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        hidden: Annotated[Layers, Field(description="units in each hidden layer")] = (4, 4),
+        activation: Annotated[Squash, Field(description="of the hidden units")] = "tanh",
+        output: Annotated[Squash, Field(description="the activation of the outputs")] = "linear",
+        init_std: Annotated[
+            float | None, Field(ge=0, description="spread of normal initial weights; else torch's")
+        ] = None,
+    ) -> None:
+        super().__init__()
+        widths = [inputs, *([hidden] if isinstance(hidden, int) else hidden)]
+        if len(widths) > 33:
+            raise ValueError(f"it has {len(widths) - 1} hidden layers, and the limit is 32")
+        self.units, self.squash, self.output = (
+            sum(widths[1:]),
+            SQUASHES[activation],
+            SQUASHES[output],
+        )
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(widths))
+        self.readout = nn.Linear(widths[-1], outputs)
+        if init_std is not None:
+            for weight in self.parameters():
+                nn.init.normal_(weight, std=init_std)
+
+    def initial_state(self) -> State:
+        return ()
+
+    def activations(self, state: State, x: Tensor) -> dict[str, Tensor]:
+        shown = {}
+        for number, layer in enumerate(self.layers, 1):
+            shown[f"layer {number}"] = x = self.squash(layer(x))
+        return shown | {"output": self.output(self.readout(x))}
+
+    def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
+        return (), self.activations(state, x)["output"]

@@ -1,0 +1,100 @@
+"""Errors and each task's accuracy over time, with the switches marked."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from slotlab.reports.course import carried
+from slotlab.reports.figures.figure import COLOURS, DASHES, Figure
+from slotlab.reports.figures.panels import MOST_PANELS, panel, panels
+from slotlab.reports.findings import Findings
+
+WIDTH, HEIGHT = 250, 140
+MOST_POINTS, MOST_MARKED, MOST_NAMED = 80, 40, 8
+
+
+def error_curves(findings: Findings) -> list[Figure]:
+    drawn, frames = findings.streams[:MOST_PANELS], {}
+    for name, own in findings.table("curves", drawn).groupby("condition", sort=False):
+        points = own.groupby("epoch")["accuracy"]
+        common = points.size() >= points.size()[::-1].cummax()[::-1]  # not one learner's last epoch
+        errors = 1 - points.mean()[common].astype(float)
+        errors = errors.iloc[:: max(1, len(errors) // (3 * MOST_POINTS))]
+        curve = pd.DataFrame({"epoch": errors.index, "value": errors.to_numpy()})
+        frames[str(name)] = _with_switches(findings, str(name), curve)
+    y = alt.Y("value:Q", title="Errors").axis(format="%", tickCount=4)
+    line = _canvas(findings, "point").mark_line(color=COLOURS[0], strokeWidth=1.5).encode(y=y)
+    caption = (
+        "The mean error rate on the training stream, over the learners that are still training. "
+        "A vertical line is a switch of task."
+    )
+    chart, title = _switches(findings) + line, "Errors while learning"
+    return panels("error-curves", title, caption, frames, findings.streams, chart, WIDTH + 50)
+
+
+def task_curves(findings: Findings) -> list[Figure]:
+    frames, tasks = {}, dict[str, None]()
+    for name in findings.scored[:MOST_PANELS]:
+        own = findings.course[name]
+        measures = [measure for measure in own["measure"].unique() if measure.startswith("task/")]
+        if not measures:
+            continue
+        end = own.groupby("seed")["epoch"].max().quantile(0.9, interpolation="higher")
+        epochs = np.unique(own.loc[own["epoch"] <= end, "epoch"])
+        epochs = np.union1d(epochs[:: -(-len(epochs) // (MOST_POINTS + 1))], end)
+        curves = [
+            pd.DataFrame({"epoch": epochs, "task": m[5:], "value": carried(own, m, epochs).mean(0)})
+            for m in measures[: len(COLOURS)]
+        ]
+        frames[name] = _with_switches(findings, name, pd.concat(curves))
+        tasks |= dict.fromkeys(frames[name]["task"].dropna())
+    legend = alt.Legend(title=None, orient="top", symbolType="stroke", symbolSize=500, columns=8)
+    lines = (
+        _canvas(findings, "point")
+        .mark_line(strokeWidth=1.6)
+        .encode(
+            y=alt.Y("value:Q", title="Accuracy").scale(domain=[0, 1]).axis(format="%", tickCount=4),
+            color=alt.Color("task:N", legend=legend).scale(domain=list(tasks), range=COLOURS),
+            strokeDash=alt.StrokeDash("task:N", legend=legend).scale(
+                domain=list(tasks), range=DASHES
+            ),
+            tooltip=["task:N", "time:Q", alt.Tooltip("value:Q", format=".1%")],
+        )
+    )
+    caption = (
+        f"Frozen weights on each of the first {len(COLOURS)} tasks, whichever is being taught: the "
+        "mean over the analysed seeds. A learner that has stopped keeps its last value."
+    )
+    chart, title = _switches(findings) + lines, "Each task's accuracy over time"
+    return panels("task-curves", title, caption, frames, findings.scored, chart, WIDTH + 50)
+
+
+def _with_switches(findings: Findings, name: str, curve: pd.DataFrame) -> pd.DataFrame:
+    """A stage is marked if all learners begin one then, and named if it is the same one."""
+    visits = findings.visits[name]
+    starts = visits.groupby("seed")["epochs"].cumsum() - visits["epochs"]
+    stages = visits.assign(epoch=starts, stage=visits["task"]).groupby("position")[
+        ["epoch", "stage"]
+    ]
+    kinds, first = stages.nunique(), stages.first()
+    named = (kinds["stage"] == 1) & (len(first) <= MOST_NAMED)
+    marks = first.assign(stage=first["stage"].where(named, " "), kind="switch")
+    if not ((kinds["epoch"] == 1).all() and 1 < len(marks) <= MOST_MARKED):
+        marks = pd.DataFrame([{"epoch": 0, "stage": " ", "kind": "switch"}])  # hidden by the axis
+    rows = pd.concat([curve.assign(kind="point"), marks])
+    rows = rows.reset_index(drop=True)
+    return rows.assign(time=rows.pop("epoch") * findings.scale[name])
+
+
+def _canvas(findings: Findings, kind: str) -> Any:
+    x = alt.X("time:Q", title=findings.unit.capitalize()).scale(nice=False, zero=True)
+    own = panel(WIDTH, HEIGHT).transform_filter(alt.datum.kind == kind)
+    return own.encode(x=x.axis(tickCount=4, grid=False))
+
+
+def _switches(findings: Findings) -> Any:
+    marks = _canvas(findings, "switch")
+    names = marks.mark_text(align="left", baseline="bottom", dx=2, dy=-2, fontSize=10, limit=56)
+    return marks.mark_rule(color="#999") + names.encode(y=alt.value(0), text="stage:N")

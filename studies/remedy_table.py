@@ -1,0 +1,31 @@
+"""The `[remedy]` table of a study."""
+
+from slotlab.studies.errors import StudyError, choose
+from slotlab.studies.settings import Table, checked, resolved, settings_of
+from slotlab.studies.task_table import split_kind
+from slotlab.training.remedies import REMEDIES
+from slotlab.training.remedies.remedy import Remedy
+
+
+def resolve_remedy(table: Table) -> Table:
+    """It is empty if there is none."""
+    if not table:
+        return {}
+    kind, given = split_kind("remedy", table)
+    kind = choose("remedy", kind, REMEDIES)
+    for key in given.keys() - settings_of(REMEDIES[kind]).keys():
+        if owners := [name for name, own in REMEDIES.items() if key in settings_of(own)]:
+            raise StudyError(f"remedy.{key} belongs to {owners[0]}, but the remedy is {kind}.")
+    settings = resolved(given, settings_of(REMEDIES[kind]), "remedy.")
+    return {} if kind == "none" else {"kind": kind} | settings
+
+
+def build_remedy(table: Table) -> Remedy:
+    """The remedy of a resolved table."""
+    kind, given = split_kind("remedy", table or {"kind": "none"})
+    return REMEDIES[kind](**checked(given, settings_of(REMEDIES[kind])))
+
+
+def remedy_takes(table: Table, key: str) -> bool:
+    remedy = REMEDIES.get(str(table.get("kind", "none")).lower())
+    return key == "kind" or remedy is None or key in settings_of(remedy)

@@ -1,0 +1,54 @@
+"""From a task's symbols to a model's inputs, and from its outputs to those of one head."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from slotlab.engine.rule import Steps, Tensors
+from slotlab.tasks.sampler import Sample
+
+FEW_SYMBOLS = 64  # up to so many, it is quicker for the engine to look their inputs up
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: NDArray[np.float32]  # `[symbol, input]`
+    outputs: int  # of one head
+    heads: int  # 1, or one for each task
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        symbols, inputs = self.features.shape
+        seen = {"symbol": ()} if symbols <= FEW_SYMBOLS else {"x": (inputs,)}
+        return {**seen, "response": (), **({"task": ()} if self.heads > 1 else {})}
+
+    def cases(self, sample: Sample) -> Steps:
+        fields = sample._asdict()
+        return {
+            k: fields[k] if k in fields else self._looked_up(sample.symbol) for k in self.shapes
+        }
+
+    def inputs(self, case: Tensors) -> Tensor:
+        if "x" in case:
+            return case["x"]
+        x = (case["symbol"] == torch.arange(len(self.features))).float()
+        one_hot = np.array_equal(self.features, np.eye(len(self.features)))
+        return x if one_hot else x @ torch.tensor(self.features)
+
+    def head(self, outputs: Tensor, case: Tensors) -> Tensor:
+        if self.heads == 1:
+            return outputs
+        own = case["task"] == torch.arange(self.heads)
+        return outputs.view(self.heads, -1).where(own[:, None], 0).sum(0)
+
+    def mixed(self, draws: NDArray[np.float32]) -> NDArray[np.float32]:
+        """From `[step, input, learner]` draws, inputs whose units each copy a random symbol."""
+        from slotlab.tasks.draws import mixed
+
+        return np.asarray(mixed(self.features, draws))
+
+    def _looked_up(self, symbols: NDArray[np.uint16]) -> NDArray[np.float32]:
+        return np.moveaxis(np.take(self.features.T, symbols, axis=1), 0, 1)

@@ -1,0 +1,79 @@
+"""Rehearsal. The buffer is a uniform sample of all cases so far (Vitter's reservoir).
+
+A case runs from one of the task's openers to the next, so that it makes sense out of context.
+The replayed cases are a second stream, for which a recurrent net has a second state.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from pydantic import Field
+from torch import Tensor
+
+from slotlab.engine.rule import Population, Steps, Tensors, group, named
+from slotlab.tasks.sampler import Purpose, Sample, hashed, uniforms
+from slotlab.training.remedies.remedy import Remedy, Rows, Shapes, Strength, Term
+
+if TYPE_CHECKING:
+    from slotlab.training.recipe import Recipe
+
+MOST_STEPS = 1_000_000  # in one learner's buffer
+
+
+@dataclass(frozen=True)
+class Rehearsal(Remedy):
+    """Beside each new case, learn an old one from a bounded buffer."""
+
+    strength: Strength = 1.0
+    buffer: Annotated[int, Field(ge=1, description="cases that it stores")] = 100
+    span: Annotated[int, Field(ge=1, description="most steps that are stored of a case")] = 32
+
+    tracks = ("replay",)
+
+    @property
+    def stored_cases(self) -> int:
+        return self.buffer
+
+    def begin(self, recipe: "Recipe", seeds: Rows) -> Population:
+        if not (openers := recipe.curriculum.openers[recipe.curriculum.drawn]).any():
+            raise ValueError(
+                "rehearsal needs a task with a symbol that starts afresh, as a digit does in 12ax. "
+                "In this one, a stored stretch would make no sense by itself"
+            )
+        span = 1 if openers.all() else self.span
+        if self.buffer * span > MOST_STEPS:
+            raise ValueError(
+                f"its buffer holds {self.buffer * span:,} steps, and the limit is {MOST_STEPS:,}"
+            )
+        own: Population = {
+            "counter": hashed(seeds, Purpose.REMEDY, 0),
+            "steps": np.zeros((len(seeds), self.buffer, span), np.uint32),
+            "lengths": np.zeros((len(seeds), self.buffer), np.int32),
+            "place": np.tile([0, -1, 0, span], (len(seeds), 1)),
+        }
+        return named("remedy", own)
+
+    def case_shapes(self, recipe: "Recipe") -> Shapes:
+        return named("replay", recipe.encoding.shapes)
+
+    def cases(self, recipe: "Recipe", arrays: Population, sample: Sample) -> Steps:
+        from slotlab.training.remedies.reservoir import rehearse
+
+        replay, own = Sample.empty(*sample.symbol.shape), group(arrays, "remedy")
+        draws = uniforms(own["counter"], len(sample.symbol), 3)
+        buffer = own["steps"], own["lengths"], own["place"]
+        rehearse(recipe.curriculum.openers, *buffer, draws, sample, replay)
+        return named("replay", recipe.encoding.cases(replay))
+
+    def loss(
+        self,
+        recipe: "Recipe",
+        weights: Tensors,
+        fixed: Tensors,
+        state: Tensors,
+        case: Tensors,
+        outputs: Tensor,
+    ) -> Term:
+        after, records = recipe.step(weights, fixed, group(state, "replay"), group(case, "replay"))
+        return Term(named("replay", after), records["loss"], fixed["remedy/strength"])
