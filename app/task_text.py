@@ -4,9 +4,9 @@ import numpy as np
 
 from slotlab.studies.errors import StudyError
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.sampler import Purpose, Sampler, Stream
+from slotlab.tasks.sampler import Purpose, Sampler, Stream, stage_occasion
 
-SAMPLE_STEPS = 36
+SAMPLE_STEPS, BLOCK_STEPS, MOST_BLOCKS = 36, 12, 8
 
 
 def responses(machine: Machine, text: str) -> str:
@@ -18,8 +18,16 @@ def responses(machine: Machine, text: str) -> str:
 
 
 def sample(machine: Machine, seed: int) -> str:
-    stream = Stream.start(np.array([seed]), Purpose.TRAIN)
-    symbols = Sampler(machine).draw(stream, SAMPLE_STEPS).symbol[:, 0].tolist()
+    """The start of the seed's training stream, or of each task's first block."""
+    if not machine.blocks or machine.blocks.order == "interleaved":
+        return _start(machine, seed, 0, SAMPLE_STEPS)
+    parts = list(machine.blocks.parts.items())[:MOST_BLOCKS]
+    return "\n\n".join(_start(own, seed, stage_occasion(k), BLOCK_STEPS) for k, own in parts)
+
+
+def _start(machine: Machine, seed: int, occasion: int, steps: int) -> str:
+    stream = Stream.start(np.array([seed]), Purpose.TRAIN, np.uint64(occasion))
+    symbols = Sampler(machine).draw(stream, steps).symbol[:, 0].tolist()
     rows = {"symbol": [machine.symbols[k] for k in symbols], "target": machine.answers(symbols)}
     width = max(map(len, machine.symbols + machine.responses))
     return "\n".join(f"{k}  " + " ".join(x.ljust(width) for x in row) for k, row in rows.items())

@@ -31,7 +31,8 @@ class Columns(nn.Module):
         self.frozen.requires_grad_(False)
         self.units = getattr(self.live.model, "units", None)
         self.register_buffer("born", torch.zeros(count - 1))
-        self.register_buffer("reads", torch.eye(count)[[-1] * tasks])
+        self.register_buffer("reads", torch.zeros(tasks, count))
+        self.reads[:, -1] = 1
 
     def initial_state(self) -> State:
         columns: list[Any] = [*self.frozen, self.live]

@@ -60,7 +60,7 @@ class Findings:
         # A stream has a set length. If its tasks come in turn, the question is what is kept.
         self.streams = [name for name in self.scored if not self.stages[name]]
         self.sequential = self.streams == self.conditions and any(
-            own["position"].max() > 1 for own in self.visits.values()
+            map(_in_turn, self.settings.values())
         )
         self._plateaus: dict[str, pd.DataFrame] = {}
 
@@ -155,7 +155,7 @@ class Findings:
             about = {"condition": name, **own[["told", "stored_cases"]].iloc[0].to_dict()}
             about |= {
                 "weights": own["weights"].mean(),
-                "stages": self.visits[name]["position"].max(),
+                "in_turn": bool(self.stages[name]) or _in_turn(self.settings[name]),
             }
             about |= {"diverged": int((own["status"] == "diverged").sum())}
             means = {key: statistics.mean(own[key].dropna().to_numpy()) for key in SCORES}
@@ -224,6 +224,11 @@ class Findings:
             **{f"power_{n}": statistics.power(z, sizes, n) for n in USUAL_SEEDS},
             "p": p,
         }
+
+
+def _in_turn(stream: dict[str, Any]) -> bool:
+    blocks = len(stream["task.sequence"] or stream["task.operators"]) * stream["task.repeats"]
+    return bool(stream["task.order"] != "interleaved" and blocks > 1)
 
 
 def spread(**estimates: Estimate) -> dict[str, float]:

@@ -43,14 +43,22 @@ def _while_learning(measure: str) -> Values:
     return lambda findings, condition: mean_while_learning(findings.course[condition], measure)
 
 
+def times_to_learn(visits: pd.DataFrame) -> pd.DataFrame:
+    """A stream's, by seed and position. A block that was never learnt, or reached, counts whole."""
+    whole = visits.groupby("stage")["epochs"].transform("max")
+    visits = visits.assign(time=visits["epochs_to_learn"].fillna(whole).astype(float))
+    times = visits.pivot(index="seed", columns="position", values="time")
+    return times.fillna(whole.groupby(visits["position"]).max())
+
+
 def _last_task(findings: "Findings", condition: str) -> "pd.Series[float]":
-    """A block that was never learnt counts whole. A curriculum's last stage has no set length."""
-    last = findings.visits[condition].groupby("seed").tail(1).set_index("seed")
-    times = last["epochs_to_learn"].astype(float)
-    if condition in findings.streams:
-        own = findings.by_condition[condition].set_index("seed")
-        return times.fillna(last["epochs"]).where(own["status"] != "diverged", np.inf)
-    return times.where(last["stage"] == "final").fillna(np.inf)
+    visits = findings.visits[condition]
+    if condition in findings.streams and len(visits):
+        times = times_to_learn(visits).iloc[:, -1]
+        reached = findings.by_condition[condition]["epochs_to_final_stage"].notna().any()
+        return times if reached else times + np.inf
+    last = visits.groupby("seed").tail(1).set_index("seed")
+    return last["epochs_to_learn"].astype(float).where(last["stage"] == "final").fillna(np.inf)
 
 
 def _column(name: str) -> Values:

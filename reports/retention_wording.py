@@ -10,7 +10,7 @@ NEARLY_ALL = 0.95
 
 def retention_lead(findings: Findings) -> str:
     rows = records(findings.retention)
-    blocked = [row for row in rows if row["stages"] > 1]
+    blocked = [row for row in rows if row["in_turn"]]
     if len(rows) <= MOST_SPOKEN:
         accuracies = "; ".join(_stated(row, "final_accuracy") for row in rows)
         lead = f"Final accuracy over all the tasks was {accuracies}."

@@ -21,6 +21,7 @@ Scored = Literal[
     "last-task",
 ]
 Measure = Literal["solved", "criterion", "last-stage", "plateau", "ay-errors", "bx-errors", Scored]
+NEED_TURNS = ("backward-transfer", "forward-transfer", "forgetting", "savings", "last-task")
 
 
 class Contrast(BaseModel, frozen=True):
@@ -78,6 +79,8 @@ def _check_measure(measure: Measure, condition: Condition) -> None:
         condition.curriculum or build_task(condition.task).blocks
     ):
         raise StudyError(lead + "which has no stages.")
+    if measure in NEED_TURNS and condition.stages().task_of[-1] < 0:
+        raise StudyError(lead + "whose tasks are interleaved.")
     if measure == "plateau" and not tracked:
         raise StudyError(lead + "which needs analysis.track, and analysis.seeds of 1 or more.")
     if measure in ("ay-errors", "bx-errors"):

@@ -32,5 +32,7 @@ def fitted_to_stream(
     )
     usual = {"stop_when_solved": False, "test_steps": 1000, "log_every": gap}
     usual = {key: value for key, value in usual.items() if key not in written["training"]}
-    every = written["analysis"].get("every", gap)
+    # A look at every task's cases should take no longer than the training between looks.
+    cases = sum(len(part.quiz.names) for part in blocks.parts.values() if part.quiz)
+    every = written["analysis"].get("every", gap * -(-cases // (gap * length)))
     return training | usual | {"max_epochs": epochs}, analysis | {"every": every}

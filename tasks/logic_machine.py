@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from slotlab.tasks.machine import Machine, Transition
 from slotlab.tasks.operators import cases
 from slotlab.tasks.quiz import Quiz, Section
@@ -78,8 +81,8 @@ class Presentation:
             Place(),
             transition,
             symbols=symbols,
-            inputs=list(dict.fromkeys(unit for s in symbols for unit in self._active(s))),
-            active=self._active,
+            inputs=self._seen[0],
+            active=self._seen[1],
             responses=("0", "1"),
             trial_types=taught,
             epoch_steps=100 * self.steps_per_case,
@@ -115,6 +118,13 @@ class Presentation:
             pairs = zip(marks, case, strict=True)
             return [(name + mark + bit, Step(name, bit, mark == ":")) for mark, bit in pairs]
         return [(f"{name}:{case}" if name else case, Step(name, case, True))]
+
+    @cached_property
+    def _seen(self) -> tuple[list[str], NDArray[np.float32]]:
+        """The input units, and their values at each symbol."""
+        values = list(map(self._active, self.steps))
+        units = list(dict.fromkeys(unit for own in values for unit in own))
+        return units, np.array([[own.get(unit, 0) for unit in units] for own in values], np.float32)
 
     def _active(self, symbol: str) -> dict[str, float]:
         step, units = self.steps[symbol], dict[str, float]()

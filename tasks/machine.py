@@ -71,15 +71,15 @@ class Machine:
         epoch_steps: int,
         example: str,
         inputs: Sequence[str] = (),
-        active: Callable[[str], Iterable[str] | Mapping[str, float]] = lambda symbol: [symbol],
+        active: Callable[[str], Iterable[str]] | NDArray[np.float32] = lambda symbol: [symbol],
         variables: Callable[[State], Mapping[str, Hashable]] = lambda state: {},
         held_out: Callable[[State, str], float] | None = None,
         metrics: Metrics | None = None,
     ) -> "Machine":
         """Tabulate `transition` over every state that some string reaches.
 
-        Each symbol has an input unit of its own, unless it makes several of `inputs` `active`,
-        or gives them values.
+        Each symbol has an input unit of its own, unless it makes several of `inputs` `active`.
+        That may also be a table of their values, as `[symbol, input]`.
         `variables` names what a memory might hold in a state; None means that it need not.
         """
         states, numbers, rows = [start], {start: 0}, []
@@ -98,9 +98,8 @@ class Machine:
         inputs, described = tuple(inputs or symbols), [variables(state) for state in states]
         response = table(lambda e: -1 if e.response is None else responses.index(e.response))
         following = table(lambda entry: numbers[entry.following])
-        values = (
-            on if isinstance(on, Mapping) else dict.fromkeys(on, 1) for on in map(active, symbols)
-        )
+        if callable(active):
+            active = np.array([np.isin(inputs, list(active(s))) for s in symbols], np.float32)
         return Machine(
             tuple(symbols),
             inputs,
@@ -112,9 +111,7 @@ class Machine:
             response=response,
             trial_type=table(lambda entry: trial_types.index(entry.trial_type)),
             following=following,
-            features=np.array(
-                [[own.get(unit, 0) for unit in inputs] for own in values], np.float32
-            ),
+            features=active,
             variables={
                 name: _numbered([d[name] for d in described])
                 for name in described[0]

@@ -6,6 +6,7 @@ same stream whatever its neighbours, its model or the way that the stream is cut
 
 import bisect
 import enum
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,11 @@ def hashed(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> N
     occasions = np.empty(len(seeds), np.uint64)
     occasions[:] = occasion
     return np.asarray(starts(seeds.astype(np.uint64), np.uint64(purpose), occasions))
+
+
+def stage_occasion(name: str) -> int:
+    """A stage's stream goes by its name, so dropping or moving another stage leaves it the same."""
+    return zlib.crc32(name.encode()) << 32
 
 
 def uniform(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> NDArray[np.float64]:

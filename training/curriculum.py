@@ -1,7 +1,6 @@
 """The stages that come before a study's own task. Each learner passes them at its own pace."""
 
 import itertools
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, count, group, named
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.sampler import Purpose, Sampler, hashed, uniform
+from slotlab.tasks.sampler import Purpose, Sampler, hashed, stage_occasion, uniform
 
 FINAL = "final"  # the stage of the study's own task
 
@@ -51,8 +50,7 @@ class Curriculum:
         self.final = len(self.stages) - 1
         names, subtasks, _, epochs, accuracy = zip(*self.stages, strict=True)
         self.names, self._epochs, self._accuracy = map(np.array, (names, epochs, accuracy))
-        # A stage's stream goes by its name, so dropping or moving another stage leaves it the same.
-        self._keys = np.array([zlib.crc32(n.encode()) * (n != FINAL) for n in names], np.uint64)
+        self._keys = np.array([stage_occasion(n) * (n != FINAL) for n in names], np.uint64)
 
         if task.blocks and not (stages and self._open):
             tasks, self.machine = task.blocks.parts, replace(task, task=task.trial_type)
@@ -130,7 +128,7 @@ class Curriculum:
             self.task_of[stage] != self.task_of[place["stage"][rows]],
         )
         place["stage"][rows] = stage
-        occasion = self._keys[stage] << np.uint64(32) | before.astype(np.uint64)
+        occasion = self._keys[stage] | before.astype(np.uint64)
         arrays["stream/counter"][rows] = hashed(seeds, Purpose.TRAIN, occasion)
         arrays["stream/state"][rows] = sampler.starts[stage]
         return (

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import inspect
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -69,7 +70,7 @@ class Learner:
         """Each seed gets the module's own initialisation under `torch.manual_seed(seed)`."""
         rows, kinds = [], {name: f"fixed/model/{name}" for name in self._dtypes}
         kinds |= {name: f"weights/{name}" for name in _weights(self.template)}
-        with _private_randomness():
+        with _private_randomness(), _no_sweeps():
             for seed in seeds:
                 module = self._born(seed)
                 if changed := differences(self._plain, plain_attributes(module)):
@@ -207,3 +208,15 @@ def _private_randomness() -> Iterator[None]:
         torch.set_rng_state(saved[0])
         np.random.set_state(saved[1])
         random.setstate(saved[2])
+
+
+@contextlib.contextmanager
+def _no_sweeps() -> Iterator[None]:
+    """Births make enough objects to set off a full garbage collection, which takes as long."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

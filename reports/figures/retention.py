@@ -14,6 +14,7 @@ from slotlab.reports.figures.figure import (
     in_groups,
 )
 from slotlab.reports.findings import Findings
+from slotlab.reports.measures import times_to_learn
 
 FEWEST_CONDITIONS, MOST_STAGES = 4, 64
 
@@ -52,9 +53,8 @@ def stage_times(findings: Findings, conditions: list[str]) -> Figure | None:
         return None
     rows = []
     for name in conditions:
-        visits = findings.visits[name].query(f"position <= {MOST_STAGES}")
-        times = visits["epochs_to_learn"].fillna(visits["epochs"]) * findings.scale[name]
-        for position, own in times.groupby(visits["position"]):
+        times = times_to_learn(findings.visits[name]) * findings.scale[name]
+        for position, own in times.iloc[:, :MOST_STAGES].items():
             mean = statistics.mean(own.to_numpy(float))
             rows.append({"condition": name, "time": position, **mean._asdict()})
     data = pd.DataFrame(rows)

@@ -24,7 +24,12 @@ def error_curves(findings: Findings) -> list[Figure]:
         errors = errors.iloc[:: max(1, len(errors) // (3 * MOST_POINTS))]
         curve = pd.DataFrame({"epoch": errors.index, "value": errors.to_numpy()})
         frames[str(name)] = _with_switches(findings, str(name), curve)
-    y = alt.Y("value:Q", title="Errors").axis(format="%", tickCount=4)
+    most = max((own["value"].max() for own in frames.values()), default=1)
+    y = (
+        alt.Y("value:Q", title="Errors")
+        .scale(domain=[0, float(most)], nice=True)
+        .axis(format="%", tickCount=4)
+    )
     line = _canvas(findings, "point").mark_line(color=COLOURS[0], strokeWidth=1.5).encode(y=y)
     caption = (
         "The mean error rate on the training stream, over the learners that are still training. "

@@ -5,7 +5,7 @@ from slotlab.reports.tables.table import Cell, Table, estimate, percent, records
 
 
 def conditions(findings: Findings) -> list[Table]:
-    shown, unit = time(findings.cap), findings.unit
+    shown, unit = time(findings.cap, "never" * findings.sequential), findings.unit
     rows = [
         {
             "Condition": row_name(row["condition"]),
@@ -23,15 +23,20 @@ def conditions(findings: Findings) -> list[Table]:
         }
         for row in records(findings.summary)
     ]
-    note = (
-        "Small figures are 95% intervals. A learner meets the criterion with a run of error-free "
-        "epochs, and is solved once its frozen weights also make no error on a fresh probe, "
-        "balanced over the task's transitions. A probe is a sample, not a proof. The restricted "
-        "mean counts every learner, and an unsolved one as the common cap of "
-        f"{findings.cap:,} {unit}."
-    )
-    if findings.streams:
-        note += " On a logic stream both count only in the last block, and a probe asks every case."
+    note = "Small figures are 95% intervals. A learner meets the criterion with a run of "
+    if findings.sequential:
+        rows = [{k: cell for k, cell in row.items() if "Restricted" not in k} for row in rows]
+        note += (
+            "error-free epochs in its last block, and is solved once its frozen weights then get "
+            "every case of every task right. It may lose some again before the end."
+        )
+    else:
+        note += (
+            "error-free epochs, and is solved once its frozen weights also make no error on a "
+            "fresh probe, balanced over the task's transitions. A probe is a sample, not a proof. "
+            "The restricted mean counts every learner, and an unsolved one as the common cap of "
+            f"{findings.cap:,} {unit}."
+        )
     note += " Time counts from birth, with every stage." * any(findings.stages.values())
     note += " A growing net's weights are the mean at the end." * bool(findings.growing)
     return [Table("conditions", "", note, findings.summary, rows)]

@@ -50,8 +50,8 @@ def percent(x: float) -> str:
     return f"{x:.{digits if 0 < x < 1 else 0}%}"
 
 
-def time(cap: float) -> Callable[[float], str]:
-    return lambda x: f"{x:,.0f}" if x <= cap else f"over {cap:,}"
+def time(cap: float, beyond: str = "") -> Callable[[float], str]:
+    return lambda x: f"{x:,.0f}" if x <= cap else beyond or f"over {cap:,}"
 
 
 def signed(x: float, digits: int = 0) -> str:

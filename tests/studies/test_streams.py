@@ -4,6 +4,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import slotlab
 from slotlab import StudyError
 from slotlab.studies.reading import read_study
+from slotlab.task_text import sample
 
 LOGIC = {"task.kind": "logic", "model.kind": "mlp"}
 
@@ -131,3 +132,11 @@ def test_a_condition_may_have_a_grid_of_its_own(study_file):
 def test_a_mistake_is_refused_before_training(study_file, changes, message):
     with pytest.raises(StudyError, match=message):
         read_study(study_file(), changes)
+
+
+def test_the_task_command_shows_the_stream_that_is_trained(block_for):
+    block = block_for(LOGIC, [7])
+    machine, drawn = block.recipe.machine, block.sampler.draw(block.rung.stream, 12).symbol
+    lines = sample(machine, 7).splitlines()
+    assert lines[0].split()[1:] == [machine.symbols[k] for k in drawn[:, 0]]
+    assert [line.split()[1].partition(":")[0] for line in lines[::3]] == ["AND", "OR", "NOT", "XOR"]
