@@ -5,9 +5,9 @@ from functools import partial
 from typing import Any
 
 from slotlab.tasks.ax_cpt import ax_cpt
+from slotlab.tasks.counting import counter, running_parity
 from slotlab.tasks.logic import logic
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.parity import parity
 from slotlab.tasks.serial_recall import serial_recall
 from slotlab.tasks.shaping import cue_stage, digit_stage, shaping
 from slotlab.tasks.store_ignore_recall import store_ignore_recall
@@ -21,7 +21,8 @@ TASKS: dict[str, Callable[..., Machine]] = {
     "store-ignore-recall": store_ignore_recall,
     "serial-recall": serial_recall,
     "logic": logic,
-    "parity": parity,
+    "running-parity": running_parity,
+    "counter": counter,
 }
 
 # Each turns a study's `[task]` table into the tables of the stages that lead up to it.

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from slotlab.tasks.counting import counter, running_parity
 from slotlab.tasks.logic import logic
 from slotlab.tasks.operators import NAMED, read_operators
-from slotlab.tasks.parity import parity
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
 
 RULES = {"AND": operator.and_, "OR": operator.or_, "NOT": lambda a, b: 1 - a, "XOR": operator.xor}
@@ -100,15 +100,15 @@ def test_a_mistake_is_refused_by_name(settings, message):
         logic(**settings)
 
 
-@given(st.text("01#", max_size=40), st.sampled_from([0, 3, 8]))
-def test_running_parity(text, max_length):
-    machine = parity(max_length)
-    ones = [text[: k + 1].rpartition("#")[2].count("1") for k in range(len(text))]
-    expected = ["-" if symbol == "#" else str(n % 2) for symbol, n in zip(text, ones, strict=True)]
+@given(st.text("01#", max_size=40), st.sampled_from([0, 3, 8]), st.integers(2, 5))
+def test_running_parity_and_counting(text, max_length, k):
+    machine = running_parity(max_length) if k == 2 else counter(k, max_length)
+    ones = [text[: at + 1].rpartition("#")[2].count("1") for at in range(len(text))]
+    expected = ["-" if symbol == "#" else str(n % k) for symbol, n in zip(text, ones, strict=True)]
     assert machine.answers(machine.read(text)) == expected
 
 
 def test_parity_strings_have_every_length_up_to_the_most():
-    text = "".join("01#"[k] for k in stream(parity(5), 2000)[0])
+    text = "".join("01#"[k] for k in stream(running_parity(5), 2000)[0])
     assert set(map(len, text.split("#")[:-1])) == {1, 2, 3, 4, 5}
-    assert 2 not in stream(parity(0), 2000)[0]
+    assert 2 not in stream(running_parity(0), 2000)[0]
