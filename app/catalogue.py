@@ -56,6 +56,14 @@ EXAMPLES = {
 # condition = "fast"
 # against = "usual"
 """,
+    "published": """\
+# Figures that the report sets beside its own:
+# [[published]]
+# condition = "usual"
+# quantity = "epochs"
+# figure = "353"
+# source = "O'Reilly & Frank 2006"
+""",
 }
 
 

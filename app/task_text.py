@@ -29,5 +29,5 @@ def _start(machine: Machine, seed: int, occasion: int, steps: int) -> str:
     stream = Stream.start(np.array([seed]), Purpose.TRAIN, np.uint64(occasion))
     symbols = Sampler(machine).draw(stream, steps).symbol[:, 0].tolist()
     rows = {"symbol": [machine.symbols[k] for k in symbols], "target": machine.answers(symbols)}
-    width = max(map(len, machine.symbols + machine.responses))
+    width = max(map(len, [*machine.symbols, *rows["target"]]))
     return "\n".join(f"{k}  " + " ".join(x.ljust(width) for x in row) for k, row in rows.items())

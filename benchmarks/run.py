@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import cascade
 import logic
 import pandas as pd
 
@@ -94,7 +95,7 @@ def report(workloads: list[Workload], repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*WORKLOADS, "logic"]
+    names = [*WORKLOADS, "logic", "spirals"]
     parser.add_argument("workloads", nargs="*", default=names, help=f"of {', '.join(names)}")
     parser.add_argument("--repeats", type=int, default=1, help="report the median of this many")
     options = parser.parse_args()
@@ -109,7 +110,10 @@ def main() -> None:
     print(f"{host.cpu}, {host.lanes} lanes, {cores}\n")
     if "logic" in options.workloads:
         logic.report(options.repeats)
-    if workloads := [WORKLOADS[name] for name in options.workloads if name != "logic"]:
+    if "spirals" in options.workloads:
+        baselines = [peer("jax", WORKLOADS["reference"]) for _ in range(options.repeats)]
+        cascade.report(options.repeats, statistics.median(baselines))
+    if workloads := [WORKLOADS[name] for name in options.workloads if name in WORKLOADS]:
         report(workloads, options.repeats)
 
 

@@ -17,6 +17,13 @@ class Batched:
     def load(self, population: Population) -> "BatchedCohort":
         return BatchedCohort(self.rule, population)
 
+    def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
+        cohort = self.load(population)
+        records = cohort.train(cases)
+        while not cohort.arrays[until].all():
+            records = cohort.train(cases)
+        return cohort.arrays, records
+
 
 class BatchedCohort:
     def __init__(self, rule: Rule, population: Population) -> None:
@@ -24,7 +31,8 @@ class BatchedCohort:
         self._rule = rule
 
     def train(self, cases: Steps) -> Steps:
-        window = self._rule.window
+        window, update = self._rule.window, self._rule.update
+        assert update
         if count(cases) % window:
             raise ValueError(f"{count(cases)} steps are not a whole number of windows of {window}")
         parts = []
@@ -38,7 +46,7 @@ class BatchedCohort:
                 loss = records["loss"].sum() / window
             slopes = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
             parts.append(_detached(records))
-            weights, optimizer = vmap(self._rule.update)(
+            weights, optimizer = vmap(update)(
                 _detached(weights),
                 dict(zip(weights, slopes, strict=True)),
                 self._group("optimizer"),

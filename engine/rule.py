@@ -30,10 +30,11 @@ class Rule:
     State carries on into the next window, but its gradient does not.
 
     `fixed` is whatever belongs to a learner without being learnt, such as its learning rate.
+    A rule with no `update` can only be run frozen.
     """
 
     step: Callable[[Tensors, Tensors, Tensors, Tensors], tuple[Tensors, Tensors]]
-    update: Callable[[Tensors, Tensors, Tensors, Tensors], tuple[Tensors, Tensors]]
+    update: Callable[[Tensors, Tensors, Tensors, Tensors], tuple[Tensors, Tensors]] | None
     window: int
     case_shapes: Mapping[str, tuple[int, ...]]
 
@@ -55,6 +56,13 @@ class Engine(Protocol):
 
     def load(self, population: Population) -> Cohort:
         """Copy a population in. It may lack the `optimizer` group if it will not train."""
+
+    def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
+        """Train on one window again and again, until every learner has set the array `until`.
+
+        The results are the learners and the last window's records. The rule must leave a learner
+        as it is once that is set, for it may be given any number of further windows.
+        """
 
 
 def group(arrays: Mapping[str, T], name: str) -> dict[str, T]:

@@ -10,6 +10,7 @@ slot_axes()                      optional: each position's slot, for growth, les
 
 from torch import nn
 
+from slotlab.models.cascade import Cascade, RecurrentCascade
 from slotlab.models.gated_memory import GatedMemory
 from slotlab.models.gru import GRU
 from slotlab.models.lstm import LSTM
@@ -22,4 +23,6 @@ MODELS: dict[str, type[nn.Module]] = {
     "gru": GRU,
     "srn": SRN,
     "mlp": MLP,
+    "cascade": Cascade,
+    "recurrent-cascade": RecurrentCascade,
 }

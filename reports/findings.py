@@ -16,6 +16,7 @@ from slotlab.reports.statistics import Estimate, Floats
 
 MILESTONES = ("criterion", "solved")
 USUAL_SEEDS = (20, 100)
+CASCADES = ("cascade", "recurrent-cascade")
 
 
 class Findings:
@@ -52,6 +53,9 @@ class Findings:
         self.growing = [
             name for name, own in self.settings.items() if own.get("growth.rule", "none") != "none"
         ]
+        self.cascades = [
+            name for name, own in self.settings.items() if own["model.kind"] in CASCADES
+        ]
         self.scored = [
             name
             for name, own in self.by_condition.items()
@@ -59,18 +63,26 @@ class Findings:
         ]
         # A stream has a set length. If its tasks come in turn, the question is what is kept.
         self.streams = [name for name in self.scored if not self.stages[name]]
-        self.sequential = self.streams == self.conditions and any(
-            map(_in_turn, self.settings.values())
-        )
+        self.in_turn = [name for name in self.streams if _in_turn(self.settings[name])]
+        self.sequential = self.streams == self.conditions and bool(self.in_turn)
         self._plateaus: dict[str, pd.DataFrame] = {}
 
         # Epochs of different lengths cannot be compared, so then time is counted in steps.
         lengths = {name: own["training.epoch_steps"] for name, own in self.settings.items()}
         self.unit = "epochs" if len(set(lengths.values())) == 1 else "steps"
         self.scale: dict[str, int] = lengths if self.unit == "steps" else dict.fromkeys(lengths, 1)
-        self.cap: int = (max if self.sequential else min)(
-            own["training.max_epochs"] * self.scale[name] for name, own in self.settings.items()
-        )
+        self.cap = self._common_cap()
+
+    def _common_cap(self) -> int:
+        """The lowest that cut a learner short. A stream in blocks ends by design, and cuts none."""
+        caps, binding = [], []
+        for name, own in self.by_condition.items():
+            if self.sequential or name not in self.in_turn:
+                most = self.settings[name]["training.max_epochs"]
+                caps.append(most * self.scale[name])
+                if ((own["epochs"] >= most) & (own["status"] != "solved")).any():
+                    binding.append(caps[-1])
+        return int(min(binding) if binding and not self.sequential else max(caps))
 
     def table(self, name: str, conditions: Sequence[str] | None = None) -> pd.DataFrame:
         """The runs' tables as one, for these conditions or for all."""
@@ -84,6 +96,14 @@ class Findings:
             frames.append(frame.assign(condition=prefix + frame["condition"].astype(str)))
         table: pd.DataFrame = pd.concat(frames, ignore_index=True)
         return table
+
+    def learner(self, condition: str, seed: int) -> dict[str, Any]:
+        """One learner's saved arrays."""
+        pairs = zip(self._prefixes, self.runs, strict=True)
+        run, name = next(
+            (r, n) for prefix, r in pairs for n in r.settings if prefix + n == condition
+        )
+        return run.learners(name, seed)
 
     def values(self, condition: str, measure: str) -> "pd.Series[float]":
         """By seed. A time is in this report's unit."""
@@ -155,7 +175,7 @@ class Findings:
             about = {"condition": name, **own[["told", "stored_cases"]].iloc[0].to_dict()}
             about |= {
                 "weights": own["weights"].mean(),
-                "in_turn": bool(self.stages[name]) or _in_turn(self.settings[name]),
+                "in_turn": bool(self.stages[name]) or name in self.in_turn,
             }
             about |= {"diverged": int((own["status"] == "diverged").sum())}
             means = {key: statistics.mean(own[key].dropna().to_numpy()) for key in SCORES}

@@ -42,7 +42,9 @@ COLUMNS = {
     | dict.fromkeys(["epochs", "errors", "epochs_to_learn"], "int64"),
     "answers": {"task": "string", "case": "string", "target": "int64", "accuracy": "float64"},
     "results": {"status": "string"}
-    | dict.fromkeys(["epochs", "steps", "epochs_to_criterion", "epochs_to_solved"], "int64")
+    | dict.fromkeys(
+        ["epochs", "steps", "multiply_adds", "epochs_to_criterion", "epochs_to_solved"], "int64"
+    )
     | {"epochs_to_final_stage": "int64", "stage": "string"}
     | dict.fromkeys(["units", "units_used", "weights"], "int64")
     | {"hit_cap": "bool", "told": "string", "stored_cases": "int64"}
@@ -152,7 +154,15 @@ class Run:
     @cached_property
     def traces(self) -> pd.DataFrame:
         """One learner of each condition, step by step. Empty until the run is complete."""
-        path = self.path / "traces.parquet"
+        return self._optional("traces")
+
+    @cached_property
+    def surfaces(self) -> pd.DataFrame:
+        """The same learners' decision surfaces, if they have two inputs and no memory."""
+        return self._optional("surfaces")
+
+    def _optional(self, name: str) -> pd.DataFrame:
+        path = self.path / f"{name}.parquet"
         return _frame(path) if path.exists() else pd.DataFrame(columns=["condition", "seed"])
 
     def learners(

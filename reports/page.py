@@ -24,6 +24,7 @@ HEADINGS = {
     "contrasts": "Contrasts",
     "stages": "Stages and growth",
     "retention": "Forgetting and transfer",
+    "cascades": "Cascades and decision surfaces",
     "course": "During learning",
     "learning": "Learning",
     "slots": "What the slots do",

@@ -9,7 +9,17 @@ from slotlab.reports.measures import MEASURES
 from slotlab.reports.retention_wording import retention_lead
 from slotlab.reports.tables.contrasts import quoted, sides
 from slotlab.reports.tables.plateaus import plateaus
-from slotlab.reports.tables.table import Row, decimal, estimate, percent, records, signed, time
+from slotlab.reports.tables.published import published
+from slotlab.reports.tables.table import (
+    Cell,
+    Row,
+    decimal,
+    estimate,
+    percent,
+    records,
+    signed,
+    time,
+)
 
 MOST_SPOKEN = 6  # contrasts with no name; the rest are left to the table
 MOST_NAMED = 16
@@ -21,11 +31,15 @@ def answer(findings: Findings) -> list[str]:
     learners = summary["seeds"].sum()
     met, solved = (round((summary[f"share_{m}"] * summary["seeds"]).sum()) for m in MILESTONES)
     contrasts = [row for row in records(findings.contrasts) if solved or row["measure"] != "solved"]
+    references = [row for table in published(findings) for row in table.rows][:MOST_NAMED]
     if findings.sequential:
         lead = retention_lead(findings)
     elif solved:
         who = "Every learner" if solved == learners else f"{solved:,} of {learners:,} learners"
-        lead = f"{_verdict(contrasts) or _quickest(findings)} {who} solved it within {cap}."
+        if len({own["task.kind"] for own in findings.settings.values()}) > 1 or references:
+            lead = f"{who} solved the task within {cap}."
+        else:
+            lead = f"{_verdict(contrasts) or _quickest(findings)} {who} solved it within {cap}."
     else:
         lead = (
             f"No learner solved the task within {cap}; {met:,} of {learners:,} met the criterion."
@@ -35,7 +49,8 @@ def answer(findings: Findings) -> list[str]:
     sentences = [f"{row['name']}: {_contrast(row, findings)}" for row in named]
     if named or len(contrasts) > MOST_SPOKEN:
         clear = sum(row["clear"] for row in contrasts)
-        sentences.append(f"{clear} of the {len(contrasts)} contrasts show a clear difference.")
+        if len(contrasts) > len(named):
+            sentences.append(f"{clear} of the {len(contrasts)} contrasts show a clear difference.")
     else:
         spoken = (_contrast(row, findings) for row in contrasts)
         sentences = [
@@ -48,6 +63,9 @@ def answer(findings: Findings) -> list[str]:
     sentences += [
         " ".join(map(_plateau, records(t.data[:MOST_SPOKEN]))) for t in plateaus(findings)
     ]
+
+    grown = findings.cascades if len(findings.cascades) <= MOST_SPOKEN and not references else []
+    sentences.append(" ".join(_cascade(name, findings) for name in grown))
 
     results, notes = findings.results, []
     reached = results[results["epochs_to_criterion"].notna() & (not findings.sequential)]
@@ -63,7 +81,8 @@ def answer(findings: Findings) -> list[str]:
     if diverged := summary["diverged"].sum():
         fate = "wrong from then on" if findings.sequential else "unsolved"
         notes.append(f"{diverged:,} diverged, and count as {fate}.")
-    return [text for text in (lead, *sentences, " ".join(notes)) if text]
+    beside = " ".join(map(_beside, references))
+    return [text for text in (lead, beside, *sentences, " ".join(notes)) if text]
 
 
 def _verdict(contrasts: list[Row]) -> str:
@@ -94,6 +113,21 @@ def _quickest(findings: Findings) -> str:
     lead = "had the lowest mean," if len(findings.conditions) > 1 else "took a mean of"
     return (
         f"To solve the task, {quoted(best['condition'])} {lead} {mean.text} {findings.unit}{aside}."
+    )
+
+
+def _beside(row: dict[str, Cell]) -> str:
+    name, ours = quoted(", ".join(filter(None, row["Condition"]))), row["Here"].text
+    return f"{row['Quantity'].text} in {name}: {ours} (published: {row['Published'].text})."
+
+
+def _cascade(name: str, findings: Findings) -> str:
+    own = findings.by_condition[name]
+    units, epochs, solved = own["units"], own["epochs"].mean(), (own["status"] == "solved").sum()
+    return (
+        f"In {quoted(name)}, {solved:,} of {len(own):,} solved it. The mean net had "
+        f"{units.mean():.1f} hidden units (range {units.min()} to {units.max()}) and took "
+        f"{epochs:,.0f} epochs."
     )
 
 
@@ -143,7 +177,10 @@ def _contrast(row: Row, findings: Findings) -> str:
     unit = findings.unit
     if ratio >= 2:
         cell = estimate(row, "ratio", "{:.1f}".format)
-        return f"{a} needed {cell.text} times as many {unit} as {b} {measure.goal} ({cell.aside})."
+        cut_short = [(findings.times(name, row["measure"]) > findings.cap).any() for name in full]
+        times = "at least " * (cut_short == [True, False]) + cell.text
+        interval = f" ({cell.aside})" * bool(cell.aside)
+        return f"{a} needed {times} times as many {unit} as {b} {measure.goal}{interval}."
     low, high = sorted(abs(row[end] - 1) for end in ("ratio_low", "ratio_high"))
     change = f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'fewer'} {unit}"
     return f"{a} needed {change} than {b} {measure.goal} ({low:.0%} to {high:.0%})."

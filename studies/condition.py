@@ -14,6 +14,8 @@ from pydantic import BaseModel, Field
 from torch import nn
 
 from slotlab.models import MODELS
+from slotlab.models.cascade import Cascade
+from slotlab.studies.cascade_table import KINDS, MAX_EPOCHS, cascade_training, is_cascade
 from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculum
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
@@ -23,6 +25,7 @@ from slotlab.studies.settings import INPUT_NAMES, Setting, Table, checked, resol
 from slotlab.studies.stream_defaults import fitted_to_stream
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
 from slotlab.studies.user_code import UserClass, blamed, is_reference
+from slotlab.training.cascade.settings import Phases
 from slotlab.training.checks import check_model
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
@@ -35,6 +38,7 @@ from slotlab.training.remedies.remedy import TASK
 from slotlab.training.settings import Analysis, Training
 
 MOST_WEIGHTS = 1_000_000
+REGRESSION = "squared-error"
 
 
 class AnyModel(BaseModel):
@@ -70,13 +74,23 @@ class Condition:
             model = {"kind": kind} | resolved(given, model_settings(_class(kind, own)), "model.")
         machine = build_task(task)
         training = {"epoch_steps": machine.epoch_steps} | tables["training"]
+        if is_cascade(model):
+            training = {"max_epochs": MAX_EPOCHS} | training
+        elif machine.targets is not None and training.setdefault("loss", REGRESSION) != REGRESSION:
+            raise StudyError(f'the task is regression, so training.loss must be "{REGRESSION}".')
         for key, registry in (("optimizer", OPTIMIZERS), ("loss", LOSSES)):
             value = training.get(key, Training.model_fields[key].default)
             training[key] = choose(f"training.{key}", value, registry)
         training = resolved(training, training_settings(training), "training.")
         analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
         curriculum = resolve_curriculum(tables["curriculum"], task, training)
-        if machine.blocks and not curriculum:
+        if is_cascade(model):
+            stages = build_curriculum(curriculum, machine, 1)
+            training, analysis = (
+                cascade_training(model, training, tables, stages),
+                analysis | {"every": 1},
+            )
+        elif machine.blocks and not curriculum:
             training, analysis = fitted_to_stream(machine.blocks, training, analysis, tables)
         code = ({"model.kind": own} if own else {}) | growth_code(tables["growth"], folder)
         return Condition(
@@ -116,7 +130,8 @@ class Condition:
         machine, (kind, given) = build_task(self.task), split_kind("model", self.model)
         model, remedy = _class(kind, self.code.get("model.kind")), build_remedy(self.remedy)
         settings = checked(given, model_settings(model))
-        separate = "heads" not in settings_of(model) and settings.pop("heads") == "separate"
+        added = {k: settings.pop(k) for k in list(settings) if k not in settings_of(model)}
+        separate, regression = added.get("heads") == "separate", machine.targets is not None
         if INPUT_NAMES in inspect.signature(model).parameters:
             settings[INPUT_NAMES] = machine.inputs
         curriculum = self.stages()
@@ -126,12 +141,13 @@ class Condition:
         learner = Learner(functools.partial(model, inputs, outputs, **settings), inputs)
         return Recipe(
             learner.wrapped(remedy.wrapper(curriculum, learner.template)),
-            Encoding(machine.features, machine.outputs, heads),
-            Training(**self.training),
+            Encoding(machine.features, machine.outputs, heads, machine.targets),
+            Training.model_validate(({"loss": REGRESSION} if regression else {}) | self.training),
             {k: v for k, v in self.training.items() if k not in Training.model_fields},
             curriculum,
             build_growth(self.growth, self.code),
             remedy,
+            Phases(**added) if is_cascade(self.model) else None,
             Analysis(**self.analysis),
             range(self.first_seed, self.first_seed + self.analysis["seeds"]),
         )
@@ -169,7 +185,8 @@ def _check_size(learner: Learner, lead: str) -> None:
 
 
 def model_settings(model: Callable[..., nn.Module]) -> dict[str, Setting]:
-    return settings_of(model) | settings_of(AnyModel) | settings_of(model)
+    added = Phases if isinstance(model, type) and issubclass(model, Cascade) else AnyModel
+    return settings_of(model) | settings_of(added) | settings_of(model)
 
 
 def training_settings(training: Table) -> dict[str, Setting]:
@@ -196,6 +213,8 @@ def _class(kind: str, code: UserClass | None) -> Callable[..., nn.Module]:
     if code is None:
         return MODELS[kind]
     found = code.load()
+    if issubclass(found, Cascade):
+        raise StudyError(f"{kind} is a cascade, which only the kinds {' and '.join(KINDS)} train.")
     if not issubclass(found, nn.Module):
         raise StudyError(f"{kind} is not a torch.nn.Module.")
     return found

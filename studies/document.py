@@ -31,6 +31,7 @@ class Document(BaseModel, frozen=True):
     grid: dict[str, Any] = {}
     conditions: dict[str, Any] = {}
     contrasts: list[dict[str, Any]] = []
+    published: list[dict[str, Any]] = []
 
 
 def shipped() -> dict[str, Path]:

@@ -65,6 +65,9 @@ def make_jobs(
         recipe = condition.recipe().largest()
         numbers = recipe.learner.parameters * (1 if backend.lowered else recipe.training.window)
         numbers += sum(array.size for array in recipe.remedy.begin(recipe, np.arange(1)).values())
+        if recipe.phases:  # its cached values and a pool's
+            width = len(recipe.machine.inputs) + recipe.learner.units + 4 * recipe.machine.outputs
+            numbers += recipe.epoch_steps * (width + recipe.phases.pool)
         size = min(LARGEST_BLOCK, NUMBERS_IN_BLOCK // numbers, math.ceil(len(seeds) / cuts))
         size = study.block_size or math.ceil(max(size, 1) / VECTOR) * VECTOR
         blocks = [run[k : k + size] for run in ranges(seeds) for k in range(0, len(run), size)]

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from slotlab.studies.cascade_table import TRAINING, is_cascade
 from slotlab.studies.condition import Condition, optimizer_of, optimizers_with
 from slotlab.studies.contrasts import resolve_contrasts
 from slotlab.studies.document import Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.growth_table import growth_code, growth_settings
 from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
+from slotlab.studies.published import resolve_published
 from slotlab.studies.remedy_table import build_remedy, remedy_takes
 from slotlab.studies.settings import Table, checked, settings_of
 from slotlab.studies.study import Study
@@ -41,6 +43,11 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     base = document.model_dump(include=set(SECTIONS))
     tables = [overridden(base, arm.overrides) for arm in arms]
     _check_effect(edits, arms, tables)
+    cascades = {id(table["training"]) for table in tables if is_cascade(table["model"])}
+    _share_out(
+        [table["training"] for table in tables],
+        lambda training, key: id(training) not in cascades or key in TRAINING,
+    )
     _share_out(
         [table["training"] for table in tables],
         lambda training, key: optimizer_of(training) in optimizers_with(key),
@@ -78,6 +85,10 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         document.assumptions,
         conditions,
         resolve_contrasts(document.contrasts, arms, conditions),
+        resolve_published(
+            document.published,
+            {c.name: arm.condition for c, arm in zip(conditions, arms, strict=True)},
+        ),
     )
 
 

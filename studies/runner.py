@@ -17,6 +17,7 @@ from slotlab.studies.store import Store, as_table
 from slotlab.studies.tune import run_on_tune
 from slotlab.training.backends import Backend
 from slotlab.training.block import Progress
+from slotlab.training.surfaces import surfaces
 from slotlab.training.traces import trace
 
 
@@ -95,18 +96,30 @@ def _save_traces(store: Store) -> None:
     It is one of those whose slots were analysed, so that its trace and its roles can be compared.
     """
     ranked = store.run.results.sort_values(["epochs_to_solved", "test_loss", "seed"])
-    by_condition, frames = dict(iter(ranked.groupby("condition"))), []
+    by_condition, frames = dict(iter(ranked.groupby("condition"))), defaultdict(list)
     for condition in store.study.conditions:
         recipe, own = condition.recipe(), by_condition[condition.name]
         if own["units_used"].notna().any():
             own = own[own["seed"] < recipe.analysed.stop]
         seed, units = map(int, own[["seed", "units"]].iloc[(len(own) - 1) // 2])
-        if units != recipe.learner.units:
+        if recipe.growth and units != recipe.learner.units:
             recipe = recipe.resized(units)
         with condition.blamed():
             learner = store.run.learners(condition.name, seed)
             born = group(learner, "initial_state")
             state = tuple(torch.tensor(born[str(k)][0]) for k in range(len(born)))
-            columns = trace(recipe.learner.module(learner, 0), state, recipe)
-        frames.append(pd.DataFrame({"condition": condition.name, "seed": seed, **columns}))
-    store.write("traces", pd.concat(frames))
+            tables = {
+                "traces": trace(recipe.learner.module(learner, 0), state, recipe),
+                "surfaces": surfaces(recipe, learner, units),
+            }
+        if recipe.phases:  # its empty places have nothing to show
+            traced = tables["traces"]
+            shown = (traced["activation"] != "hidden") | (traced["unit"] <= units)
+            tables["traces"] = {key: column[shown] for key, column in traced.items()}
+        for name, columns in tables.items():
+            if columns:
+                frames[name].append(
+                    pd.DataFrame({"condition": condition.name, "seed": seed, **columns})
+                )
+    for name, own_frames in frames.items():
+        store.write(name, pd.concat(own_frames))

@@ -9,6 +9,7 @@ import tomli_w
 from slotlab.studies.condition import Condition
 from slotlab.studies.contrasts import Contrast
 from slotlab.studies.overrides import SECTIONS
+from slotlab.studies.published import Published
 from slotlab.studies.settings import Table
 
 
@@ -21,6 +22,7 @@ class Study:
     assumptions: list[str]
     conditions: list[Condition]
     contrasts: list[Contrast]
+    published: list[Published]
 
     def files(self) -> dict[str, bytes]:
         """`study.toml` and the user's code: all that is needed to run the study again."""
@@ -44,6 +46,7 @@ class Study:
             "first_seed": self.seeds.start,
             "assumptions": self.assumptions,
             "contrasts": [contrast.model_dump() for contrast in self.contrasts],
+            "published": [entry.model_dump() for entry in self.published],
             **_factored(conditions),
         }
         return files | {"study.toml": tomli_w.dumps(document).encode()}

@@ -6,8 +6,10 @@ from typing import Any
 
 from slotlab.tasks.ax_cpt import ax_cpt
 from slotlab.tasks.counting import counter, running_parity
+from slotlab.tasks.finite import parity, sine, two_spirals
 from slotlab.tasks.logic import logic
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.reber import embedded_reber, reber
 from slotlab.tasks.serial_recall import serial_recall
 from slotlab.tasks.shaping import cue_stage, digit_stage, shaping
 from slotlab.tasks.store_ignore_recall import store_ignore_recall
@@ -23,6 +25,11 @@ TASKS: dict[str, Callable[..., Machine]] = {
     "logic": logic,
     "running-parity": running_parity,
     "counter": counter,
+    "reber": reber,
+    "embedded-reber": embedded_reber,
+    "two-spirals": two_spirals,
+    "parity": parity,
+    "sine": sine,
 }
 
 # Each turns a study's `[task]` table into the tables of the stages that lead up to it.

@@ -19,8 +19,6 @@ from slotlab.tasks.quiz import Quiz, Section
 
 Cue = Literal["scalar", "one-hot", "once", "none"]
 
-LONGEST_SWEEP = 1024  # cases
-
 
 class Step(NamedTuple):
     operator: str  # none after a cue that came once
@@ -95,12 +93,7 @@ class Presentation:
             },
         )
         machine = replace(machine, outputs=1, quiz=quiz)
-        if not self.sweep:
-            return machine
-        if (count := len(taught) << self.inputs) > LONGEST_SWEEP:
-            raise ValueError(f"a sweep has {count:,} cases, and the limit is {LONGEST_SWEEP:,}")
-        script, _ = quiz.script(1)
-        return machine.cycling(script, again=int(once and len(taught) == 1))
+        return machine.swept(int(once and len(taught) == 1)) if self.sweep else machine
 
     @cached_property
     def steps(self) -> dict[str, Step]:

@@ -16,6 +16,7 @@ from slotlab.tasks.quiz import Quiz
 State = TypeVar("State", bound=Hashable)
 Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
 Metrics = Callable[[Counts, Counts], dict[str, NDArray[np.float64]]]  # from errors and trials
+LONGEST_SWEEP = 1024  # cases
 
 
 class Transition(NamedTuple):
@@ -59,6 +60,8 @@ class Machine:
     task: NDArray[np.int32] | int = 0  # its number in a study of several, or each transition's
     quiz: Quiz | None = None
     blocks: Blocks | None = None
+    targets: NDArray[np.float32] | None = None  # `[symbol, output]`, for regression
+    tolerance: float = 0  # within which such an answer is right
 
     @staticmethod
     def explore(
@@ -153,10 +156,16 @@ class Machine:
 
     def answers(self, symbols: Sequence[int]) -> list[str]:
         """The right response to each symbol, with "-" where none is asked for."""
+        if self.targets is not None:
+            return [f"{self.targets[symbol, 0]:z.2f}" for symbol in symbols]
         return [(*self.responses, "-")[k] for k in self.response[self.walk(np.array(symbols, int))]]
 
-    def cycling(self, script: NDArray[np.int64], again: int) -> "Machine":
-        """The same task, but its stream is this string, repeated for ever from position `again`."""
+    def swept(self, again: int) -> "Machine":
+        """The same task, but its stream is its quiz, repeated for ever from position `again`."""
+        assert self.quiz
+        if (cases := len(self.quiz.sections) * len(self.quiz.names)) > LONGEST_SWEEP:
+            raise ValueError(f"a sweep has {cases:,} cases, and the limit is {LONGEST_SWEEP:,}")
+        script, _ = self.quiz.script(1)
         places = np.arange(len(script))
         states = np.r_[self.walk(script)[0], : len(self.following)]
         probability, following = self.probability[states], self.following[states] + len(script)
@@ -166,6 +175,7 @@ class Machine:
             self,
             probability=probability,
             following=following,
+            held_out=None if self.held_out is None else self.held_out[states],
             response=self.response[states],
             trial_type=self.trial_type[states],
             variables={name: values[states] for name, values in self.variables.items()},
@@ -196,6 +206,9 @@ class Machine:
         return shares
 
     def majority_response(self) -> int:
+        if self.quiz:
+            responses = self.response[self.walk(self.quiz.script(1)[0])]
+            return int(np.bincount(responses[responses >= 0]).argmax())
         asked = self.response >= 0
         return int(np.bincount(self.response[asked], self.frequencies()[asked]).argmax())
 

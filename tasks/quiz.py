@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+FEWEST_CASES = 64
+
 
 class Section(NamedTuple):
     lead: tuple[int, ...]  # symbols that come once, before the cases
@@ -15,6 +17,10 @@ class Section(NamedTuple):
 class Quiz(NamedTuple):
     sections: list[Section]
     names: list[str]  # of each section's cases
+
+    def passes(self, remembers: bool) -> int:
+        """A net with a memory is asked its cases again, so that each comes after several others."""
+        return max(1, FEWEST_CASES // len(self.names)) if remembers else 1
 
     def script(self, passes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The symbols, and the case that each belongs to.

@@ -25,6 +25,7 @@ class Purpose(enum.IntEnum):
     NEW_SLOT = 6
     SCORE = 7
     REMEDY = 8
+    VALIDATION = 9
 
 
 class Stream(NamedTuple):
@@ -120,6 +121,8 @@ def _tables(machine: Machine, start: int) -> tuple[NDArray[np.uint32], NDArray[n
 def _alias(probability: NDArray[np.float64]) -> tuple[list[float], list[int]]:
     """For each column, the chance of keeping its own symbol, and the symbol that fills the rest."""
     size = len(probability)
+    if probability.max() == 1:
+        return [0.0] * size, [int(probability.argmax())] * size
     mass, keep, alias = (probability * size).tolist(), [1.0] * size, list(range(size))
     waiting = sorted(range(size), key=mass.__getitem__)
     while len(waiting) > 1:

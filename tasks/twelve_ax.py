@@ -9,6 +9,7 @@ when the last digit was 1, and on a Y directly after a B when it was 2. Otherwis
 An outer loop is a random digit and then some pairs, each a cue (A, B, C) and a probe (X, Y, Z).
 """
 
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
@@ -65,12 +66,15 @@ def twelve_ax(
     fillers: Annotated[
         int, Field(ge=0, le=len(FILLERS), description="unused inputs, for the stages of shaping")
     ] = 0,
+    test_pairs: Annotated[
+        int, Field(ge=0, le=100, description="pairs in each outer loop of the test; 0 is as ever")
+    ] = 0,
 ) -> Machine:
     """Answer R to AX after a 1, and to BY after a 2 (O'Reilly & Frank 2006)."""
     if min_pairs > max_pairs:
         raise ValueError(f"min_pairs ({min_pairs}) is more than max_pairs ({max_pairs})")
 
-    def probability(context: Context, symbol: str) -> float:
+    def probability(context: Context, symbol: str, least: int, most: int) -> float:
         if not context.digit:
             return (symbol in DIGITS) / 2
 
@@ -81,7 +85,7 @@ def twelve_ax(
             return (
                 chance(context.opened, symbol) / chance(context.opened) if symbol in PROBES else 0
             )
-        ending = (context.pairs >= min_pairs) / (max_pairs - context.pairs + 1)
+        ending = (context.pairs >= least) / max(most - context.pairs + 1, 1)
         if symbol in DIGITS:
             return ending / 2
         return (1 - ending) * chance(symbol) if symbol in CUES else 0
@@ -91,12 +95,14 @@ def twelve_ax(
             return Context(symbol)
         opened = symbol if symbol in CUES else ""
         cue = context.cue if transparent and symbol in "CZ" else opened
-        return Context(context.digit, cue, opened, min(context.pairs + bool(opened), max_pairs))
+        pairs = min(context.pairs + bool(opened), max(max_pairs, test_pairs))
+        return Context(context.digit, cue, opened, pairs)
 
     def transition(context: Context, symbol: str) -> Transition:
         kind = trial_type(context, symbol)
         response = "R" if kind == "target" else "L"
-        return Transition(probability(context, symbol), response, kind, following(context, symbol))
+        chance = probability(context, symbol, min_pairs, max_pairs)
+        return Transition(chance, response, kind, following(context, symbol))
 
     return Machine.explore(
         Context(),
@@ -119,5 +125,6 @@ def twelve_ax(
             "last cue": context.cue or None,
             "position": 2 * context.pairs - bool(context.opened),
         },
+        held_out=partial(probability, least=test_pairs, most=test_pairs) if test_pairs else None,
         metrics=ContextIndices("target", "wrong probe", "wrong cue"),
     )

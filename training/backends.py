@@ -45,7 +45,8 @@ class Backend:
                 lacking = str(operation)
         # Whatever vmap cannot do should fail now, not in every trial.
         one_step = {key: np.zeros((1, *shape, 1)) for key, shape in recipe.rule.case_shapes.items()}
-        Batched(replace(recipe.rule, window=1)).load(recipe.population([0])).train(one_step)
+        cohort = Batched(replace(recipe.rule, window=1)).load(recipe.population([0]))
+        (cohort.run if recipe.phases else cohort.train)(one_step)
         return Backend(lacking=lacking)
 
     def engine(self, recipe: Recipe) -> Engine:
@@ -59,7 +60,7 @@ class Backend:
         """Runs `frozen` learners, without the further runs of the model that a remedy makes."""
         if not recipe.remedy.tracks:
             return self.engine(recipe)
-        rule = Rule(recipe.step, lambda *_: ({}, {}), 1, recipe.encoding.shapes)
+        rule = Rule(recipe.step, None, 1, recipe.encoding.shapes)
         return self.aid("examining", recipe, lambda: (rule, frozen(recipe.population([0]))))
 
     def observer(self, recipe: Recipe) -> Engine:
@@ -88,7 +89,7 @@ class Backend:
 
 def _lowered(recipe: Recipe) -> Lowered:
     lowered = lower(recipe.rule, recipe.population([0]))
-    if (numbers := Memory(lowered, lowered.train).size) > MOST_NUMBERS:
+    if (numbers := Memory(lowered, lowered.train or lowered.run).size) > MOST_NUMBERS:
         raise ValueError(
             f"with this training.window it needs {numbers:,} numbers of working memory, "
             f"and the limit is {MOST_NUMBERS:,}"

@@ -13,12 +13,14 @@ import numpy as np
 from slotlab.engine.rule import Population, count, group, named, select
 from slotlab.training.analysis.analyst import Analyst
 from slotlab.training.backends import Backend
+from slotlab.training.cascade.rounds import Rounds
 from slotlab.training.evaluation import Examiner
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.growth.nursery import Nursery
 from slotlab.training.journal import Journal, Table, joined
+from slotlab.training.life import COUNTERS, NEVER, Flags, Life, Rows, Services
 from slotlab.training.recipe import Recipe
-from slotlab.training.rung import COUNTERS, NEVER, Flags, Rows, Rung, Services
+from slotlab.training.rung import Rung
 from slotlab.training.scoring import Scorer
 from slotlab.training.steps import Tally
 
@@ -100,9 +102,11 @@ class Block:
         else:
             self.done = True
 
-    def _rung(self, recipe: Recipe, population: Population) -> Rung:
+    def _rung(self, recipe: Recipe, population: Population) -> Life:
         shared = self.sampler, self.examiner, self.scorer, self.journal, self.donors.grew
-        return Rung(recipe, population, Services(self.backend, *shared))
+        return (Rounds if recipe.phases else Rung)(
+            recipe, population, Services(self.backend, *shared)
+        )
 
     def _conclude(self, recipe: Recipe, population: Population) -> None:
         """Test and analyse the learners that finished at one size."""
@@ -126,8 +130,9 @@ class Block:
                 population["curriculum/epochs"].sum(1),
             ),
             "stage": recipe.curriculum.names[stage],
-            "units": recipe.learner.units,
-            "weights": recipe.learner.parameters if recipe.has_columns else recipe.learner.weights,
+            "multiply_adds": progress["multiply_adds"],
+            "units": recipe.units(population),
+            "weights": recipe.weights(population),
             "hit_cap": population.get("growth/capped", np.zeros(len(stage))) > 0,
             "told": recipe.told,
             "stored_cases": recipe.remedy.stored_cases,

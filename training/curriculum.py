@@ -45,14 +45,14 @@ class Curriculum:
 
     def __init__(self, task: Machine, stages: Sequence[Stage] = (), order: Order = "given") -> None:
         self.order, self.stages = order, [*stages[:: -1 if order == "reversed" else 1]]
-        self._open = not stages or not task.blocks or task.blocks.order == "interleaved"
-        self.stages += [Stage(FINAL, FINAL, task, 0, 0)] * self._open
+        self.open = not stages or not task.blocks or task.blocks.order == "interleaved"
+        self.stages += [Stage(FINAL, FINAL, task, 0, 0)] * self.open
         self.final = len(self.stages) - 1
         names, subtasks, _, epochs, accuracy = zip(*self.stages, strict=True)
         self.names, self._epochs, self._accuracy = map(np.array, (names, epochs, accuracy))
         self._keys = np.array([stage_occasion(n) * (n != FINAL) for n in names], np.uint64)
 
-        if task.blocks and not (stages and self._open):
+        if task.blocks and not (stages and self.open):
             tasks, self.machine = task.blocks.parts, replace(task, task=task.trial_type)
             self.last_task = list(tasks).index(task.blocks.sequence[-1])
         else:
@@ -111,10 +111,16 @@ class Curriculum:
             passed, *(self._move(arrays, moving, sampler) if len(moving) else [moving] * 3)
         )
 
+    def leave(self, arrays: Population, rows: Rows, sampler: Sampler) -> Rows:
+        """Pass these learners' stages now. The result is those that enter another."""
+        arrays["curriculum/passed"][rows, arrays["curriculum/stage"][rows]] = 1
+        arrays["curriculum/position"][rows] += 1
+        return self._move(arrays, rows, sampler)[0]
+
     def _move(self, arrays: Population, rows: Rows, sampler: Sampler) -> tuple[Rows, Rows, Rows]:
         place, seeds = group(arrays, "curriculum"), arrays["seed"][rows]
         spent, waiting = place["epochs"][rows], 1 - place["passed"][rows]
-        left, skip = waiting.sum(1) - self._open, np.zeros(len(rows))
+        left, skip = waiting.sum(1) - self.open, np.zeros(len(rows))
         if self.order in ("shuffled", "mixed"):
             occasion = left if self.order == "shuffled" else spent.sum(1)
             skip = np.floor(uniform(seeds, Purpose.ORDER, occasion) * left)

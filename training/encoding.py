@@ -1,6 +1,7 @@
 """From a task's symbols to a model's inputs, and from its outputs to those of one head."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,17 +19,20 @@ class Encoding:
     features: NDArray[np.float32]  # `[symbol, input]`
     outputs: int  # of one head
     heads: int  # 1, or one for each task
+    targets: NDArray[np.float32] | None  # `[symbol, output]`, for regression
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         symbols, inputs = self.features.shape
         seen = {"symbol": ()} if symbols <= FEW_SYMBOLS else {"x": (inputs,)}
-        return {**seen, "response": (), **({"task": ()} if self.heads > 1 else {})}
+        wanted = {} if self.targets is None else {"target": (self.outputs,)}
+        return {**seen, **wanted, "response": (), **({"task": ()} if self.heads > 1 else {})}
 
     def cases(self, sample: Sample) -> Steps:
-        fields = sample._asdict()
+        fields, tables = sample._asdict(), {"x": self.features, "target": self.targets}
         return {
-            k: fields[k] if k in fields else self._looked_up(sample.symbol) for k in self.shapes
+            k: fields[k] if k in fields else _looked_up(tables[k], sample.symbol)
+            for k in self.shapes
         }
 
     def inputs(self, case: Tensors) -> Tensor:
@@ -50,5 +54,6 @@ class Encoding:
 
         return np.asarray(mixed(self.features, draws))
 
-    def _looked_up(self, symbols: NDArray[np.uint16]) -> NDArray[np.float32]:
-        return np.moveaxis(np.take(self.features.T, symbols, axis=1), 0, 1)
+
+def _looked_up(table: Any, symbols: NDArray[np.uint16]) -> NDArray[np.float32]:
+    return np.moveaxis(np.take(table.T, symbols, axis=1), 0, 1)

@@ -16,7 +16,6 @@ from slotlab.training.recipe import Recipe
 from slotlab.training.steps import Tally, pieces
 
 FIRST_LOOK = 256  # most probes that fail do so within this many steps
-QUIZ_CASES = 64  # a net with a memory is asked its cases again, until it has had this many
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,9 @@ class Paper:
     def __init__(self, recipe: Recipe, machine: Machine) -> None:
         self.machine, self._encoding = machine, recipe.encoding
         if quiz := machine.quiz:
-            passes = max(1, QUIZ_CASES // len(quiz.names)) if recipe.learner.state_size else 1
-            symbols, self._cases = quiz.script(passes)
+            symbols, self.cases = quiz.script(quiz.passes(recipe.learner.state_size > 0))
             path = machine.walk(symbols)
-            self._script: tuple[NDArray[Any], ...] = (
+            self.script: tuple[NDArray[Any], ...] = (
                 symbols,
                 machine.response[path],
                 machine.trial_type[path],
@@ -49,12 +47,12 @@ class Paper:
         self, seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike, steps: int
     ) -> Iterator[Sample]:
         """In pieces, of which the first is short. A quiz has its own length."""
-        steps = len(self._cases) if self.machine.quiz else steps
+        steps = len(self.cases) if self.machine.quiz else steps
         stream, first, done = Stream.start(seeds, purpose, occasion), min(steps, FIRST_LOOK), 0
         for length in (first, *pieces(steps - first)):
             if self.machine.quiz:
                 sample = Sample.empty(length, len(seeds))
-                for field, script in zip(sample, self._script, strict=True):
+                for field, script in zip(sample, self.script, strict=True):
                     np.asarray(field)[:] = script[done : done + length, None]
             else:
                 sample = self._sampler.draw(stream, length)
@@ -68,9 +66,9 @@ class Paper:
             return None
         cohort, samples = engine.load(frozen(population)), self.samples(seeds, Purpose.SCORE, 0, 0)
         errors = np.concatenate([cohort.run(self._encoding.cases(s))["error"] for s in samples])
-        response = self._script[1]
+        response = self.script[1]
         asked: NDArray[Any] = np.flatnonzero(response >= 0)
-        asked = asked[np.argsort(self._cases[asked], kind="stable")].reshape(len(quiz.names), -1)
+        asked = asked[np.argsort(self.cases[asked], kind="stable")].reshape(len(quiz.names), -1)
         columns: dict[str, Any] = {
             "seed": seeds[:, None],
             "case": quiz.names,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,13 +13,14 @@ from torch import Tensor
 from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
+from slotlab.training.cascade.settings import Phases
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
 from slotlab.training.growth.allocation import Growth, rate_index
 from slotlab.training.learner import Learner
 from slotlab.training.losses import LOSSES, Loss
 from slotlab.training.optimizers import OPTIMIZERS
-from slotlab.training.remedies.remedy import TASK, Remedy
+from slotlab.training.remedies.remedy import BOUNDARIES, TASK, Remedy
 from slotlab.training.settings import Analysis, Training
 
 
@@ -31,6 +33,7 @@ class Recipe:
     curriculum: Curriculum
     growth: Growth | None
     remedy: Remedy
+    phases: Phases | None  # of a cascade, which they train in place of `update`
     analysis: Analysis
     analysed: range  # seeds
 
@@ -50,7 +53,7 @@ class Recipe:
     def rule(self) -> Rule:
         step = self._remedied_step if self.remedy.tracks else self.step
         shapes = self.encoding.shapes | self.remedy.case_shapes(self)
-        return Rule(step, self.update, self.training.window, shapes)
+        return Rule(step, None if self.phases else self.update, self.training.window, shapes)
 
     @property
     def structure(self) -> tuple[object, ...]:
@@ -77,6 +80,7 @@ class Recipe:
     def told(self) -> str:
         """What the arm knows beside its cases and their right answers."""
         told = [*(self.growth.trigger.told if self.growth else []), *self.remedy.told]
+        told += [BOUNDARIES] * bool(self.phases and self.curriculum.final)  # each brings a batch
         return ", ".join(dict.fromkeys(told + [TASK] * (self.encoding.heads > 1))) or "nothing"
 
     @property
@@ -86,6 +90,20 @@ class Recipe:
 
     def is_analysed(self, seeds: NDArray[np.int64]) -> NDArray[np.bool_]:
         return (seeds >= self.analysed.start) & (seeds < self.analysed.stop)
+
+    def units(self, arrays: Population, rows: Any = slice(None)) -> Any:
+        """One number for all these learners or, as cascades differ, one for each."""
+        if self.phases:
+            return arrays["fixed/model/installed"][rows].sum(1).astype(np.int64)
+        return self.learner.units
+
+    def weights(self, arrays: Population) -> Any:
+        """As `units`. Frozen columns count, and a cascade's empty places do not."""
+        if not self.phases:
+            return self.learner.parameters if self.has_columns else self.learner.weights
+        units, inputs = self.units(arrays), 1 + len(self.machine.inputs)
+        hidden = units * (inputs + self.learner.state_size) + units * (units - 1) // 2
+        return hidden + self.machine.outputs * (inputs + units)
 
     def resized(self, slots: int) -> "Recipe":
         return replace(self, learner=self.learner.resized(slots))
@@ -110,6 +128,10 @@ class Recipe:
         return state, self._marks(outputs, case)
 
     def _marks(self, outputs: Tensor, case: Tensors) -> Tensors:
+        if "target" in case:
+            answer = self.encoding.head(outputs, case)
+            near = (answer - case["target"]).abs().amax() < self.machine.tolerance
+            return {"loss": self.loss.of(answer, case["target"]), "error": (~near).float()}
         target = case["response"] == torch.arange(len(self.machine.responses))
         asked, logits = case["response"] >= 0, self.logits(outputs, case)
         # A tie is an error, and so is NaN.
@@ -167,6 +189,8 @@ class Recipe:
 
     def equipped(self, models: Population) -> Population:
         """The models' arrays, with their settings and a fresh optimiser."""
+        if self.phases:
+            return models
         population, method = dict(models), OPTIMIZERS[self.training.optimizer]
         settings = self.training.model_dump(include={"learning_rate", "weight_decay", "clip"})
         shared = {k: torch.tensor(v) for k, v in {**settings, **self.optimizer_settings}.items()}

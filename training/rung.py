@@ -2,64 +2,29 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.rule import Population, count, group, select
-from slotlab.tasks.sampler import Purpose, Sampler, Stream, uniform
+from slotlab.engine.rule import Population, group, select
+from slotlab.tasks.sampler import Purpose, Stream, uniform
 from slotlab.training import windows
-from slotlab.training.backends import Backend
-from slotlab.training.evaluation import Examiner
 from slotlab.training.growth.allocation import Growth
-from slotlab.training.journal import Journal
+from slotlab.training.life import NEVER, Flags, Floats, Life, Rows, Services
 from slotlab.training.recipe import Recipe
 from slotlab.training.remedies.remedy import BOUNDARIES, Boundary
-from slotlab.training.scoring import Scorer
 from slotlab.training.steps import Tally, pieces
 
-NEVER = 0  # epochs count from 1
-COUNTERS = (
-    "epochs",
-    "clean_epochs",
-    "criterion_at",
-    "solved_at",
-    "probed_at",
-    "probes",
-    "diverged",
-)
 IDLE_SHARE = 0.1  # of a cohort's lanes, before it is worth repacking them
 VECTOR = 16  # learners, at most. Fewer take as long
 LOG_GAPS = np.array([m * 10**k for k in range(9) for m in (1, 2, 5)])
 
-Rows = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 
-
-class Services(NamedTuple):
-    """What the rungs of one block share."""
-
-    backend: Backend
-    sampler: Sampler
-    examiner: Examiner
-    scorer: Scorer | None
-    journal: Journal
-    donor_grew: Callable[[Rows, Rows], Flags]
-
-
-class Rung:
-    """Learners leave it as `finished`, or as `growing` to be given more slots."""
-
+class Rung(Life):
     def __init__(self, recipe: Recipe, population: Population, services: Services) -> None:
-        self.backend, self.sampler, self.examiner, self.scorer, self.journal, self.donor_grew = (
-            services
-        )
-        self.recipe, self.training, self.units = recipe, recipe.training, recipe.learner.units
-        self.engine, self.examining = self.backend.engine(recipe), self.backend.examining(recipe)
-        self.finished: list[Population] = []
-        self.growing: list[Population] = []
+        super().__init__(recipe, services)
+        self.engine, self.units = self.backend.engine(recipe), recipe.learner.units
         self.steps = 0  # on this rung, where every learner begins a window
         self._load(population | windows.empty_window(recipe.rule, population))
 
@@ -82,7 +47,7 @@ class Rung:
         if training.stop_when_solved:
             ending |= progress["solved_at"] != NEVER
         self._log(np.flatnonzero(self.live & (ending | is_logged(self.age, training.log_every))))
-        self._finish(np.flatnonzero(ending & self.live), loss)
+        self._finish(rows := np.flatnonzero(ending & self.live), loss[rows])
 
         if curriculum.final or self.recipe.growth:
             loss, accuracy = totals.means()
@@ -94,12 +59,6 @@ class Rung:
         live, lanes = np.count_nonzero(self.live), len(self.live)
         if 0 < live <= (1 - IDLE_SHARE) * lanes and (live - 1) // VECTOR < (lanes - 1) // VECTOR:
             self._load(select(self.arrays, self.live))
-
-    def note(self, event: str, rows: Rows, trigger: str = "", units: int | None = None) -> None:
-        if len(rows):
-            stage = self.recipe.curriculum.names[self.arrays["curriculum/stage"][rows]]
-            details = {"stage": stage, "trigger": trigger, "units": units or self.units}
-            self._write("events", rows, event=event, **details)
 
     def _learn(self) -> Tally:
         """An epoch of training, and its own totals."""
@@ -130,17 +89,6 @@ class Rung:
                     "relapse", np.setdiff1d(rows[progress["solved_at"][rows] != NEVER], passed)
                 )
             self._mark("solved", passed[progress["solved_at"][passed] == NEVER])
-
-    def _finish(self, rows: Rows, loss: Floats) -> None:
-        """The last update comes after the last loss, so the weights are checked as well."""
-        if len(rows):
-            sound = np.isfinite(loss[rows])
-            for weight in group(self.arrays, "weights").values():
-                sound &= np.isfinite(weight[rows]).reshape(len(rows), -1).all(1)
-            diverged = rows[~sound]
-            self.progress["diverged"][diverged], self.progress["solved_at"][diverged] = 1, NEVER
-            self.note("diverged", diverged)
-            self._leave(rows, self.finished)
 
     def _move_on(self, rows: Rows, accuracy: Floats) -> Flags:
         """Advance these through the curriculum. The result marks those that begin a sub-task."""
@@ -186,36 +134,23 @@ class Rung:
             self._leave(rows, self.growing)
 
     def _leave(self, rows: Rows, destination: list[Population]) -> None:
-        destination.append(select(self.arrays, rows))
-        self.live[rows] = False
+        """A weight is used once forwards, once backwards, and once for its gradient."""
+        self.progress["multiply_adds"][rows] += 3 * self.recipe.learner.weights * self.steps
+        super()._leave(rows, destination)
 
     def _load(self, population: Population) -> None:
         self.cohort = self.engine.load(population)
-        self.arrays, self.live = self.cohort.arrays, np.ones(count(population), bool)
-        self.progress = group(self.arrays, "progress")
-        self.age = self.progress["epochs"]
+        self._take(self.cohort.arrays)
         self.stream = Stream(**group(self.arrays, "stream"))
         self.tally = Tally(**group(self.arrays, "tally"))
-
-    def _mark(self, milestone: str, rows: Rows) -> None:
-        if len(rows):
-            self.progress[f"{milestone}_at"][rows] = self.age[rows]
-            self.note(milestone, rows)
 
     def _log(self, rows: Rows) -> None:
         """A point of the curve is the mean over the epochs since the point before."""
         if len(rows):
             loss, accuracy = (mean[rows].astype(np.float32) for mean in self.tally.means())
-            passed = self.arrays["curriculum/position"][rows]
-            self._write(
-                "curves", rows, loss=loss, accuracy=accuracy, units=self.units, stages_passed=passed
-            )
+            self._curve(rows, loss, accuracy)
             for total in self.tally:
                 total[rows] = 0
-
-    def _write(self, table: str, rows: Rows, **columns: object) -> None:
-        whose = {"seed": self.arrays["seed"][rows], "epoch": self.age[rows]}
-        self.journal.add(table, whose | columns)
 
 
 def is_logged(epochs: Rows, every: int) -> Flags:

@@ -58,9 +58,16 @@ class Scorer:
         at = at[learnt_at[at] == 0]
         learnt_at[at] = epochs[at]
         due = live & (arrays["progress/epochs"] % recipe.analysis.every == 0)
-        self._set_aside(
-            recipe, arrays, np.flatnonzero(due & recipe.is_analysed(arrays["seed"])), LOOK
-        )
+        self.look(recipe, arrays, np.flatnonzero(due))
+
+    def look(self, recipe: Recipe, arrays: Population, rows: Rows) -> None:
+        self._set_aside(recipe, arrays, rows[recipe.is_analysed(arrays["seed"][rows])], LOOK)
+
+    def learnt(self, recipe: Recipe, arrays: Population, rows: Rows) -> None:
+        """These have learnt their stages, by a measure other than a run of clean epochs."""
+        at, visits = (rows, arrays["curriculum/stage"][rows]), group(arrays, "visits")
+        now = visits["epochs"][at] + recipe.training.criterion_epochs
+        visits["learnt_at"][at] = np.where(visits["learnt_at"][at], visits["learnt_at"][at], now)
 
     def passed(
         self, recipe: Recipe, arrays: Population, rows: Rows, stages: Rows, row: Rows

@@ -28,7 +28,10 @@ def trace(module: Any, state: State, recipe: Recipe) -> dict[str, NDArray[Any]]:
             state, outputs = module(state, x)
             logits = recipe.logits(outputs, {"task": tasks[step]})
             shown = shown or {f"state {k + 1}": tensor for k, tensor in enumerate(state)}
-            response = machine.responses[logits.argmax()] if logits.isfinite().all() else "?"
+            if machine.targets is not None:
+                response = f"{logits[-1]:z.2f}"
+            else:
+                response = machine.responses[logits.argmax()] if logits.isfinite().all() else "?"
             rows += [
                 (step + 1, machine.symbols[symbol], expected, response, str(name), unit + 1, value)
                 for name, tensor in (shown or {"logits": logits}).items()

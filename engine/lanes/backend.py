@@ -27,8 +27,26 @@ class Lanes:
     def load(self, population: Population) -> "LanesCohort":
         return LanesCohort(self, population)
 
+    def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
+        """One vector of learners at a time, so that its cases stay in the cache."""
+        learners, lanes = count(population), self.processor.lanes
+        after = {key: np.empty_like(array) for key, array in population.items()}
+        records = {
+            key: np.empty((count(cases), *view.shape, learners), np.float32)
+            for key, view in self.lowered.records.views.items()
+        }
+        for own in (slice(first, first + lanes) for first in range(0, learners, lanes)):
+            cohort = self.load({key: array[own] for key, array in population.items()})
+            last = cohort.repeat({key: array[..., own] for key, array in cases.items()}, until)
+            for key, array in cohort.arrays.items():
+                after[key][own] = array
+            for key, array in last.items():
+                records[key][..., own] = array
+        return after, records
+
     @cached_property
     def train(self) -> "Kernel":
+        assert self.lowered.train
         return Kernel(self.lowered, self.lowered.train, self.processor)
 
     @cached_property
@@ -67,6 +85,14 @@ class LanesCohort:
 
     def run(self, cases: Steps) -> Steps:
         return self._advance(self._engine.run, cases)
+
+    def repeat(self, cases: Steps, until: str) -> Steps:
+        kernel, done = self._engine.train, self.arrays[until]
+        self._advance(kernel, cases)
+        call = kernel.address, *self._addresses, self._stride, 0, self._groups, 1
+        while np.count_nonzero(done) < self._learners:
+            kernel.code.advance(*call)
+        return self._records
 
     def _advance(self, kernel: Kernel, cases: Steps) -> Steps:
         lowered, steps = self._engine.lowered, count(cases)

@@ -22,6 +22,7 @@ from slotlab.engine.lanes.schedule import Lowered, Schedule
 
 INT = ir.IntType(64)
 Int = Any  # an llvmlite integer
+STRETCH = 32  # steps of a long window that every tile sums in turn, while they are in the cache
 
 
 def emit(lowered: Lowered, schedule: Schedule, processor: Processor) -> tuple[ir.Module, Memory]:
@@ -115,6 +116,20 @@ class _Emitter:
         write, start = (v.moved(np.reshape, shape) for v in (statement.write, statement.reads[2]))
         factors = [view.moved(np.reshape, (*shape, depth)) for view in statement.reads[:2]]
         steps = self.window if statement.op == "total" else 1
+        if steps <= 2 * STRETCH:
+            self.tiles(write, start, factors, INT(0) if steps > 1 else None, steps)
+            return
+        with self.nested(shape) as at:
+            self.builder.store(self.load(start, at), self.address(write, at))
+        for first, count, size in _cuts(steps, STRETCH):
+            with self.repeat(count) as stretch:
+                self.tiles(write, write, factors, self.linear(first, [(stretch, size)]), size)
+
+    def tiles(
+        self, write: View, start: View, factors: Sequence[View], begin: Int, steps: int
+    ) -> None:
+        """Sum over these steps of the window or, with no `begin`, at the present one."""
+        shape = write.shape
         tile = _tile(shape[-2], shape[-1], self.registers)
         for cuts in itertools.product(*map(_cuts, shape[-2:], tile)):
             with self.nested([*shape[:-2], *(count for _, count, _ in cuts)]) as (*outer, i, j):
@@ -123,12 +138,18 @@ class _Emitter:
                     for index, (first, _, size) in zip((i, j), cuts, strict=True)
                 )
                 places = [(*outer, row, column) for row in rows for column in columns]
-                sums = self.tile(factors, places, [self.load(start, at) for at in places], steps)
+                sums = [self.load(start, at) for at in places]
+                sums = self.tile(factors, places, sums, begin, steps)
                 for at, result in zip(places, sums, strict=True):
                     self.builder.store(result, self.address(write, at))
 
     def tile(
-        self, factors: Sequence[View], places: Sequence[Any], sums: list[Vector], steps: int
+        self,
+        factors: Sequence[View],
+        places: Sequence[Any],
+        sums: list[Vector],
+        begin: Int,
+        steps: int,
     ) -> list[Vector]:
         now = self.step
         moves = [[n > 1 for n in view.elements().shape] for view in factors]
@@ -148,7 +169,7 @@ class _Emitter:
             ]
 
         def one_step(step: Int, sums: list[Vector]) -> list[Vector]:
-            self.step = step if steps > 1 else now
+            self.step = now if begin is None else self.builder.add(begin, step)
             return self.fold(factors[0].shape[-1], sums, terms)
 
         sums = self.fold(steps, sums, one_step)

@@ -58,7 +58,7 @@ class Lowered:
     population: Rows
     cases: Rows
     records: Rows
-    train: Schedule
+    train: Schedule | None
     run: Schedule
 
 
@@ -99,6 +99,8 @@ def lower(rule: Rule, example: Population) -> Lowered:
     steady, moving = _split(prune(step, list(advance.values())), varying)
     run = Schedule(1, steady, moving + _assign(advance), [])
 
+    if rule.update is None:
+        return Lowered(population, cases, records, None, framed(run))
     if rule.window == 1:  # nothing to tape or to total, and the gradient can fuse with the update
         changes = advance | updated(gradients, program)
         train = Schedule(1, [], prune(step, list(changes.values())) + _assign(changes), [])

@@ -21,19 +21,23 @@ def trace_step(rule: Rule, shapes: Shapes) -> Graph:
     the new state, and goes out for the old.
     """
 
+    learns = rule.update is not None
+
     def step(given: Tensors) -> Tensors:
         weights, state = (
-            {key: tensor.detach().requires_grad_() for key, tensor in group(given, name).items()}
+            {key: t.detach().requires_grad_(learns) for key, t in group(given, name).items()}
             for name in ("weights", "state")
         )
         with StandIns():
             after, records = rule.step(weights, group(given, "fixed"), state, group(given, "case"))
+        results = named("state", after) | named("record", records)
+        if not learns:
+            return results
         objective = records["loss"] / rule.window
         for key, tensor in after.items():
             objective = objective + (tensor * given[f"credit/{key}"]).sum()
         sources = named("gradient", weights) | named("credit", state)
         slopes = torch.autograd.grad(objective, list(sources.values()), materialize_grads=True)
-        results = named("state", after) | named("record", records)
         return results | dict(zip(sources, slopes, strict=True))
 
     credit = named("credit", group(shapes, "state"))
@@ -43,6 +47,7 @@ def trace_step(rule: Rule, shapes: Shapes) -> Graph:
 def trace_update(rule: Rule, shapes: Shapes) -> Graph:
     def update(given: Tensors) -> Tensors:
         groups = (group(given, name) for name in ("weights", "gradient", "optimizer", "fixed"))
+        assert rule.update
         weights, optimizer = rule.update(*groups)
         return named("weights", weights) | named("optimizer", optimizer)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from slotlab.reports.figures.allocations import allocations
+from slotlab.reports.figures.cascades import error_by_units, median_cascades
 from slotlab.reports.figures.course import course, plateau_ends
 from slotlab.reports.figures.effects import effects
 from slotlab.reports.figures.errors import errors
@@ -29,6 +30,7 @@ FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
         truth_tables,
         stage_times,
     ],
+    "cascades": [error_by_units, median_cascades],
     "course": [course, plateau_ends],
     "learning": [survival, learning, errors],
     "slots": [roles],

@@ -16,7 +16,8 @@ MOST_POINTS, MOST_MARKED, MOST_NAMED = 80, 40, 8
 
 
 def error_curves(findings: Findings) -> list[Figure]:
-    drawn, frames = findings.streams[:MOST_PANELS], {}
+    online = [name for name in findings.streams if name not in findings.cascades]
+    drawn, frames = online[:MOST_PANELS], {}
     for name, own in findings.table("curves", drawn).groupby("condition", sort=False):
         points = own.groupby("epoch")["accuracy"]
         common = points.size() >= points.size()[::-1].cummax()[::-1]  # not one learner's last epoch
@@ -36,7 +37,7 @@ def error_curves(findings: Findings) -> list[Figure]:
         "A vertical line is a switch of task."
     )
     chart, title = _switches(findings) + line, "Errors while learning"
-    return panels("error-curves", title, caption, frames, findings.streams, chart, WIDTH + 50)
+    return panels("error-curves", title, caption, frames, online, chart, WIDTH + 50)
 
 
 def task_curves(findings: Findings) -> list[Figure]:

@@ -32,8 +32,12 @@ def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:
     data = table[table["unit"] <= MOST_UNITS].drop(columns="condition")
     data = data.assign(panel=pd.factorize(data["activation"])[0])
     wrong = (alt.datum.response != alt.datum.expected) & (alt.datum.expected != "-")
+    if data["expected"].str.contains(".", regex=False).any():  # a number is never exactly right
+        wrong = alt.datum.step < 0
     marked = alt.when(wrong).then(alt.value(COLOURS[1])).otherwise(alt.value("black"))
-    column = alt.Step(max(26, 8 + 9 * int(data["symbol"].str.len().max())))
+    column = alt.Step(
+        max(26, 8 + 9 * int(max(data[k].str.len().max() for k in ("symbol", "expected"))))
+    )
     panels = [
         _letters(column, "symbol", "symbol", fontWeight="bold"),
         _letters(column, "expected", "right answer"),

@@ -9,13 +9,15 @@ from slotlab.reports.tables.contrasts import contrasts
 from slotlab.reports.tables.costs import costs
 from slotlab.reports.tables.growth import growth
 from slotlab.reports.tables.plateaus import plateaus
+from slotlab.reports.tables.published import published
 from slotlab.reports.tables.retention import retention, transfer
 from slotlab.reports.tables.settings import settings, stages
+from slotlab.reports.tables.sizes import sizes
 from slotlab.reports.tables.table import Table
 
 # By the section of the page in which they stand.
 TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
-    "conditions": [conditions],
+    "conditions": [conditions, published, sizes],
     "contrasts": [contrasts],
     "retention": [retention, transfer],
     "stages": [costs, growth],

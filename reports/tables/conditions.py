@@ -23,6 +23,14 @@ def conditions(findings: Findings) -> list[Table]:
         }
         for row in records(findings.summary)
     ]
+    for row, name in zip(rows, findings.conditions, strict=True):
+        if name in findings.in_turn:  # its life is its own length, whatever the cap
+            row |= {
+                k: Cell("never")
+                for k, cell in row.items()
+                if cell.text.startswith("over ") and k.startswith("Median")
+            }
+            row["Restricted mean to solve"] = Cell("–")
     note = "Small figures are 95% intervals. A learner meets the criterion with a run of "
     if findings.sequential:
         rows = [{k: cell for k, cell in row.items() if "Restricted" not in k} for row in rows]
@@ -37,6 +45,9 @@ def conditions(findings: Findings) -> list[Table]:
             "The restricted mean counts every learner, and an unsolved one as the common cap of "
             f"{findings.cap:,} {unit}."
         )
+    note += " A cascade's criterion is victory on its training cases." * bool(findings.cascades)
     note += " Time counts from birth, with every stage." * any(findings.stages.values())
-    note += " A growing net's weights are the mean at the end." * bool(findings.growing)
+    note += " A growing net's weights are the mean at the end." * bool(
+        findings.growing or findings.cascades
+    )
     return [Table("conditions", "", note, findings.summary, rows)]

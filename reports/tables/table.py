@@ -40,7 +40,7 @@ def estimate(row: Row, name: str, show: Callable[[float], str]) -> Cell:
     value, low, high = (row.get(name + end, math.nan) for end in ("", "_low", "_high"))
     if math.isnan(value):
         return Cell("–")
-    known = math.isfinite(low) and low < high
+    known = math.isfinite(low) and low < high and show(low) != show(high)
     return Cell(show(value), f"{show(low)} to {show(high)}" if known else "")
 
 

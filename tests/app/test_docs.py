@@ -6,9 +6,11 @@ from slotlab.models import MODELS
 from slotlab.studies.contrasts import Contrast
 from slotlab.studies.curriculum_table import CurriculumTable, StageTable
 from slotlab.studies.document import Document
+from slotlab.studies.published import Published
 from slotlab.studies.reading import read_study
 from slotlab.studies.settings import settings_of
 from slotlab.tasks import TASKS
+from slotlab.training.cascade.settings import Phases
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
@@ -81,10 +83,15 @@ def test_the_example_stream_and_remedy(write):
     assert kinds == [None, "rehearsal", "ewc", "ewc", "ewc"]
 
 
+def test_the_example_cascade(write):
+    assert read_study(write("c.toml", example("cascades.md", "toml"))).conditions[0].recipe().phases
+
+
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
     optimizers = [module.Settings for module in OPTIMIZERS.values()]
     tables = Document, Contrast, Training, CurriculumTable, StageTable, Allocation, Analysis
+    tables += Phases, Published
     for target in (
         *tables,
         *optimizers,

@@ -61,7 +61,7 @@ def test_the_answer_follows_the_data(small_run):
         "gated-memory solved the task sooner than lstm, and later than gru, and not clearly sooner "
         "or later than srn. 72 of 96 learners solved it within 140 epochs."
     )
-    assert "lstm needed 2.7 times as many epochs" in details
+    assert "lstm needed at least 2.7 times as many epochs" in details
     assert "gru needed 50% fewer epochs" in details
     assert "srn and gated-memory did not clearly differ" in details
 

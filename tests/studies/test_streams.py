@@ -117,7 +117,7 @@ def test_a_condition_may_have_a_grid_of_its_own(study_file):
         (LOGIC | {"growth.rule": "manual"}, "cannot grow"),
         ({"remedy.kind": "si"}, "never happens here"),
         (
-            {"remedy.kind": "rehearsal", "task.kind": "counter"},
+            {"remedy.kind": "rehearsal", "task.kind": "running-parity", "task.max_length": 0},
             "starts afresh",
         ),
         (

@@ -110,5 +110,5 @@ def test_running_parity_and_counting(text, max_length, k):
 
 def test_parity_strings_have_every_length_up_to_the_most():
     text = "".join("01#"[k] for k in stream(running_parity(5), 2000)[0])
-    assert set(map(len, text.split("#")[:-1])) == {1, 2, 3, 4, 5}
+    assert set(map(len, text.split("#")[1:-1])) == {1, 2, 3, 4, 5}
     assert 2 not in stream(running_parity(0), 2000)[0]

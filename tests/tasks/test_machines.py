@@ -22,6 +22,8 @@ def test_sampled_targets_are_the_machines_answers(machine):
     for source in (machine, machine.balanced()):
         sample = draw(source, [3], 3000)
         targets = [(*machine.responses, "-")[k] for k in sample.response[:, 0]]
+        if machine.targets is not None:
+            targets = [f"{y:z.2f}" for y in machine.targets[sample.symbol[:, 0], 0]]
         assert targets == machine.answers(sample.symbol[:, 0])
 
 

@@ -23,7 +23,7 @@ def observing_rule(recipe: Recipe) -> Rule:
             records |= {f"gate/{name}": shown[name] for name in gates}
         return after, records | named("state", after)
 
-    return Rule(step, lambda *_: ({}, {}), 1, recipe.encoding.shapes)
+    return Rule(step, None, 1, recipe.encoding.shapes)
 
 
 def observed(population: Population) -> Population:

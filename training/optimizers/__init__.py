@@ -13,9 +13,10 @@ A slot that is added later has clocks of its own.
 
 from types import ModuleType
 
-from slotlab.training.optimizers import adam, sgd
+from slotlab.training.optimizers import adam, quickprop, sgd
 
 OPTIMIZERS: dict[str, ModuleType] = {
     "adam": adam,
     "sgd": sgd,
+    "quickprop": quickprop,
 }

@@ -1,0 +1,46 @@
+"""What cascades and other learners cost, on one scale."""
+
+import pandas as pd
+
+from slotlab.reports import statistics
+from slotlab.reports.findings import Findings, spread
+from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name
+
+MEANS = ("units", "weights", "steps", "multiply_adds", "test_accuracy")
+
+
+def sizes(findings: Findings) -> list[Table]:
+    if not findings.cascades:
+        return []
+    data = pd.DataFrame(
+        {"condition": name, "hit_cap": own["hit_cap"].mean()}
+        | spread(**{key: statistics.mean(own[key].to_numpy(float)) for key in MEANS})
+        for name, own in findings.by_condition.items()
+    )
+    rows = [
+        {
+            "Condition": row_name(row["condition"]),
+            "Units or slots": estimate(row, "units", "{:.1f}".format),
+            "Hit its cap": Cell(percent(row["hit_cap"])),
+            "Weights": Cell(f"{row['weights']:,.0f}"),
+            "Steps": estimate(row, "steps", _large),
+            "Multiply-adds": estimate(row, "multiply_adds", _large),
+            "Test accuracy": estimate(row, "test_accuracy", percent),
+        }
+        for row in records(data)
+    ]
+    note = (
+        "Means over all learners, until each stopped. Full-batch and online learners are on one "
+        "scale: a step is one case shown once, so an epoch of either of a cascade's phases counts "
+        "its whole batch, though the cases are not new. A multiply-add is one use of one "
+        "connection. An online step has three for each weight. A cascade's has two for each weight "
+        "in training, in every candidate, and none for the frozen units, whose values are cached."
+    )
+    return [Table("sizes", "Size and cost", note, data, rows)]
+
+
+def _large(x: float) -> str:
+    size, letter = next(
+        pair for pair in ((1e9, " G"), (1e6, " M"), (1e3, " k"), (0, "")) if x >= pair[0]
+    )
+    return f"{float(f'{x / (size or 1):.3g}'):,g}{letter}"

@@ -1,0 +1,105 @@
+"""What every way of training shares: the learners' progress, their events, and how they end."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slotlab.engine.rule import Population, count, group, select
+from slotlab.tasks.sampler import Sampler
+from slotlab.training.backends import Backend
+from slotlab.training.evaluation import Examiner
+from slotlab.training.journal import Journal
+from slotlab.training.recipe import Recipe
+from slotlab.training.scoring import Scorer
+
+NEVER = 0  # epochs count from 1
+COUNTERS = (
+    "epochs",
+    "clean_epochs",
+    "criterion_at",
+    "solved_at",
+    "probed_at",
+    "probes",
+    "diverged",
+    "multiply_adds",
+)
+
+Rows = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+
+class Services(NamedTuple):
+    """What the rungs of one block share."""
+
+    backend: Backend
+    sampler: Sampler
+    examiner: Examiner
+    scorer: Scorer | None
+    journal: Journal
+    donor_grew: Callable[[Rows, Rows], Flags]
+
+
+class Life(ABC):
+    """Learners leave it as `finished`, or as `growing` to be given more slots."""
+
+    def __init__(self, recipe: Recipe, services: Services) -> None:
+        self.backend, self.sampler, self.examiner, self.scorer, self.journal, self.donor_grew = (
+            services
+        )
+        self.recipe, self.training = recipe, recipe.training
+        self.examining = self.backend.examining(recipe)
+        self.finished: list[Population] = []
+        self.growing: list[Population] = []
+
+    @abstractmethod
+    def epoch(self) -> None:
+        """Move every live learner on."""
+
+    def repack(self) -> None:  # noqa: B027
+        """Drop the learners that have left, if that saves time."""
+
+    def note(self, event: str, rows: Rows, trigger: str = "", units: int | None = None) -> None:
+        if len(rows):
+            stage = self.recipe.curriculum.names[self.arrays["curriculum/stage"][rows]]
+            size = units or self.recipe.units(self.arrays, rows)
+            self._write("events", rows, event=event, stage=stage, trigger=trigger, units=size)
+
+    def _take(self, arrays: Population) -> None:
+        self.arrays, self.live = arrays, np.ones(count(arrays), bool)
+        self.progress = group(arrays, "progress")
+        self.age = self.progress["epochs"]
+
+    def _mark(self, milestone: str, rows: Rows) -> None:
+        if len(rows):
+            self.progress[f"{milestone}_at"][rows] = self.age[rows]
+            self.note(milestone, rows)
+
+    def _curve(self, rows: Rows, loss: NDArray[Any], accuracy: NDArray[Any]) -> None:
+        units, passed = (
+            self.recipe.units(self.arrays, rows),
+            self.arrays["curriculum/position"][rows],
+        )
+        self._write("curves", rows, loss=loss, accuracy=accuracy, units=units, stages_passed=passed)
+
+    def _finish(self, rows: Rows, loss: NDArray[Any]) -> None:
+        """The last update comes after the last loss, so the weights are checked as well."""
+        if len(rows):
+            sound = np.isfinite(loss)
+            for weight in group(self.arrays, "weights").values():
+                sound &= np.isfinite(weight[rows]).reshape(len(rows), -1).all(1)
+            diverged = rows[~sound]
+            self.progress["diverged"][diverged], self.progress["solved_at"][diverged] = 1, NEVER
+            self.note("diverged", diverged)
+            self._leave(rows, self.finished)
+
+    def _leave(self, rows: Rows, destination: list[Population]) -> None:
+        destination.append(select(self.arrays, rows))
+        self.live[rows] = False
+
+    def _write(self, table: str, rows: Rows, **columns: object) -> None:
+        whose = {"seed": self.arrays["seed"][rows], "epoch": self.age[rows]}
+        self.journal.add(table, whose | columns)

@@ -1,0 +1,34 @@
+"""Quickprop (Fahlman 1988), as in its author's code. It is meant for full batches.
+
+It fits a parabola through a weight's last two slopes, and jumps to its lowest point.
+"""
+
+import torch
+from pydantic import BaseModel, Field
+from torch import Tensor
+
+from slotlab.engine.rule import Tensors
+
+CLOCKS = ()
+
+
+class Settings(BaseModel):
+    mu: float = Field(2.0, gt=0, le=100, description="most that a step may be, over the last one")
+
+
+def initial(weight: Tensor) -> Tensors:
+    return {"move": torch.zeros_like(weight), "slope": torch.zeros_like(weight)}
+
+
+def tick(clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+    return {}, {}
+
+
+def step(gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, Tensors]:
+    last, before, mu = state["move"], state["slope"], settings["mu"]
+    falling, rising, shrunk = last < 0, last > 0, mu / (1 + mu) * before
+    overshot = (falling & (gradient <= 0)) | (rising & (gradient >= 0))
+    too_far = (falling & (gradient >= shrunk)) | (rising & (gradient <= shrunk))
+    jump = (last * gradient / (before - gradient)).where(before != gradient, 0)
+    move = (mu * last).where(too_far, jump) - gradient.where(~overshot, 0)
+    return -move, {"move": move, "slope": gradient}
