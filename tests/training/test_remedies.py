@@ -161,6 +161,22 @@ def test_synaptic_intelligence_follows_each_weights_path(block_for, finish, engi
     assert_learnt(finish(block_for(changes, [SEED])).learners, net)
 
 
+@pytest.mark.parametrize("kind", ["rehearsal", "pseudo-rehearsal", "ewc", "progressive"])
+def test_the_back_ends_agree(block_for, finish, kind):
+    changes = (
+        SMALL
+        | remedy(kind)
+        | {"training.test_steps": 10}
+        | ({"remedy.samples": 12} if kind == "ewc" else {})
+    )
+    lanes, other = (
+        finish(block_for(changes | {"training.engine": engine}, range(2))).learners[3]
+        for engine in ("lanes", "torch")
+    )
+    for name, weight in group(lanes, "weights").items():
+        np.testing.assert_allclose(other[f"weights/{name}"], weight, atol=1e-5)
+
+
 @pytest.mark.parametrize("kind", ["ewc", "si"])
 def test_a_very_stiff_spring_holds_and_does_not_diverge(block_for, finish, kind):
     changes = SMALL | {"task.block": 400, "task.sweep": False} | remedy(kind, strength=1e9)

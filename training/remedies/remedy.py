@@ -87,8 +87,8 @@ class Remedy:
         case: Tensors,
         outputs: Tensor,
     ) -> Term:
-        """For a remedy with `tracks`: a further term of the loss."""
-        raise NotImplementedError
+        """A further term of the loss. It is asked for only if the remedy has `tracks`."""
+        return Term({}, outputs.new_zeros(()), outputs.new_zeros(()))
 
     def restrained(
         self, recipe: "Recipe", name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
