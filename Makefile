@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/slotlab run 12ax
 
 test: install .venv/.test
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: install .venv/.test
 	$(BIN)/ruff check .
