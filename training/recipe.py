@@ -63,6 +63,7 @@ class Recipe:
         cap, remedy = self.growth and self.growth.settings.max_slots, type(self.remedy)
         return (
             *task,
+            machine.tolerance,
             t.optimizer,
             t.loss,
             t.window,

@@ -5,7 +5,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import slotlab
 from slotlab import StudyError
+from slotlab.studies.jobs import choose_backends
 from slotlab.studies.reading import read_study
+from slotlab.training.block import Block
 
 CASCADE = {"task.kind": "parity", "model.kind": "cascade"}
 
@@ -75,3 +77,14 @@ def test_a_cascade_records_only_the_settings_that_apply(spirals):
 def test_a_mistake_is_refused_before_training(study_file, changes, message):
     with pytest.raises(StudyError, match=message):
         read_study(study_file(), changes)
+
+
+def test_conditions_that_differ_in_tolerance_are_each_marked_by_their_own(study_file, finish):
+    changes = {"task.kind": "sine", "training.max_epochs": 1, "training.test_steps": 200}
+    study = read_study(study_file(after='[grid]\n"task.tolerance" = [1e-9, 100.0]'), changes)
+    backends = choose_backends(study, print)
+    strict, lax = (
+        finish(Block(each.recipe(), backends[each.name], range(2))).results["test_accuracy"]
+        for each in study.conditions
+    )
+    assert (strict.tolist(), lax.tolist()) == ([0, 0], [1, 1])
