@@ -18,7 +18,7 @@ TABLES = np.array([[0, 0, 0, 1], [0, 1, 1, 1], [1, 1, 0, 0], [0, 1, 1, 0]])  # A
 
 def loss(layers: Any, x: Any, y: Any) -> Any:
     for number, (weight, bias) in enumerate(layers):
-        x = (weight * (jnp.tanh(x) if number else x)).sum(1) + bias  # quicker here than `@`
+        x = (weight * (jnp.tanh(x) if number else x)).sum(1) + bias
     return jnp.square(x[0] - y)
 
 

@@ -39,7 +39,7 @@ class Backend:
                 if recipe.analysed and recipe.analyses_slots:
                     backend.observer(recipe)
                 backend.examining(recipe)
-                backend._compiled.clear()  # its keys mean nothing in another process
+                backend._compiled.clear()  # its keys and its processor are this process's own
                 return backend
             except Unsupported as operation:
                 lacking = str(operation)

@@ -3,7 +3,7 @@
 import altair as alt
 import pandas as pd
 
-from slotlab.reports.figures.figure import Figure, canvas, condition_axis, groups
+from slotlab.reports.figures.figure import Figure, canvas, condition_axis, drawn_conditions
 from slotlab.reports.findings import Findings
 
 LEARNERS, PANELS = 12, 9
@@ -11,7 +11,7 @@ PALE = ["#c6dbef", "#fdd0a2", "#c7e9c0", "#dadaeb", "#fcc5c0", "#ffeda0", "#b2e2
 
 
 def allocations(findings: Findings) -> list[Figure]:
-    conditions = [name for group in groups(findings) for name in group if name in findings.growing]
+    conditions = [name for name in drawn_conditions(findings) if name in findings.growing]
     if not conditions:
         return []
     events = findings.table("events", conditions)

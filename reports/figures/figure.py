@@ -82,6 +82,10 @@ def groups(findings: Findings) -> list[list[str]]:
     return found
 
 
+def drawn_conditions(findings: Findings) -> list[str]:
+    return [name for group in groups(findings) for name in group]
+
+
 def in_groups(
     draw: Callable[[Findings, list[str]], Figure | None],
 ) -> Callable[[Findings], list[Figure]]:

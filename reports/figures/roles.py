@@ -3,7 +3,7 @@
 import altair as alt
 import pandas as pd
 
-from slotlab.reports.figures.figure import COLOURS, Figure, canvas, condition_axis, groups
+from slotlab.reports.figures.figure import COLOURS, Figure, canvas, condition_axis, drawn_conditions
 from slotlab.reports.findings import Findings
 
 PLAIN = {"other": "#c9b98f", "relay": "#888888", "unused": "#dddddd"}
@@ -11,7 +11,7 @@ MOST_SLOTS = 8
 
 
 def roles(findings: Findings) -> list[Figure]:
-    drawn = [name for group in groups(findings) for name in group]
+    drawn = drawn_conditions(findings)
     slots = findings.table("slots", drawn)
     if slots.empty:
         return []

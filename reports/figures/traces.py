@@ -7,7 +7,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from slotlab.reports.figures.figure import COLOURS, Figure, canvas, groups
+from slotlab.reports.figures.figure import COLOURS, Figure, canvas, drawn_conditions
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import folder_names
@@ -20,7 +20,7 @@ X = alt.X("step:O", axis=None)
 def traces(findings: Findings) -> list[Figure]:
     """Each median learner's trace, and the map of its slots."""
     files, figures = folder_names(findings.conditions), []
-    drawn = [name for group in groups(findings) for name in group][:MOST_CONDITIONS]
+    drawn = drawn_conditions(findings)[:MOST_CONDITIONS]
     table, slots, gates = (findings.table(name, drawn) for name in ("traces", "slots", "gates"))
     for name, own in table.groupby("condition", sort=False):
         figures.append(_trace(str(name), files[str(name)], own))

@@ -77,7 +77,7 @@ def test_candidate_slopes_and_scores_match_autograd(block_for, task, score):
     block.step()  # so that the candidates read a frozen unit too
     builder, rows, runs = block.rung.builder, np.array([0]), []
     residuals, run = builder.train_outputs(rows, np.array([3]))[2], builder._run
-    builder._run = lambda *given: runs.append((given[3], run(*given))) or runs[-1][1]
+    builder._run = lambda *given: runs.append((given[2], run(*given))) or runs[-1][1]
     seen = torch.tensor(builder.batches.seen[0].T).double()
     builder.add_unit(rows, np.array([2 + (score == "covariance")]), residuals)
     ((born, (after, _)),) = runs

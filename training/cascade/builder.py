@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.rule import Population, Rule, Steps, group, named
+from slotlab.engine.rule import Population, Steps, group, named
 from slotlab.tasks.sampler import Purpose, hashed, uniforms
 from slotlab.training.backends import Backend
 from slotlab.training.cascade.batches import Batches
@@ -43,7 +43,7 @@ class Builder:
         totals = np.zeros((len(rows), len(TOTALS)), np.float32)
         population |= {"weights/totals": totals, "optimizer/totals": totals}
         numbers = {
-            "rate/readout": own.output_rate / self._counted(rows),
+            "rate/readout": own.output_rate / self.counted(rows),
             "tolerance": machine.tolerance or own.tolerance,
             "decay": own.output_decay,
             "patience": own.output_patience,
@@ -52,7 +52,7 @@ class Builder:
         }
         phase = Outputs(self.cases, width, self.outputs, machine.targets is not None)
         cases = {key: getattr(self.batches, key)[rows].T for key in ("target", "counted", "held")}
-        after, records = self._run(phase, phase.rule, rows, population, numbers, cases)
+        after, records = self._run(phase, rows, population, numbers, cases)
         for key, home in kept.items():
             self.arrays[home][rows, :, :width] = after[key]
         epochs = self._spent(rows, after, self.outputs * self._fan_in(rows))
@@ -64,7 +64,7 @@ class Builder:
         covariance, fan_in, counted = (
             own.score == "covariance",
             self._fan_in(rows),
-            self._counted(rows),
+            self.counted(rows),
         )
         residual, scale = self._scaled(rows, residuals)
         population, descendant = self._pool(rows, width)
@@ -83,7 +83,7 @@ class Builder:
         phase = Candidates(
             self.cases, width, self.outputs, model.activation, model.recurrent, covariance
         )
-        after, records = self._run(phase, phase.rule, rows, population, numbers, cases)
+        after, records = self._run(phase, rows, population, numbers, cases)
         epochs = self._spent(rows, after, own.pool * (fan_in + self.outputs + model.recurrent))
 
         arrays, units = self.arrays, self.units(rows)
@@ -141,7 +141,7 @@ class Builder:
 
         Each learner's sums run along an axis of its own, so their bits never depend on the block.
         """
-        covariance, cases = self.settings.score == "covariance", self._counted(rows)[:, None, None]
+        covariance, cases = self.settings.score == "covariance", self.counted(rows)[:, None, None]
         own = np.ascontiguousarray(residuals["residual" if covariance else "apart"].T, float)
         squares = np.square(own).reshape(len(rows), -1).sum(1)[:, None, None] + 1e-30
         if covariance:
@@ -152,14 +152,13 @@ class Builder:
 
     def _run(
         self,
-        phase: object,
-        rule: Rule,
+        phase: Outputs | Candidates,
         rows: Rows,
         population: Population,
         numbers: dict[str, Any],
         cases: Steps,
     ) -> tuple[Population, Steps]:
-        clock = dict.fromkeys(CLOCK, 0) | {"deadline": np.inf}
+        rule, clock = phase.rule, dict.fromkeys(CLOCK, 0) | {"deadline": np.inf}
         each = named("fixed", numbers | {"mu": self.settings.mu}) | named("optimizer", clock)
         population = population | {key: np.broadcast_to(v, len(rows)) for key, v in each.items()}
         population = {key: array.astype(np.float32) for key, array in population.items()}
@@ -186,5 +185,5 @@ class Builder:
         room = ROOM << (units // ROOM).bit_length() if units >= ROOM // 2 else ROOM // 2
         return self.batches.inputs + min(room, self.recipe.learner.units)
 
-    def _counted(self, rows: Rows) -> Floats:
+    def counted(self, rows: Rows) -> Floats:
         return np.asarray(np.maximum(self.batches.counted[rows].sum(1), 1))

@@ -139,7 +139,7 @@ class Rounds(Life):
 
     def _log(self, rows: Rows, totals: dict[str, Floats]) -> Floats:
         """A point at the end of each output phase. The result is its accuracy."""
-        cases = np.maximum(self.batches.counted[rows].sum(1), 1)
+        cases = self.builder.counted(rows)
         loss = totals["error"] / (cases * self.recipe.machine.outputs)
         accuracy = np.where(np.isfinite(loss), 1 - np.rint(totals["wrong"]) / cases, np.float32(0))
         self._curve(rows, loss, accuracy)

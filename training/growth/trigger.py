@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, named
+from slotlab.training.remedies.remedy import BOUNDARIES
 
 Signals = Mapping[str, Callable[[], NDArray[Any]]]
 
@@ -19,7 +20,7 @@ TOLD = {
     "age": "",
     "slots": "",
     "draw": "",
-    "new_subtask": "stage boundaries",
+    "new_subtask": BOUNDARIES,
     "donor_grew": "a donor's times",
 }
 
