@@ -13,7 +13,7 @@ from slotlab.reports.errors import FolderError
 from slotlab.studies.errors import IncompleteRun, StudyError
 
 if TYPE_CHECKING:
-    from slotlab.reports.folder import Run
+    from slotlab.runs import Run
 
 __all__ = ["FolderError", "IncompleteRun", "StudyError", "load", "run"]
 
@@ -50,6 +50,6 @@ def run(
 
 def load(folder: str | Path) -> "Run":
     """Open a run folder. Its tables, such as `results`, `events` and `slots`, are data frames."""
-    from slotlab.reports.folder import Run
+    from slotlab.runs import Run
 
     return Run(folder)

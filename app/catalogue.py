@@ -16,20 +16,26 @@ from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
 from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.reading import read_study
+from slotlab.studies.relearning_table import RelearningTable
 from slotlab.studies.settings import Setting, settings_of
+from slotlab.studies.suites_table import SuiteTable
+from slotlab.studies.task_table import AnyTask
 from slotlab.studies.user_code import CODE_KEYS, is_reference
+from slotlab.studies.withhold_table import Withhold
 from slotlab.tasks import CURRICULA, TASKS
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.remedies import REMEDIES
 from slotlab.training.settings import Analysis, Training
+from slotlab.training.verify.settings import Search
 
-COMMON = {
+COMMON: dict[str, Any] = {
     "training": Training,
     "curriculum": CurriculumTable,
     "growth": Allocation,
     "analysis": Analysis,
+    "withhold": Withhold,
 }
 STARTER = {
     "question": "How soon does a gated memory learn 12AX?",
@@ -49,6 +55,22 @@ EXAMPLES = {
 # [conditions.usual]
 # [conditions.fast]
 # training.learning_rate = 0.03
+""",
+    "suites": """\
+# Tests of frozen weights, at the criterion, when solved and at the end:
+# [suites.longer]
+# lengths = [4, 8, 16, 32]
+# [suites.noisy]
+# noise = [0.1, 0.2]
+""",
+    "relearning": """\
+# A changed task for the trained nets, beside fresh ones:
+# [relearning.reversal]
+# task.swap = ["1 2"]
+""",
+    "verify": """\
+# After training, search for a string that each learner gets wrong:
+# [verify]
 """,
     "contrasts": """\
 # The comparisons that the report leads with:
@@ -88,8 +110,9 @@ def listing() -> Iterator[str]:
             settings = model_settings if registry is MODELS else settings_of
             yield from _listed(settings(getattr(entry, "Settings", entry)))
     yield f"\nCurricula\n  {', '.join(CURRICULA)}: the stages that lead up to 12ax"
-    for section, table in COMMON.items():
-        yield f"\n{section.capitalize()}"
+    others = {"Any task": AnyTask, "suites.NAME": SuiteTable, "relearning.NAME": RelearningTable}
+    for section, table in (COMMON | others | {"verify": Search}).items():
+        yield f"\n{section[0].upper()}{section[1:]}"
         yield from _listed(settings_of(table))
 
 
@@ -106,12 +129,15 @@ def new_study(name: str, source: str | None) -> Path:
     lines = [f"# Run this with: slotlab run {path.name}", *_commented(document, top)]
     # TOML reads a bare key as part of the table above it, so an inline list must come first.
     rest = [
-        tomli_w.dumps({k: document[k]}) if document.get(k) else text for k, text in EXAMPLES.items()
+        tomli_w.dumps({k: document[k]})
+        if document.get(k) or (k == "verify" and k in document)
+        else text
+        for k, text in EXAMPLES.items()
     ]
     lines += [f"\n{text.rstrip()}" for text in rest if text[0] not in "[#"]
     for section in SECTIONS:
         table = document.get(section, {})
-        if table or section in COMMON:
+        if section not in EXAMPLES and (table or section in COMMON):
             lines += [
                 f"\n[{section}]",
                 *_commented(table, _settings(section, table), everything=True),

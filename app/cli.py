@@ -69,6 +69,59 @@ def report(
     print_summary(console(), findings, write_report(findings, report_folder(folders, out)))
 
 
+def _search(text: str) -> Any:
+    return typer.Option(metavar="N", help=text)
+
+
+@app.command()
+def verify(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    exhaustive: Annotated[int | None, _search("Try every string up to this length; 9.")] = None,
+    strings: Annotated[int | None, _search("But no more strings than this; 1,000,000.")] = None,
+    depth: Annotated[int | None, _search("Search with a beam to this length; 40.")] = None,
+    beam: Annotated[int | None, _search("Strings in the beam; 256.")] = None,
+    pump: Annotated[int | None, _search("Repeat loops to this length; 2,048.")] = None,
+    loops: Annotated[int | None, _search("Loops to repeat; 128.")] = None,
+) -> None:
+    """Search for a string that each learner gets wrong, and write verdicts.parquet."""
+    given = {"exhaustive": exhaustive, "strings": strings, "depth": depth, "beam": beam}
+    given |= {"pump": pump, "loops": loops}
+    search: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
+    slotlab.load(folder).verify(**search)
+
+
+@app.command()
+def inspect(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    condition: Annotated[
+        str | None, typer.Option(metavar="C", help="It may be left out if there is only one.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The first, if absent.")] = None,
+    symbols: Annotated[
+        str | None, typer.Option(metavar="S", help="The string to show; its witness if absent.")
+    ] = None,
+    lesion: Annotated[
+        int | None, typer.Option(metavar="SLOT", help="Cut off this slot, counting from 1.")
+    ] = None,
+    respond: Annotated[
+        str | None, typer.Option(metavar="S", help="Only print the responses to this string.")
+    ] = None,
+) -> None:
+    """Write a page on one learner: its responses, gates and memory, and its state machine."""
+    run = slotlab.load(folder)
+    if condition is None and len(run.settings) > 1:
+        raise StudyError(f"--condition is missing. There are: {'; '.join(run.settings)}.")
+    if respond is not None and symbols is not None:
+        raise StudyError("--respond takes its own symbols, so it cannot be used with --symbols.")
+    name = run.condition(next(iter(run.settings)) if condition is None else condition)
+    seed = run.study["first_seed"] if seed is None else seed
+    run.learners(name, seed)  # a slip is named before torch is imported
+    if respond is not None:
+        print(run.respond(name, seed, respond, lesion))
+    else:
+        print(f"Page: {run.inspect(name, seed, symbols, lesion)}")
+
+
 @app.command()
 def board(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, finished or not.")],

@@ -1,20 +1,25 @@
 """What the terminal shows of a run."""
 
+import contextlib
 import datetime
+import functools
 import shlex
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
 from slotlab.reports.tables.conditions import conditions
 from slotlab.reports.tables.retention import retention
+from slotlab.reports.tables.table import Cell
+from slotlab.reports.tables.verdicts import reach, verdicts
 
 if TYPE_CHECKING:
     from slotlab.studies.runner import News
@@ -44,7 +49,7 @@ class ProgressDisplay:
         self.overall = Standing()
         self.first: tuple[float, float] | None = None  # the time and work of the first news
         self.next_line = 0.0
-        self.animated = (screen.is_terminal or screen.is_jupyter) and not screen.quiet
+        self.animated = _animated(screen)
         columns = SpinnerColumn(), BarColumn(24), TextColumn("{task.description}")
         self.bar = Progress(*columns, console=screen, refresh_per_second=4)
         self.task = self.bar.add_task("starting", total=self.total)
@@ -79,11 +84,41 @@ class ProgressDisplay:
             self.next_line = now + SECONDS_BETWEEN_LINES
 
 
+@contextlib.contextmanager
+def counting(screen: Console, what: str, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar, if the screen can redraw one. The function moves it on."""
+    columns = SpinnerColumn(), BarColumn(24), MofNCompleteColumn(), TextColumn(what)
+    with Progress(*columns, console=screen, disable=not _animated(screen)) as bar:
+        yield functools.partial(bar.advance, bar.add_task(what, total=total))
+
+
 def print_summary(
     screen: Console, findings: Findings, report: Path, folder: Path | None = None
 ) -> None:
     rows = (retention if findings.sequential else conditions)(findings)[0].rows
     shown = ("Condition", "Met", "Median", "Solved", "Test", "Final", "All", "Last", "Stored")
+    _print_table(screen, rows, shown)
+    screen.print("\n".join(wording.answer(findings)), soft_wrap=False)
+    screen.print(f"\nReport: {_near(report)}")
+    if folder:
+        screen.print(f"Curves: slotlab board {shlex.quote(_near(folder))}")
+
+
+def print_verdicts(screen: Console, findings: Findings, report: Path, folder: Path) -> None:
+    _print_table(screen, verdicts(findings)[0].rows, ("Condition", "Solved", "Not", "Median"))
+    screen.print(f"{reach(findings.verdicts)} That is no proof.", soft_wrap=False)
+    screen.print(f"\nVerdicts: {_near(folder / 'verdicts.parquet')}\nReport: {_near(report)}")
+
+
+def _near(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def _animated(screen: Console) -> bool:
+    return (screen.is_terminal or screen.is_jupyter) and not screen.quiet
+
+
+def _print_table(screen: Console, rows: list[dict[str, Cell]], shown: tuple[str, ...]) -> None:
     headings = [heading for heading in rows[0] if heading.startswith(shown)]
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column(headings[0], overflow="fold")
@@ -94,7 +129,3 @@ def print_summary(
         name = ", ".join(filter(None, row[headings[0]]))
         table.add_row(name, *(row[heading].text for heading in headings[1:]))
     screen.print(table, soft_wrap=False)
-    screen.print("\n".join(wording.answer(findings)), soft_wrap=False)
-    screen.print(f"\nReport: {report}")
-    if folder:
-        screen.print(f"Curves: slotlab board {shlex.quote(str(folder))}")

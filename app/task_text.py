@@ -14,7 +14,7 @@ def responses(machine: Machine, text: str) -> str:
         answers = machine.answers(machine.read(text))
     except ValueError as error:
         raise StudyError(str(error)) from None
-    return ("" if all(len(name) == 1 for name in machine.responses) else " ").join(answers)
+    return machine.spell_responses(answers)
 
 
 def sample(machine: Machine, seed: int) -> str:

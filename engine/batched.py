@@ -63,6 +63,11 @@ class BatchedCohort:
         def life(
             weights: Tensors, fixed: Tensors, state: Tensors, own: Tensors
         ) -> tuple[Tensors, Tensors]:
+            if not state:  # then the steps are independent, and can be taken all at once
+                with StandIns():
+                    return vmap(self._rule.step, in_dims=(None, None, None, 0))(
+                        weights, fixed, state, own
+                    )
             records = []
             for case in zip(*own.values(), strict=True):
                 with StandIns():

@@ -25,6 +25,7 @@ class GatedMemory(nn.Module):
         gates = self.openness(drive)
         update, forget, output = (gates.get(name, 1.0) for name in GATES)  # switched off is open
         memory = forget * memory + update * self.content(drive).tanh().view_as(memory)
+        memory = memory.clamp(-self.bound, self.bound) if self.bound else memory
         hidden = output * memory.tanh()
         return {**gates, "memory": memory, "hidden": hidden}
 
@@ -61,6 +62,9 @@ class GatedMemory(nn.Module):
         update_gate: Annotated[bool, Field(description="if false, a slot always writes")] = True,
         forget_gate: Annotated[bool, Field(description="if false, a slot never forgets")] = True,
         output_gate: Annotated[bool, Field(description="if false, a slot always shows")] = True,
+        bound: Annotated[
+            float, Field(ge=0, description="cells stay within ± this; 0 is none")
+        ] = 0.0,
         init_std: Annotated[float, Field(ge=0, description="spread of the initial weights")] = 0.3,
         writes_on: Annotated[
             Wiring, Field(description="inputs at which each slot starts writing")
@@ -73,7 +77,7 @@ class GatedMemory(nn.Module):
         super().__init__()
         if slots * cells > 1024:
             raise ValueError(f"slots × cells is {slots * cells:,}, and the limit is 1,024")
-        self.units, self.cells = slots, cells
+        self.units, self.cells, self.bound = slots, cells, bound
         switches = update_gate, forget_gate, output_gate
         self.names = [name for name, on in zip(GATES, switches, strict=True) if on]
         drive = inputs + slots * cells

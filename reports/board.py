@@ -51,16 +51,17 @@ class Board:
         }
         staged = any(run.stages.values()) or "task.block" in self.columns
         self.measures = [name for name in MEASURES if staged or name != "stages_passed"]
+        suites = [f"suite/{key[7:]}" for key in self.columns if key.startswith("suites.")]
         self._experiment = _experiment(
-            self.columns, [*(f"result/{key}" for key in SCORES if staged), *METRICS]
+            self.columns, [*(f"result/{key}" for key in SCORES if staged), *suites, *METRICS]
         )
 
     def write_all(self) -> None:
         """The finished study."""
         run = self.run
-        events, results, course, traces = (
+        events, results, course, traces, verdicts = (
             dict(iter(table.groupby("condition")))
-            for table in (run.events, run.results, run.course, run.traces)
+            for table in (run.events, run.results, run.course, run.traces, run.verdicts)
         )
         drawn = list(run.settings)[:MOST_DRAWN]
         for condition, curves in run.curves.groupby("condition"):
@@ -71,6 +72,10 @@ class Board:
             }
             means = own[[key for key in SCORES if key in own]].mean().dropna()
             scores |= {f"result/{key}": mean for key, mean in means.items()}
+            tests = own.filter(regex="^(suite|relearning)/").mean().dropna()
+            scores |= {str(key): mean for key, mean in tests.items()}
+            for domain, rows in verdicts.get(condition, run.verdicts[:0]).groupby("domain"):
+                scores[f"not_refuted/{domain}"] = rows["witness"].isna().mean()
             name, last = (
                 str(condition),
                 [Summary.Value(tag=k, simple_value=v) for k, v in scores.items()],
@@ -167,7 +172,7 @@ def _shares(
 
 def _gate_images(run: Run, condition: str, seed: int) -> Iterator[Any]:
     for figure in slot_map(condition, seed, "", run.slots, run.gates):
-        png = vl_convert.svg_to_png(figure.svg(), scale=2)
+        png = vl_convert.svg_to_png(figure.svg, scale=2)
         width, height = struct.unpack(">II", png[16:24])
         image = Summary.Image(width=width, height=height, encoded_image_string=png)
         yield Summary.Value(tag="gates/median_learner", image=image)

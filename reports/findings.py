@@ -11,8 +11,10 @@ from slotlab.reports import statistics
 from slotlab.reports.course import plateaus
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import Run, Settings
+from slotlab.reports.generalisation import relearning_times
 from slotlab.reports.measures import MEASURES, SCORES
 from slotlab.reports.statistics import Estimate, Floats
+from slotlab.reports.suite_findings import SuiteFindings
 
 MILESTONES = ("criterion", "solved")
 USUAL_SEEDS = (20, 100)
@@ -65,6 +67,7 @@ class Findings:
         self.streams = [name for name in self.scored if not self.stages[name]]
         self.in_turn = [name for name in self.streams if _in_turn(self.settings[name])]
         self.sequential = self.streams == self.conditions and bool(self.in_turn)
+        self.suites = SuiteFindings(self)
         self._plateaus: dict[str, pd.DataFrame] = {}
 
         # Epochs of different lengths cannot be compared, so then time is counted in steps.
@@ -120,6 +123,26 @@ class Findings:
     @cached_property
     def visits(self) -> dict[str, pd.DataFrame]:
         return self._split("visits")
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        return self.table("verdicts")
+
+    @cached_property
+    def relearning(self) -> dict[tuple[str, str], pd.DataFrame]:
+        """By condition and test, each seed's `trained` and `fresh` times."""
+        parts: Any = self.table("relearning").groupby(["condition", "test"], sort=False)
+        return {key: relearning_times(own) * self.scale[key[0]] for key, own in parts}
+
+    def lines(self, key: str) -> dict[str, list[str]]:
+        """The conditions that a grid steps through this setting, by the rest of their name."""
+        found: dict[str, list[str]] = {}
+        for name, own in self.settings.items():
+            point = {f"{label}={own.get(key)}" for label in (key, key.partition(".")[2])}
+            rest = ", ".join(part for part in name.split(", ") if part not in point)
+            if rest != name:
+                found.setdefault(rest or "all", []).append(name)
+        return found
 
     def _split(self, name: str) -> dict[str, pd.DataFrame]:
         table = self.table(name)
@@ -239,6 +262,8 @@ class Findings:
             "relative_against": other[1],
             "measure": measure,
             "paired": paired,
+            "learners": sizes[0],
+            "learners_against": sizes[1],
             **spread(difference=difference, ratio=ratio),
             "chance_sooner": chance,
             **{f"power_{n}": statistics.power(z, sizes, n) for n in USUAL_SEEDS},

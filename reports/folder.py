@@ -18,11 +18,20 @@ from safetensors.numpy import load_file
 
 from slotlab.reports.errors import FolderError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
 
-SECTIONS = ("task", "model", "training", "curriculum", "growth", "remedy", "analysis")
+SECTIONS: tuple[str, ...] = (
+    "task",
+    "model",
+    "training",
+    "curriculum",
+    "growth",
+    "remedy",
+    "analysis",
+)
+SECTIONS += ("withhold", "suites", "relearning")
 
 # Each table's columns after `condition` and `seed`. A task's own measures follow, as float64.
 COLUMNS = {
@@ -41,6 +50,12 @@ COLUMNS = {
     "visits": {"position": "int64", "stage": "string", "task": "string"}
     | dict.fromkeys(["epochs", "errors", "epochs_to_learn"], "int64"),
     "answers": {"task": "string", "case": "string", "target": "int64", "accuracy": "float64"},
+    "suites": {"epoch": "int64"}
+    | dict.fromkeys(["moment", "suite", "part"], "string")
+    | {"level": "float64", "trials": "int64", "errors": "int64", "accuracy": "float64"},
+    "audit": {"source": "string", "steps": "int64", "sightings": "int64"},
+    "relearning": dict.fromkeys(["test", "start", "status"], "string")
+    | dict.fromkeys(["epochs", "epochs_to_criterion", "epochs_to_solved", "units"], "int64"),
     "results": {"status": "string"}
     | dict.fromkeys(
         ["epochs", "steps", "multiply_adds", "epochs_to_criterion", "epochs_to_solved"], "int64"
@@ -51,7 +66,11 @@ COLUMNS = {
     | {"engine": "string", "probes": "int64"}
     | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
 }
+VERDICTS = dict.fromkeys(["domain", "verdict"], "string") | {"exhaustive_to": "int64"}
+VERDICTS |= dict.fromkeys(["witness", "expected", "got", "method"], "string")
+VERDICTS |= dict.fromkeys(["length", "searched_to", "pumped_to"], "int64")
 NULLABLE = (
+    "length",
     "epochs_to_criterion",
     "epochs_to_solved",
     "epochs_to_final_stage",
@@ -68,7 +87,7 @@ class Run:
         try:
             self.manifest: dict[str, Any] = json.loads((self.path / "manifest.json").read_bytes())
             version = self.manifest["format_version"]
-            if version != FORMAT_VERSION:
+            if version not in range(1, FORMAT_VERSION + 1):
                 raise FolderError(
                     f"{path} has format version {version}, which needs a newer slotlab."
                 )
@@ -152,6 +171,31 @@ class Run:
         return self.read("answers")
 
     @cached_property
+    def suites(self) -> pd.DataFrame:
+        """A row for each learner, moment and stream of a test suite."""
+        return self.read("suites")
+
+    @cached_property
+    def audit(self) -> pd.DataFrame:
+        """A row for each learner and stage or buffer, if something was withheld."""
+        return self.read("audit")
+
+    @cached_property
+    def relearning(self) -> pd.DataFrame:
+        """A row for each learner and relearning test, and one for the fresh net beside it."""
+        return self.read("relearning")
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        """A row for each learner and domain. Empty until the run has been verified."""
+        return self.read("verdicts")
+
+    @cached_property
+    def references(self) -> pd.DataFrame:
+        """A lookup table, an n-gram learner and the majority response, on the test suites."""
+        return self._optional("references")
+
+    @cached_property
     def traces(self) -> pd.DataFrame:
         """One learner of each condition, step by step. Empty until the run is complete."""
         return self._optional("traces")
@@ -172,8 +216,7 @@ class Run:
 
         Nets that grew to different sizes cannot share arrays: then pick a `seed`, or the `units`.
         """
-        if condition not in self.settings:
-            raise FolderError(f"no condition {condition!r}. There are: {', '.join(self.settings)}.")
+        condition = self.condition(condition)
         blocks, sizes = [], set()
         for file in self.learner_folder(condition).glob("*.safetensors"):
             first, last, size = map(int, re.split("[-.]", file.stem))
@@ -183,7 +226,12 @@ class Run:
                     blocks.append(block)
                     sizes.add(size)
         if not blocks:
-            raise FolderError(f"{self.path} holds no such learner of {condition!r}.")
+            own = self.results[self.results["condition"] == condition]
+            what = "seed" if seed is not None and seed not in own["seed"].to_numpy() else "units"
+            raise FolderError(
+                f"{condition!r} has no learner with {what} {seed if what == 'seed' else units}. "
+                f"There are: {spelt_ranges(own[what].unique()) or 'none yet'}."
+            )
         if len(sizes) > 1:
             raise FolderError(
                 f"the learners of {condition!r} differ in size. Give a seed, or units: "
@@ -192,6 +240,29 @@ class Run:
         seeds, rows = np.unique(np.concatenate([b["seed"] for b in blocks]), return_index=True)
         rows = rows if seed is None else rows[seeds == seed]
         return {key: np.concatenate([block[key] for block in blocks])[rows] for key in blocks[0]}
+
+    def condition(self, name: str) -> str:
+        """The folder's own spelling of a name, which may differ in its case and its spaces."""
+        alike = [own for own in self.settings if _folded(own) == _folded(name)]
+        if name not in self.settings and len(alike) != 1:
+            known = "; " if any("," in own for own in self.settings) else ", "
+            raise FolderError(f"no condition {name!r}. There are: {known.join(self.settings)}.")
+        return name if name in self.settings else alike[0]
+
+    def blocks(self, condition: str) -> Iterator[dict[str, NDArray[Any]]]:
+        """Each of a condition's finished learners once, a file at a time."""
+        left = self.results.loc[self.results["condition"] == condition, "seed"].to_numpy()
+        for file in sorted(self.learner_folder(condition).glob("*.safetensors")):
+            block = load_file(file)
+            if (wanted := np.isin(block["seed"], left)).any():
+                left = np.setdiff1d(left, block["seed"])
+                yield {key: array[wanted] for key, array in block.items()}
+
+    def in_order(self, table: pd.DataFrame) -> pd.DataFrame:
+        """In the study's order of conditions, and then of seeds."""
+        place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
+        table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
+        return table.astype({key: "Int64" for key in NULLABLE if key in table})
 
     def learner_folder(self, condition: str) -> Path:
         return self.path / "learners" / folder_names(self.settings)[condition]
@@ -203,7 +274,7 @@ class Run:
     def read(self, name: str) -> pd.DataFrame:
         """A table as it is on disk now, in the study's order of conditions and then of seeds."""
         file, keys = f"{name}.parquet", ["condition", "seed"]
-        frames = [_frame(part / file) for part in self.saved_parts()]
+        frames = [_frame(part / file) for part in self.saved_parts() if (part / file).exists()]
         if (self.path / file).exists():
             merged = _frame(self.path / file)
             if frames:  # a merge that was cut short leaves rows in both places
@@ -211,9 +282,7 @@ class Run:
                 merged = merged[~pd.MultiIndex.from_frame(merged[keys]).isin(again)]
             frames.append(merged)
         table = pd.concat(frames) if frames else schema(name).empty_table().to_pandas()
-        place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
-        table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
-        table = table.astype({key: "Int64" for key in NULLABLE if key in table})
+        table = self.in_order(table)
         if name == "results":
             for key, values in varied(self.settings).items():
                 table[key] = table["condition"].map(values)
@@ -221,7 +290,7 @@ class Run:
 
 
 def schema(name: str, present: Iterable[str] = ()) -> pa.Schema:
-    types = {"condition": "string", "seed": "int64"} | COLUMNS[name]
+    types = {"condition": "string", "seed": "int64"} | (COLUMNS | {"verdicts": VERDICTS})[name]
     return pa.schema((types | {key: "float64" for key in present if key not in types}).items())
 
 
@@ -235,6 +304,20 @@ def varied(settings: Mapping[str, Mapping[str, Any]]) -> Settings:
             uniform = kinds <= {int, float} or kinds == {bool}
             found[key] = values if uniform else {name: str(value) for name, value in values.items()}
     return found
+
+
+def ranges(numbers: Iterable[int]) -> list[range]:
+    """`[0, 1, 2, 7]` gives `[range(0, 3), range(7, 8)]`."""
+    steps = itertools.groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0])
+    return [range(run[0][1], run[-1][1] + 1) for run in (list(own) for _, own in steps)]
+
+
+def spelt_ranges(numbers: Iterable[int]) -> str:
+    return ", ".join(f"{own[0]}-{own[-1]}" if own[1:] else str(own[0]) for own in ranges(numbers))
+
+
+def _folded(name: str) -> str:
+    return "".join(str(name).lower().split())
 
 
 def slug(name: str) -> str:

@@ -77,20 +77,58 @@ SCORES = {
     "last_task_agreement": "last-task agreement",
 }
 
-MEASURES = {
-    "solved": Measure(_epochs("solved"), "", "to solve it"),
-    "criterion": Measure(_epochs("criterion"), "criterion", "to meet the criterion"),
-    "last-stage": Measure(_epochs("solved", "final_stage"), "last stage", "in the last stage"),
-    "last-task": Measure(_last_task, "last task", "to learn the last task"),
-    "plateau": Measure(_plateau, "plateau", "to cross its plateau"),
-    "ay-errors": Measure(
-        _while_learning("ay_errors"), "AY errors", "", "AY errors while learning were"
-    ),
-    "bx-errors": Measure(
-        _while_learning("bx_errors"), "BX errors", "", "BX errors while learning were"
-    ),
-    **{
-        name.replace("_", "-"): Measure(_column(name), text, "", f"{text} was")
-        for name, text in SCORES.items()
-    },
-}
+
+def _not_refuted(domain: str) -> Values:
+    def values(findings: "Findings", condition: str) -> "pd.Series[float]":
+        table = findings.verdicts
+        own = table[(table["condition"] == condition) & (table["domain"] == domain)]
+        return own.set_index("seed")["witness"].isna().astype(float)
+
+    return values
+
+
+class Measures(dict[str, Measure]):
+    """A study's suites and relearning tests add their own."""
+
+    def __missing__(self, name: str) -> Measure:
+        kind, test, *rest = name.split("/")
+        if kind == "relearning":
+
+            def times(findings: "Findings", condition: str) -> "pd.Series[float]":
+                return findings.relearning[condition, test]["trained"] / findings.scale[condition]
+
+            return Measure(times, test, f"to solve “{test}”")
+        what = "the share that memorised" if "memorised" in rest else f"accuracy on “{test}”"
+        when = {"seen": ", seen steps,", "criterion": " at the criterion", "solved": " when solved"}
+        subject = what + "".join(when.get(part, "") for part in rest)
+        return Measure(_column(name), ", ".join([test, *rest]), "", f"{subject} was")
+
+
+MEASURES = Measures(
+    {
+        "not-refuted": Measure(
+            _not_refuted("unbounded"), "not refuted", "", "the share not refuted was"
+        ),
+        "not-refuted-trained": Measure(
+            _not_refuted("trained"),
+            "not refuted, trained",
+            "",
+            "the share not refuted on trained strings was",
+        ),
+        "solved": Measure(_epochs("solved"), "", "to solve it"),
+        "criterion": Measure(_epochs("criterion"), "criterion", "to meet the criterion"),
+        "last-stage": Measure(_epochs("solved", "final_stage"), "last stage", "in the last stage"),
+        "last-task": Measure(_last_task, "last task", "to learn the last task"),
+        "plateau": Measure(_plateau, "plateau", "to cross its plateau"),
+        "ay-errors": Measure(
+            _while_learning("ay_errors"), "AY errors", "", "AY errors while learning were"
+        ),
+        "bx-errors": Measure(
+            _while_learning("bx_errors"), "BX errors", "", "BX errors while learning were"
+        ),
+        **{
+            name.replace("_", "-"): Measure(_column(name), text, "", f"{text} was")
+            for name, text in SCORES.items()
+        },
+    }
+)

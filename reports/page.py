@@ -22,6 +22,9 @@ from slotlab.reports.tables.settings import shared_settings
 HEADINGS = {
     "conditions": "Conditions",
     "contrasts": "Contrasts",
+    "verdicts": "Was the rule learnt?",
+    "suites": "Test suites",
+    "relearning": "Relearning",
     "stages": "Stages and growth",
     "retention": "Forgetting and transfer",
     "cascades": "Cascades and decision surfaces",
@@ -65,15 +68,8 @@ def write_report(findings: Findings, folder: Path) -> Path:
         headings = {k: headings[k] for k in ("retention", "contrasts") if k in headings} | headings
         headings["conditions"] = "Time to know every task"
     studies = [run.study for run in findings.runs]
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    page = templates.get_template("page.html.jinja").render(
+    page = render(
+        "page.html.jinja",
         findings=findings,
         name=" · ".join(dict.fromkeys(study["name"] for study in studies)),
         question=" ".join(dict.fromkeys(study["question"] for study in studies)).strip(),
@@ -84,20 +80,39 @@ def write_report(findings: Findings, folder: Path) -> Path:
         tables=tables,
         figures=sections,
         shared_settings=shared_settings(findings),
-        vega=vl_convert.javascript_bundle(vl_version=VEGA_LITE).replace("</script", r"<\/script"),  # type: ignore[call-arg]
     )
     path = folder / "report.html"
     path.write_text(page, encoding="utf-8")
     return path
 
 
+def render(template: str, **content: Any) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    vega = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
+    return templates.get_template(template).render(
+        vega=vega.replace("</script", r"<\/script"), **content
+    )
+
+
+def embedded(figure: Figure) -> dict[str, Any]:
+    """What a page needs of a figure."""
+    still = base64.b64encode(figure.svg.encode()).decode()
+    about = {"title": figure.title, "caption": figure.caption}
+    return about | {"spec": figure.specification, "still": still}
+
+
 def _export(figure: Figure, folder: Path) -> dict[str, Any]:
-    specification, svg = figure.specification, figure.svg()
-    (folder / "figures" / f"{figure.name}.svg").write_text(svg, encoding="utf-8")
-    (folder / "figures" / f"{figure.name}.pdf").write_bytes(vl_convert.svg_to_pdf(svg))
+    (folder / "figures" / f"{figure.name}.svg").write_text(figure.svg, encoding="utf-8")
+    (folder / "figures" / f"{figure.name}.pdf").write_bytes(vl_convert.svg_to_pdf(figure.svg))
     _write_csv(figure.data, folder / "tables" / f"{figure.name}.csv")
-    still = base64.b64encode(svg.encode()).decode()
-    return {"title": figure.title, "caption": figure.caption, "spec": specification, "still": still}
+    return embedded(figure)
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:

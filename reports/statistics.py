@@ -29,9 +29,14 @@ UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 def share(times: Floats, cap: float) -> Estimate:
     """The share that got there by the cap, with Wilson's interval."""
-    hits = int((times <= cap).sum())
-    low, high = stats.binomtest(hits, len(times)).proportion_ci(method="wilson")
-    return Estimate(hits / len(times), float(low), float(high))
+    return proportion(int((times <= cap).sum()), len(times))
+
+
+def proportion(hits: int, total: int) -> Estimate:
+    if not total:
+        return UNKNOWN
+    low, high = stats.binomtest(int(hits), total).proportion_ci(method="wilson")
+    return Estimate(hits / total, float(low), float(high))
 
 
 def median(times: Floats, cap: float) -> Estimate:
@@ -46,6 +51,12 @@ def median(times: Floats, cap: float) -> Estimate:
 
 def mean(values: Floats) -> Estimate:
     return _bootstrap(lambda a: a, values)[0] if len(values) else UNKNOWN
+
+
+def mean_slope(sizes: Sequence[float], values: Floats) -> Estimate:
+    """The rise in `[learner, size]` values for each doubling of the size."""
+    doublings = np.log2(sizes) - np.log2(sizes).mean()
+    return mean(values @ doublings / (doublings @ doublings))
 
 
 def restricted_mean(times: Floats, cap: float) -> Estimate:

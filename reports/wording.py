@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from slotlab.reports.findings import MILESTONES, Findings
+from slotlab.reports.generalisation_wording import generalisation_lead
 from slotlab.reports.measures import MEASURES
 from slotlab.reports.retention_wording import retention_lead
 from slotlab.reports.tables.contrasts import quoted, sides
@@ -64,7 +65,9 @@ def answer(findings: Findings) -> list[str]:
         " ".join(map(_plateau, records(t.data[:MOST_SPOKEN]))) for t in plateaus(findings)
     ]
 
-    grown = findings.cascades if len(findings.cascades) <= MOST_SPOKEN and not references else []
+    tests = generalisation_lead(findings)
+    few = len(findings.cascades) <= MOST_SPOKEN
+    grown = findings.cascades if few and not (references or tests) else []
     sentences.append(" ".join(_cascade(name, findings) for name in grown))
 
     results, notes = findings.results, []
@@ -82,6 +85,11 @@ def answer(findings: Findings) -> list[str]:
         fate = "wrong from then on" if findings.sequential else "unsolved"
         notes.append(f"{diverged:,} diverged, and count as {fate}.")
     beside = " ".join(map(_beside, references))
+    if tests and not findings.sequential:  # then the time to solve is not the question
+        lead = f"{solved:,} of {learners:,} learners solved the task within {cap}."
+        lead, sentences = tests[0], [*tests[1:], *sentences, lead]
+    else:
+        sentences += tests
     return [text for text in (lead, beside, *sentences, " ".join(notes)) if text]
 
 
@@ -151,7 +159,14 @@ def _contrast(row: Row, findings: Findings) -> str:
             f"{findings.values(name, row['measure']).mean():z.1%}".replace("-", "−")
             for name in full
         ]
-        stated = [f"{rate} in {name}" for rate, name in zip(rates, (a, b, *rest), strict=True)]
+        counts = [
+            (len(findings.values(name, row["measure"])), len(findings.by_condition[name]))
+            for name in full
+        ]
+        stated = [
+            f"{rate} in {name}" + f" ({counted:,} of its {total:,} learners)" * (counted < total)
+            for rate, name, (counted, total) in zip(rates, (a, b, *rest), counts, strict=True)
+        ]
         difference = estimate(row, "difference", lambda x: signed(100 * x, 1))
         interval = f", {difference.aside}" * bool(difference.aside)
         return (

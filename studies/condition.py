@@ -20,15 +20,19 @@ from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculu
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
 from slotlab.studies.overrides import SECTIONS
+from slotlab.studies.relearning_table import resolve_relearning
 from slotlab.studies.remedy_table import build_remedy, resolve_remedy
 from slotlab.studies.settings import INPUT_NAMES, Setting, Table, checked, resolved, settings_of
 from slotlab.studies.stream_defaults import fitted_to_stream
+from slotlab.studies.suites_table import build_suites, resolve_suites
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
 from slotlab.studies.user_code import UserClass, blamed, is_reference
+from slotlab.studies.withhold_table import build_watcher, resolve_withhold
 from slotlab.training.cascade.settings import Phases
 from slotlab.training.checks import check_model
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
+from slotlab.training.generalisation.suites import Tests
 from slotlab.training.growth.checks import check_growth
 from slotlab.training.learner import Learner
 from slotlab.training.losses import LOSSES
@@ -51,7 +55,7 @@ class AnyModel(BaseModel):
 
 @dataclass(frozen=True)
 class Condition:
-    """The tables `curriculum`, `growth` and `remedy` are empty where there is none."""
+    """A table such as `curriculum` or `suites` is empty where there is none."""
 
     name: str
     task: Table
@@ -61,6 +65,9 @@ class Condition:
     growth: Table
     remedy: Table
     analysis: Table
+    withhold: Table
+    suites: Table
+    relearning: Table
     code: dict[str, UserClass]  # by the key that names it, such as "model.kind"
     first_seed: int
 
@@ -84,8 +91,9 @@ class Condition:
         training = resolved(training, training_settings(training), "training.")
         analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
         curriculum = resolve_curriculum(tables["curriculum"], task, training)
+        withhold = resolve_withhold(tables["withhold"])
+        stages = build_curriculum(curriculum, machine, 1, build_watcher(withhold, task))
         if is_cascade(model):
-            stages = build_curriculum(curriculum, machine, 1)
             training, analysis = (
                 cascade_training(model, training, tables, stages),
                 analysis | {"every": 1},
@@ -102,6 +110,9 @@ class Condition:
             resolve_growth(tables["growth"], code),
             resolve_remedy(tables["remedy"]),
             analysis,
+            withhold,
+            resolve_suites(tables["suites"], task, withhold),
+            resolve_relearning(tables["relearning"], task, stages),
             code,
             first_seed,
         )
@@ -122,9 +133,8 @@ class Condition:
         )
 
     def stages(self) -> Curriculum:
-        return build_curriculum(
-            self.curriculum, build_task(self.task), self.training["epoch_steps"]
-        )
+        machine, watcher = build_task(self.task), build_watcher(self.withhold, self.task)
+        return build_curriculum(self.curriculum, machine, self.training["epoch_steps"], watcher)
 
     def recipe(self) -> Recipe:
         machine, (kind, given) = build_task(self.task), split_kind("model", self.model)
@@ -148,6 +158,12 @@ class Condition:
             build_growth(self.growth, self.code),
             remedy,
             Phases(**added) if is_cascade(self.model) else None,
+            Tests(
+                curriculum.numbered(machine),
+                watcher := build_watcher(self.withhold, self.task),
+                build_suites(self.suites, curriculum, watcher),
+                {name: build_task(own["task"]) for name, own in self.relearning.items()},
+            ),
             Analysis(**self.analysis),
             range(self.first_seed, self.first_seed + self.analysis["seeds"]),
         )
@@ -162,6 +178,8 @@ class Condition:
             recipe = self.recipe()
             _check_size(recipe.learner, "it has")
             check_model(recipe)
+            if self.relearning and (recipe.encoding.heads > 1 or recipe.has_columns):
+                raise ValueError("it has a head for each task, and so none for a relearning test")
             if growth:
                 check_growth(recipe)
                 _check_size(recipe.largest().learner, "at growth.max_slots it has")

@@ -9,6 +9,7 @@ from slotlab.studies.condition import Condition
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.overrides import Cell
 from slotlab.studies.settings import Table, checked, settings_of
+from slotlab.studies.suites_table import suite_measures
 from slotlab.studies.task_table import build_task
 
 Scored = Literal[
@@ -21,6 +22,7 @@ Scored = Literal[
     "last-task",
 ]
 Measure = Literal["solved", "criterion", "last-stage", "plateau", "ay-errors", "bx-errors", Scored]
+VERDICTS = ("not-refuted", "not-refuted-trained")
 NEED_TURNS = ("backward-transfer", "forward-transfer", "forgetting", "savings", "last-task")
 
 
@@ -28,16 +30,18 @@ class Contrast(BaseModel, frozen=True):
     condition: str = Field(description="the condition of interest")
     against: str = Field(description="the condition that it is compared with")
     relative_to: tuple[str, ...] = Field((), description="another such pair, for an interaction")
-    measure: Measure = Field("solved", description="what to compare")
+    measure: str = Field("solved", description="what to compare")
     name: str = Field("", max_length=200, description="a named contrast is part of the answer")
 
 
 def resolve_contrasts(
-    tables: Sequence[Table], arms: Sequence[Cell], conditions: Sequence[Condition]
+    tables: Sequence[Table], arms: Sequence[Cell], conditions: Sequence[Condition], verified: bool
 ) -> list[Contrast]:
     by_name = {condition.name: condition for condition in conditions}
     contrasts = list(dict.fromkeys(found for table in tables for found in _expanded(table, arms)))
     for contrast in contrasts:
+        if contrast.measure in VERDICTS and not verified:
+            raise StudyError(f"a contrast measures {contrast.measure}, which needs [verify].")
         for name in (contrast.condition, contrast.against, *contrast.relative_to):
             _check_measure(contrast.measure, by_name[name])
     return contrasts
@@ -72,7 +76,11 @@ def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
     return found
 
 
-def _check_measure(measure: Measure, condition: Condition) -> None:
+def _check_measure(measure: str, condition: Condition) -> None:
+    known = [*get_args(Measure), *VERDICTS, *suite_measures(condition.suites)]
+    known += [f"relearning/{name}" for name in condition.relearning]
+    if measure not in known:
+        raise unknown(f"measure for '{condition.name}' in contrasts:", measure, known)
     lead = f"a contrast measures {measure} in '{condition.name}', "
     tracked = condition.analysis["track"] if condition.analysis["seeds"] else []
     if measure in get_args(Scored) and not (

@@ -3,15 +3,14 @@
 from collections import Counter
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from slotlab.studies.errors import StudyError, choose, unknown
-from slotlab.studies.overrides import Key, overridden
 from slotlab.studies.settings import Table, checked, settings_of
-from slotlab.studies.task_table import build_task, resolve_task
+from slotlab.studies.task_table import build_task, changed_task
 from slotlab.tasks import CURRICULA
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.withholding import Watcher, restricted
 from slotlab.training.curriculum import FINAL, Curriculum, Order, Stage
 
 MOST_STAGES = 200
@@ -66,8 +65,18 @@ def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
     return {"order": own.order, "stages": stages}
 
 
-def build_curriculum(table: Table, task: Machine, epoch_steps: int) -> Curriculum:
-    """The curriculum of a resolved table, or of a task that comes in blocks."""
+def build_curriculum(
+    table: Table, task: Machine, epoch_steps: int, watcher: Watcher | None = None
+) -> Curriculum:
+    """The curriculum of a resolved table, or of a task in blocks, less whatever is withheld."""
+
+    def shown(machine: Machine, name: str) -> Machine:
+        try:
+            return restricted(machine, watcher, bool(table)) if watcher else machine
+        except ValueError as error:
+            raise StudyError(f"withhold: in {name}, {error}.") from None
+
+    task = shown(task, "the task")
     if (blocks := task.blocks) and blocks.order != "interleaved":
         stages, met = [], Counter[str]()
         for name, steps in zip(blocks.sequence, blocks.steps, strict=True):
@@ -76,7 +85,13 @@ def build_curriculum(table: Table, task: Machine, epoch_steps: int) -> Curriculu
             stages.append(Stage(label, name, blocks.parts[name], steps // epoch_steps, 0))
         return Curriculum(task, stages, "shuffled" if blocks.order == "shuffled" else "given")
     stages = [
-        Stage(s["name"], s["subtask"], build_task(s["task"]), _length(s), s.get("accuracy", 0))
+        Stage(
+            s["name"],
+            s["subtask"],
+            shown(build_task(s["task"]), f"the stage '{s['name']}'"),
+            _length(s),
+            s.get("accuracy", 0),
+        )
         for s in table.get("stages", [])
     ]
     return Curriculum(task, stages, table.get("order", "given"))
@@ -103,9 +118,11 @@ def _stage(number: int, table: Table, task: Table, usual: Table) -> Table:
     try:
         own = StageTable(**checked(table, settings_of(StageTable)))
         name = own.name.strip() or f"stage {number}"
-        changes: dict[Key, Any] = {("task", key): value for key, value in own.task.items()}
-        settings = resolve_task(overridden({"task": task}, changes)["task"])
-        _check_fit(build_task(settings), build_task(task))
+        settings = changed_task(task, own.task)
+        if build_task(task).leaked_by(build_task(settings)):
+            raise StudyError(
+                "the task would train on cases that the study's task holds out to test."
+            )
         ending = _ending(own, usual, "")
     except StudyError as error:
         raise StudyError(f"in stage {number} of the curriculum, {error}") from None
@@ -125,16 +142,3 @@ def _ending(own: Ending, usual: Table, prefix: str) -> Table:
 
 def _length(stage: Table) -> int:
     return int(stage.get("epochs") or stage["criterion_epochs"])
-
-
-def _check_fit(stage: Machine, task: Machine) -> None:
-    for what in ("inputs", "symbols", "responses"):
-        if (own := getattr(stage, what)) != (needed := getattr(task, what)):
-            raise StudyError(
-                f"the {what} are {', '.join(own)}, but the task's are {', '.join(needed)}. "
-                "Every stage must share the model's inputs and outputs."
-            )
-    if stage.outputs != task.outputs or not np.array_equal(stage.features, task.features):
-        raise StudyError("the symbols look different to the model than they do in the task.")
-    if task.leaked_by(stage):
-        raise StudyError("the task would train on cases that the study's task holds out to test.")

@@ -3,11 +3,12 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from slotlab.reports.folder import ranges
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import StudyError
 from slotlab.studies.study import Study
@@ -40,7 +41,7 @@ def choose_backends(study: Study, announce: Callable[[str], None]) -> dict[str, 
     chosen = {}
     for condition in study.conditions:
         recipe = condition.recipe()
-        key = (condition.model_key, recipe.structure, recipe.training.engine)
+        key = (condition.model_key, recipe.structure)
         if key not in shared:
             with condition.blamed("model"):
                 shared[key] = Backend.choose(recipe)
@@ -73,12 +74,6 @@ def make_jobs(
         blocks = [run[k : k + size] for run in ranges(seeds) for k in range(0, len(run), size)]
         columns.append([Job(condition, backend, block) for block in blocks])
     return [job for row in itertools.zip_longest(*columns) for job in row if job]
-
-
-def ranges(seeds: Sequence[int]) -> list[range]:
-    """`[0, 1, 2, 7]` gives `[range(0, 3), range(7, 8)]`."""
-    runs = [list(run) for _, run in itertools.groupby(enumerate(seeds), lambda at: at[1] - at[0])]
-    return [range(run[0][1], run[-1][1] + 1) for run in runs]
 
 
 def cores() -> int:

@@ -11,7 +11,17 @@ from typing import Any
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.settings import Table
 
-SECTIONS = ("task", "model", "training", "curriculum", "growth", "remedy", "analysis")
+SECTIONS: tuple[str, ...] = (
+    "task",
+    "model",
+    "training",
+    "curriculum",
+    "growth",
+    "remedy",
+    "analysis",
+)
+NAMED = ("suites", "relearning")  # each holds tables by name
+SECTIONS += ("withhold", *NAMED)
 MOST_CONDITIONS = 1000
 
 Key = tuple[str, ...]
@@ -90,8 +100,16 @@ def flattened(table: Any, where: str) -> dict[Key, Any]:
             raise unknown("key", section, SECTIONS, f"{where}.")
         if not setting and not isinstance(value, dict):
             raise StudyError(f"{where}.{section} should be a table of settings.")
-        flat |= {(section, k): v for k, v in ({setting: value} if setting else value).items()}
+        for key, own in ({setting: value} if setting else value).items():
+            flat |= _within(section, key, own) if section in NAMED else {(section, key): own}
     return flat
+
+
+def _within(section: str, key: str, value: Any) -> dict[Key, Any]:
+    """One setting of a named table can be overridden without the rest."""
+    if isinstance(value, dict) and value and "." not in key:
+        return {(section, key, *name.split(".")): own for name, own in value.items()}
+    return {(section, *key.split(".")): value}
 
 
 def cells(conditions: Table, grid: Table) -> list[Cell]:
@@ -114,8 +132,8 @@ def cells(conditions: Table, grid: Table) -> list[Cell]:
 
     found = []
     for name, own, axes in plans:
-        short = [setting for _, setting in axes]
-        labels = [key[1] if short.count(key[1]) == 1 else ".".join(key) for key in axes]
+        short = [key[-1] for key in axes]
+        labels = [key[-1] if short.count(key[-1]) == 1 else ".".join(key) for key in axes]
         for values in itertools.product(*axes.values()):
             point = ", ".join(f"{k}={_label(v)}" for k, v in zip(labels, values, strict=True))
             found.append(Cell(name, point, own | dict(zip(axes, values, strict=True))))

@@ -15,14 +15,16 @@ from slotlab.studies.growth_table import growth_code, growth_settings
 from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
 from slotlab.studies.published import resolve_published
 from slotlab.studies.remedy_table import build_remedy, remedy_takes
-from slotlab.studies.settings import Table, checked, settings_of
+from slotlab.studies.settings import Table, checked, resolved, settings_of
 from slotlab.studies.study import Study
 from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference
 from slotlab.training.remedies.remedy import BOUNDARIES
 from slotlab.training.settings import Training
+from slotlab.training.verify.settings import Search
 
 MOST_LEARNERS = 1_000_000
 LEADS = {"curriculum": ("stages",), "growth": ("rule", "rate_decay")}
+LEADS["withhold"] = ("strings", "patterns")
 
 
 def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> Study:
@@ -73,10 +75,13 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
             *(condition.remedy and [condition.task, condition.curriculum]),
         )
         sizes = [condition.remedy.get(key) for key in ("kind", "buffer", "span")]
-        key = condition.model_key, json.dumps([tables_used, sizes])
+        tests = condition.remedy and condition.withhold, bool(condition.relearning)
+        key = condition.model_key, json.dumps([tables_used, sizes, tests])
         if distinct.setdefault(key, condition) is condition:
             condition.check()
 
+    verify = document.verify
+    verify = None if verify is None else resolved(verify, settings_of(Search), "verify.")
     return Study(
         document.name or path.stem,
         document.question,
@@ -84,11 +89,12 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         document.block_size,
         document.assumptions,
         conditions,
-        resolve_contrasts(document.contrasts, arms, conditions),
+        resolve_contrasts(document.contrasts, arms, conditions, verify is not None),
         resolve_published(
             document.published,
             {c.name: arm.condition for c, arm in zip(conditions, arms, strict=True)},
         ),
+        verify,
     )
 
 

@@ -1,22 +1,22 @@
 """Trains the seeds that a run folder lacks, in this process or on Ray Tune."""
 
 import contextlib
+import json
 from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 import pyarrow as pa
-import torch
 
-from slotlab.engine.rule import group
-from slotlab.reports.folder import COLUMNS
+from slotlab.reports.folder import COLUMNS, spelt_ranges
 from slotlab.studies.errors import IncompleteRun
-from slotlab.studies.jobs import Job, cores, make_jobs, ranges
-from slotlab.studies.store import Store, as_table
+from slotlab.studies.jobs import Job, cores, make_jobs
+from slotlab.studies.store import Store, as_table, write_table
 from slotlab.studies.tune import run_on_tune
 from slotlab.training.backends import Backend
 from slotlab.training.block import Progress
+from slotlab.training.generalisation.references import references
 from slotlab.training.surfaces import surfaces
 from slotlab.training.traces import trace
 
@@ -74,8 +74,7 @@ def train(
 
 def describe_missing(missing: dict[str, list[int]]) -> str:
     return "\n".join(
-        f"Missing from '{name}': seeds "
-        + ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in ranges(seeds))
+        f"Missing from '{name}': seeds {spelt_ranges(seeds)}"
         for name, seeds in missing.items()
         if seeds
     )
@@ -97,19 +96,17 @@ def _save_traces(store: Store) -> None:
     """
     ranked = store.run.results.sort_values(["epochs_to_solved", "test_loss", "seed"])
     by_condition, frames = dict(iter(ranked.groupby("condition"))), defaultdict(list)
+    compared: dict[str, list[pd.DataFrame]] = {}
     for condition in store.study.conditions:
         recipe, own = condition.recipe(), by_condition[condition.name]
         if own["units_used"].notna().any():
             own = own[own["seed"] < recipe.analysed.stop]
         seed, units = map(int, own[["seed", "units"]].iloc[(len(own) - 1) // 2])
-        if recipe.growth and units != recipe.learner.units:
-            recipe = recipe.resized(units)
         with condition.blamed():
             learner = store.run.learners(condition.name, seed)
-            born = group(learner, "initial_state")
-            state = tuple(torch.tensor(born[str(k)][0]) for k in range(len(born)))
+            recipe = recipe.fitted(learner)
             tables = {
-                "traces": trace(recipe.learner.module(learner, 0), state, recipe),
+                "traces": trace(recipe.learner.module(learner, 0), recipe),
                 "surfaces": surfaces(recipe, learner, units),
             }
         if recipe.phases:  # its empty places have nothing to show
@@ -121,5 +118,10 @@ def _save_traces(store: Store) -> None:
                 frames[name].append(
                     pd.DataFrame({"condition": condition.name, "seed": seed, **columns})
                 )
+        key = json.dumps([condition.task, condition.withhold, condition.suites])
+        if condition.suites and key not in compared:
+            compared[key] = list(map(pd.DataFrame, references(recipe.machine, recipe.tests.suites)))
+        frames["references"] += [f.assign(condition=condition.name) for f in compared.get(key, [])]
     for name, own_frames in frames.items():
-        store.write(name, pd.concat(own_frames))
+        if own_frames:
+            write_table(store.run, name, pd.concat(own_frames))

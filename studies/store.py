@@ -21,6 +21,7 @@ from slotlab.engine.lanes.native import Processor
 from slotlab.engine.rule import Population
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import COLUMNS, FORMAT_VERSION, Run, default_folders, schema
+from slotlab.reports.generalisation import result_columns
 from slotlab.studies.jobs import Job, cores
 from slotlab.studies.study import Study
 
@@ -38,8 +39,8 @@ def choose_folder(study: Study, out: str | Path | None) -> Path:
 
 
 @contextlib.contextmanager
-def open_store(study: Study, folder: Path) -> Iterator["Store"]:
-    """Create the folder or take up an unfinished one, and keep other processes out of it."""
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out of the folder."""
     lock = FileLock(folder / LOCK, timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -49,6 +50,15 @@ def open_store(study: Study, folder: Path) -> Iterator["Store"]:
     except OSError as error:
         raise FolderError(f"cannot write to {folder}: {error.strerror}.") from None
     try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextlib.contextmanager
+def open_store(study: Study, folder: Path) -> Iterator["Store"]:
+    """Create the folder, or take up an unfinished one."""
+    with locked(folder):
         _refuse_if_taken(folder, study.fingerprint())
         manifest = {"manifest.json": json.dumps(_manifest(study), indent=2).encode()}
         for name, content in (manifest | study.files()).items():
@@ -56,8 +66,6 @@ def open_store(study: Study, folder: Path) -> Iterator["Store"]:
                 with _whole(folder / name) as draft:
                     draft.write_bytes(content)
         yield Store(study, Run(folder))
-    finally:
-        lock.release()
 
 
 class Store:
@@ -82,8 +90,18 @@ class Store:
                 arrays = {key: np.ascontiguousarray(array) for key, array in population.items()}
                 draft.write_bytes(safetensors.numpy.save(arrays))
         part = self.run.path / "parts" / f"{folder.name}-{seeds}"
-        for name in sorted(COLUMNS, key=lambda name: name == "results"):
-            table = pa.concat_tables((tables[name] for tables in news), promote_options="default")
+        tables = {
+            name: pa.concat_tables((own[name] for own in news), promote_options="default")
+            for name in sorted(COLUMNS, key=lambda name: name == "results")
+        }
+        if job.condition.suites or job.condition.relearning:
+            suites, relearning = (tables[name].to_pandas() for name in ("suites", "relearning"))
+            columns = result_columns(
+                suites, relearning, job.condition.suites, job.condition.training["max_epochs"]
+            )
+            for key, values in columns.reindex(tables["results"]["seed"].to_numpy()).items():
+                tables["results"] = tables["results"].append_column(key, pa.array(values))
+        for name, table in tables.items():
             with _whole(part / f"{name}.parquet") as draft:
                 pq.write_table(table, draft)
 
@@ -91,14 +109,15 @@ class Store:
         """Fold the saved blocks into the folder's tables."""
         if parts := self.run.saved_parts():
             for name in COLUMNS:
-                self.write(name, self.run.read(name))
+                write_table(self.run, name, self.run.read(name))
             for part in parts:
                 (part / "results.parquet").unlink()
         shutil.rmtree(self.run.path / "parts", ignore_errors=True)
 
-    def write(self, name: str, table: pd.DataFrame) -> None:
-        with _whole(self.run.path / f"{name}.parquet") as draft:
-            table.to_parquet(draft, index=False)
+
+def write_table(run: Run, name: str, table: pd.DataFrame) -> None:
+    with _whole(run.path / f"{name}.parquet") as draft:
+        table.to_parquet(draft, index=False)
 
 
 def as_table(name: str, condition: str, columns: Mapping[str, Any] | None) -> pa.Table:

@@ -23,6 +23,7 @@ class Study:
     conditions: list[Condition]
     contrasts: list[Contrast]
     published: list[Published]
+    verify: Table | None  # how to search for failures once training is over, if at all
 
     def files(self) -> dict[str, bytes]:
         """`study.toml` and the user's code: all that is needed to run the study again."""
@@ -47,6 +48,7 @@ class Study:
             "assumptions": self.assumptions,
             "contrasts": [contrast.model_dump() for contrast in self.contrasts],
             "published": [entry.model_dump() for entry in self.published],
+            **({} if self.verify is None else {"verify": self.verify}),
             **_factored(conditions),
         }
         return files | {"study.toml": tomli_w.dumps(document).encode()}

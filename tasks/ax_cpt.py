@@ -35,15 +35,15 @@ def ax_cpt(
         raise ValueError(f"ax, ay, bx and by add up to {sum(shares.values()):.10g}, not to 1")
     cued = {cue: shares[cue + "X"] + shares[cue + "Y"] for cue in CUES}
 
-    def probability(trial: Trial, symbol: str) -> float:
+    def probability(trial: Trial, symbol: str, ending: float) -> float:
         if not trial.cue or not cued[trial.cue]:
             return cued.get(symbol, 0)
-        if trial.waited < delay:
-            return symbol == WAIT
-        return shares.get(trial.cue + symbol, 0) / cued[trial.cue]
+        if symbol == WAIT:
+            return 1 - ending
+        return ending * shares.get(trial.cue + symbol, 0) / cued[trial.cue]
 
     def transition(trial: Trial, symbol: str) -> Transition:
-        chance, pair = probability(trial, symbol), trial.cue + symbol
+        chance, pair = probability(trial, symbol, trial.waited >= delay), trial.cue + symbol
         if symbol == WAIT:
             later = Trial(trial.cue, min(trial.waited + 1, delay) if trial.cue else 0)
             return Transition(chance, None, "delay", later)
@@ -62,4 +62,5 @@ def ax_cpt(
         example="".join(c + WAIT * min(delay, 3) + p for c, p in ("AX", "AY", "AX", "BX", "BY")),
         variables=lambda trial: {"last cue": trial.cue or None},
         metrics=ContextIndices("AX", "AY", "BX"),
+        loop=("steps of delay", probability),
     )

@@ -30,10 +30,10 @@ def counter(
     """After each bit, give the count of ones so far, modulo some number."""
 
     def probability(count: Count, symbol: str, least: int = 1, most: int = max_length) -> float:
-        if count.bits < 0:
-            ending = float(most > 0)
-        else:
-            ending = (most > 0 and count.bits >= least) / max(most - count.bits + 1, 1)
+        ending = (most > 0 and count.bits >= least) / max(most - count.bits + 1, 1)
+        return drawn(count, symbol, ending if count.bits >= 0 else float(most > 0))
+
+    def drawn(count: Count, symbol: str, ending: float) -> float:
         return {"#": ending, "1": (1 - ending) * ones, "0": (1 - ending) * (1 - ones)}[symbol]
 
     def transition(count: Count, symbol: str) -> Transition:
@@ -55,6 +55,9 @@ def counter(
         example=example if ones < 1 else example.replace("0", "1"),
         variables=lambda count: {"count": count.ones},
         held_out=partial(probability, least=test_length, most=test_length) if test_length else None,
+        loop=("bits", lambda count, symbol, ending: drawn(count, symbol, ending or count.bits < 0))
+        if max_length
+        else None,
     )
 
 

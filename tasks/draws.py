@@ -79,3 +79,19 @@ def mixed(features: Any, draws: Any) -> Any:
             for k in range(len(row)):
                 row[k] = features[np.uint32(np.float64(row[k]) * symbols), unit]
     return draws
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def look_up(table: Any, draws: Any) -> None:
+    for k in range(len(draws)):
+        draws[k] = table[np.uint32(draws[k] * np.float32(len(table)))]
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def sightings(following: Any, hit: Any, state: Any, symbols: Any) -> Any:
+    counts = np.zeros(len(state), np.int64)
+    for step in range(len(symbols)):
+        for k in range(len(state)):
+            counts[k] += hit[state[k], symbols[step, k]]
+            state[k] = following[state[k], symbols[step, k]]
+    return counts

@@ -37,6 +37,14 @@ class Blocks(NamedTuple):
     order: str  # blocked, shuffled or interleaved
 
 
+class Loop(NamedTuple):
+    """The part of a task that could be any length. The tables are probabilities."""
+
+    unit: str  # of its length
+    going_on: NDArray[np.float64]  # if it never ended
+    ending: NDArray[np.float64]  # if it ended wherever it could
+
+
 @dataclass(frozen=True, eq=False)
 class Machine:
     """The tables are `[state, symbol]`, and state 0 is the start."""
@@ -62,6 +70,7 @@ class Machine:
     blocks: Blocks | None = None
     targets: NDArray[np.float32] | None = None  # `[symbol, output]`, for regression
     tolerance: float = 0  # within which such an answer is right
+    loop: Loop | None = None
 
     @staticmethod
     def explore(
@@ -78,12 +87,14 @@ class Machine:
         variables: Callable[[State], Mapping[str, Hashable]] = lambda state: {},
         held_out: Callable[[State, str], float] | None = None,
         metrics: Metrics | None = None,
+        loop: tuple[str, Callable[[State, str, float], float]] | None = None,
     ) -> "Machine":
         """Tabulate `transition` over every state that some string reaches.
 
         Each symbol has an input unit of its own, unless it makes several of `inputs` `active`.
         That may also be a table of their values, as `[symbol, input]`.
         `variables` names what a memory might hold in a state; None means that it need not.
+        `loop` is a unit, and a symbol's probability given the chance that the loop ends here.
         """
         states, numbers, rows = [start], {start: 0}, []
         for state in states:
@@ -97,6 +108,11 @@ class Machine:
 
         def table(read: Callable[[Transition], float], dtype: type = np.int32) -> NDArray[Any]:
             return np.array([[read(entry) for entry in row] for row in rows], dtype)
+
+        def chances(chance: Callable[..., float], *given: float) -> NDArray[np.float64]:
+            return np.array(
+                [[chance(state, s, *given) for s in symbols] for state in states], float
+            )
 
         inputs, described = tuple(inputs or symbols), [variables(state) for state in states]
         response = table(lambda e: -1 if e.response is None else responses.index(e.response))
@@ -120,12 +136,11 @@ class Machine:
                 for name in described[0]
                 if any(d[name] is not None for d in described)
             },
-            held_out=np.array([[held_out(state, s) for s in symbols] for state in states], float)
-            if held_out
-            else None,
+            held_out=chances(held_out) if held_out else None,
             metrics=metrics,
             openers=np.all((response == response[0]) & (following == following[0]), axis=0),
             outputs=len(responses),
+            loop=Loop(loop[0], chances(loop[1], 0), chances(loop[1], 1)) if loop else None,
         )
 
     def read(self, text: str) -> list[int]:
@@ -143,6 +158,32 @@ class Machine:
                 f"Its symbols are {' '.join(self.symbols)}."
             )
         return numbers
+
+    def spell(self, symbols: Iterable[int]) -> str:
+        """The inverse of `read`."""
+        return _joined([self.symbols[k] for k in symbols], self.symbols)
+
+    def spell_responses(self, responses: Sequence[str]) -> str:
+        return _joined(responses, self.responses)
+
+    def rearranged(self, where: Any) -> "Machine":
+        """With this index applied to every table. `following` keeps its old numbers."""
+        loop = self.loop and Loop(self.loop.unit, *(table[where] for table in self.loop[1:]))
+        return replace(
+            self,
+            probability=self.probability[where],
+            response=self.response[where],
+            trial_type=self.trial_type[where],
+            following=self.following[where],
+            held_out=None if self.held_out is None else self.held_out[where],
+            task=self.task[where] if isinstance(self.task, np.ndarray) else self.task,
+            loop=loop,
+        )
+
+    def at(self, states: NDArray[np.int64]) -> "Machine":
+        """With these states' rows. The caller must then give it a new `following`."""
+        variables = {name: values[states] for name, values in self.variables.items()}
+        return replace(self.rearranged(states), variables=variables)
 
     def walk(self, symbols: NDArray[Any], start: Any = 0) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """The transitions that `[step, ...]` symbols take, as an index of the tables."""
@@ -171,15 +212,7 @@ class Machine:
         probability, following = self.probability[states], self.following[states] + len(script)
         probability[places] = 0
         probability[places, script], following[places, script] = 1, [*places[1:], again]
-        return replace(
-            self,
-            probability=probability,
-            following=following,
-            held_out=None if self.held_out is None else self.held_out[states],
-            response=self.response[states],
-            trial_type=self.trial_type[states],
-            variables={name: values[states] for name, values in self.variables.items()},
-        )
+        return replace(self.at(states), probability=probability, following=following)
 
     def for_test(self) -> "Machine":
         return self if self.held_out is None else replace(self, probability=self.held_out)
@@ -235,6 +268,10 @@ class Machine:
         weight = (self.probability > 0).astype(np.float64)
         weight[source, symbol] = flow
         return replace(self, probability=weight / weight.sum(1, keepdims=True))
+
+
+def _joined(names: Sequence[str], alphabet: Sequence[str]) -> str:
+    return ("" if all(len(name) == 1 for name in alphabet) else " ").join(names)
 
 
 def _numbered(values: Sequence[Hashable]) -> NDArray[np.int64]:

@@ -63,6 +63,11 @@ def _machine(arcs: dict[Place, dict[str, Place]], example: str) -> Machine:
         kind = "recall" if after.node == "join" else "choice" if len(arcs[after]) > 1 else "forced"
         return Transition(1 / len(arcs[place]), allowed[after], kind, after)
 
+    def repeating(place: Place, symbol: str, ending: float) -> float:
+        if place not in arcs[place].values() or symbol not in arcs[place]:
+            return transition(place, symbol).probability
+        return 1 - ending if arcs[place][symbol] == place else ending
+
     return Machine.explore(
         Place("start"),
         transition,
@@ -72,4 +77,5 @@ def _machine(arcs: dict[Place, dict[str, Place]], example: str) -> Machine:
         epoch_steps=150,
         example=example,
         variables=lambda place: {"node": place.node, "branch": place.branch or None},
+        loop=("repeats of S or T", repeating),
     )

@@ -6,7 +6,9 @@ same stream whatever its neighbours, its model or the way that the stream is cut
 
 import bisect
 import enum
+import functools
 import zlib
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +28,8 @@ class Purpose(enum.IntEnum):
     SCORE = 7
     REMEDY = 8
     VALIDATION = 9
+    SUITE = 10
+    NOISE = 11
 
 
 class Stream(NamedTuple):
@@ -65,6 +69,20 @@ def uniforms(counter: NDArray[np.uint64], *shape: int) -> NDArray[np.float32]:
     out = np.empty((*shape, len(counter)), np.float32)
     fill(counter, out.reshape(-1, len(counter)))
     return out
+
+
+def normals(counter: NDArray[np.uint64], *shape: int) -> NDArray[np.float32]:
+    """As `uniforms`, from 4,096 equally likely values of the standard normal distribution."""
+    from slotlab.tasks.draws import look_up
+
+    out = uniforms(counter, *shape)
+    look_up(_quantiles(), out.reshape(-1))
+    return out
+
+
+@functools.cache
+def _quantiles() -> NDArray[np.float32]:
+    return np.array([NormalDist().inv_cdf((k + 0.5) / 4096) for k in range(4096)], np.float32)
 
 
 class Sample(NamedTuple):

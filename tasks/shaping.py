@@ -48,17 +48,20 @@ def digit_stage(
 ) -> Machine:
     """A part of 12AX: answer L after a 1 and R after a 2, across a gap of fillers."""
 
+    def drawn(context: Context, symbol: str, ending: float) -> float:
+        ending = ending if context.digit else 1
+        return ending / 2 if symbol in DIGITS else (1 - ending) * (symbol in FILLERS) / fillers
+
     def transition(context: Context, symbol: str) -> Transition:
-        ending = _ending(context, context.steps, max_gap)
-        if symbol in DIGITS:
-            chance, after = ending / 2, Context(symbol)
-        else:
-            chance = (1 - ending) * (symbol in FILLERS) / fillers
-            after = Context(context.digit, min(context.steps + 1, max_gap))
+        chance = drawn(context, symbol, _ending(context.steps, max_gap))
+        after = Context(context.digit, min(context.steps + 1, max_gap))
+        after = Context(symbol) if symbol in DIGITS else after
         kind = "digit" if symbol in DIGITS else "filler"
         return Transition(chance, "R" if after.digit == "2" else "L", kind, after)
 
-    return _machine(transition, fillers, ("digit", "filler"), "2PPP1P2PP1PPPP2P")
+    return _machine(
+        transition, ("fillers", drawn), fillers, ("digit", "filler"), "2PPP1P2PP1PPPP2P"
+    )
 
 
 def cue_stage(
@@ -74,16 +77,18 @@ def cue_stage(
     A pair is the cue or a filler, and then a filler.
     """
 
-    def transition(context: Context, symbol: str) -> Transition:
-        filler = (symbol in FILLERS) / fillers
+    def drawn(context: Context, symbol: str, ending: float) -> float:
+        filler, ending = (symbol in FILLERS) / fillers, ending if context.digit else 1
         if context.steps % 2:
-            chance = filler
-        else:
-            ending = _ending(context, context.steps // 2, max_pairs)
-            chance = (ending * (symbol in DIGITS) + (1 - ending) * (filler + (symbol == cue))) / 2
+            return filler
+        return (ending * (symbol in DIGITS) + (1 - ending) * (filler + (symbol == cue))) / 2
+
+    def transition(context: Context, symbol: str) -> Transition:
+        chance = drawn(context, symbol, _ending(context.steps // 2, max_pairs))
         if symbol in DIGITS:
             return Transition(chance, "L", "digit", Context(symbol))
-        after = Context(context.digit, min(context.steps + 1, 2 * max_pairs), symbol == cue)
+        steps = context.steps + (1 if context.steps < 2 * max_pairs else -1)  # pairs go on for ever
+        after = Context(context.digit, steps, symbol == cue)
         if not context.cued:
             return Transition(chance, "L", "cue" if symbol == cue else "filler", after)
         if by_digit and not TARGETS.get(context.digit, "").startswith(cue):
@@ -91,15 +96,19 @@ def cue_stage(
         return Transition(chance, "R", "target", after)
 
     kinds = ("digit", "cue", "filler", "target", "wrong digit")
-    return _machine(transition, fillers, kinds, "1APPPAP2APPP1PPAP".replace("A", cue))
+    return _machine(
+        transition, ("pairs", drawn), fillers, kinds, "1APPPAP2APPP1PPAP".replace("A", cue)
+    )
 
 
-def _ending(context: Context, count: int, most: int) -> float:
+def _ending(count: int, most: int) -> float:
     """The chance of a digit now, if the count between digits is uniform from 1 to `most`."""
-    return (count >= 1) / (most - count + 1) if context.digit else 1
+    return (count >= 1) / (most - count + 1)
 
 
-def _machine(transition: Any, fillers: int, trial_types: tuple[str, ...], example: str) -> Machine:
+def _machine(
+    transition: Any, loop: Any, fillers: int, trial_types: tuple[str, ...], example: str
+) -> Machine:
     return Machine.explore(
         Context(),
         transition,
@@ -113,4 +122,5 @@ def _machine(transition: Any, fillers: int, trial_types: tuple[str, ...], exampl
             "last cue": context.cued if context.steps % 2 else None,
             "position": context.steps,
         },
+        loop=loop,
     )

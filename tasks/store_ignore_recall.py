@@ -36,6 +36,12 @@ def store_ignore_recall(
             return Transition(0 if held[k] else chance / items, item, "store", after)
         return Transition(chance if held[k] else 0, held[k] or None, "recall", after)
 
+    def delayed(held: Held, symbol: str, ending: float) -> float:
+        """The loop is the wait between storing in the first store and recalling from it."""
+        if not held[0]:
+            return transition(held, symbol).probability
+        return ending * (symbol == "R1") + (1 - ending) * symbol.startswith("I") / items
+
     example = "I-B S1-A I-B S2-B I-A R1 I-A I-B S1-B I-A R1 I-B R2"
     return Machine.explore(
         ("",) * stores,
@@ -48,4 +54,5 @@ def store_ignore_recall(
         epoch_steps=100,
         example=" ".join(symbol for symbol in example.split() if stores > 1 or "2" not in symbol),
         variables=lambda held: {f"store {k + 1}": item or None for k, item in enumerate(held)},
+        loop=("ignored items", delayed),
     )

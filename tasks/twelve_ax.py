@@ -75,6 +75,9 @@ def twelve_ax(
         raise ValueError(f"min_pairs ({min_pairs}) is more than max_pairs ({max_pairs})")
 
     def probability(context: Context, symbol: str, least: int, most: int) -> float:
+        return drawn(context, symbol, (context.pairs >= least) / max(most - context.pairs + 1, 1))
+
+    def drawn(context: Context, symbol: str, ending: float) -> float:
         if not context.digit:
             return (symbol in DIGITS) / 2
 
@@ -85,7 +88,6 @@ def twelve_ax(
             return (
                 chance(context.opened, symbol) / chance(context.opened) if symbol in PROBES else 0
             )
-        ending = (context.pairs >= least) / max(most - context.pairs + 1, 1)
         if symbol in DIGITS:
             return ending / 2
         return (1 - ending) * chance(symbol) if symbol in CUES else 0
@@ -127,4 +129,5 @@ def twelve_ax(
         },
         held_out=partial(probability, least=test_pairs, most=test_pairs) if test_pairs else None,
         metrics=ContextIndices("target", "wrong probe", "wrong cue"),
+        loop=("pairs", drawn),
     )

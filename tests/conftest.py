@@ -66,7 +66,7 @@ def block_for(study_file):
     def block_for(changes, seeds):
         condition = read_study(study_file(), changes).conditions[0]
         recipe = condition.recipe()
-        key = condition.model_key, recipe.structure, recipe.training.engine
+        key = condition.model_key, recipe.structure
         if key not in BACKENDS:
             BACKENDS[key] = Backend.choose(recipe)
         return Block(recipe, BACKENDS[key], seeds)

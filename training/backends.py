@@ -28,6 +28,12 @@ class Backend:
         default_factory=dict
     )  # by purpose and units
     _compiled: dict[int, Lanes] = field(default_factory=dict)
+    aids_on_lanes: bool = False  # though it has no rule for training
+
+    @staticmethod
+    def for_aids(recipe: Recipe) -> "Backend":
+        """For learners that will not train."""
+        return Backend(aids_on_lanes=recipe.training.engine != "torch")
 
     @staticmethod
     def choose(recipe: Recipe) -> "Backend":
@@ -57,8 +63,8 @@ class Backend:
         return self._lanes(self.lowered[units])
 
     def examining(self, recipe: Recipe) -> Engine:
-        """Runs `frozen` learners, without the further runs of the model that a remedy makes."""
-        if not recipe.remedy.tracks:
+        """Runs `frozen` learners, without noise or a remedy's further runs of the model."""
+        if recipe.trains_plainly:
             return self.engine(recipe)
         rule = Rule(recipe.step, None, 1, recipe.encoding.shapes)
         return self.aid("examining", recipe, lambda: (rule, frozen(recipe.population([0]))))
@@ -73,7 +79,7 @@ class Backend:
     ) -> Engine:
         """Runs another rule for the same learners. `make` gives it, and an example of them."""
         key = purpose, recipe.learner.units
-        if self.lowered and key not in self.aids:
+        if (self.lowered or self.aids_on_lanes) and key not in self.aids:
             try:
                 self.aids[key] = lower(*make())
             except Unsupported:  # `activations` may need what training did not

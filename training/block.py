@@ -11,10 +11,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from slotlab.engine.rule import Population, count, group, named, select
+from slotlab.tasks.sampler import Purpose, hashed
+from slotlab.training import noise
 from slotlab.training.analysis.analyst import Analyst
 from slotlab.training.backends import Backend
 from slotlab.training.cascade.rounds import Rounds
 from slotlab.training.evaluation import Examiner
+from slotlab.training.generalisation import audit
+from slotlab.training.generalisation.proctor import Proctor
+from slotlab.training.generalisation.relearning import Sitting, sittings
+from slotlab.training.generalisation.suites import Tests
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.growth.nursery import Nursery
 from slotlab.training.journal import Journal, Table, joined
@@ -38,20 +44,27 @@ class Progress:
 
 
 class Block:
-    def __init__(self, recipe: Recipe, backend: Backend, seeds: Sequence[int]) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        backend: Backend,
+        seeds: Sequence[int],
+        trained: Population | None = None,
+    ) -> None:
+        """The learners are newborn, unless they come `trained` on an earlier task."""
         self.recipe, self.backend, self.journal = recipe, backend, Journal()
         self.sampler, self.examiner = recipe.curriculum.sampler(), Examiner(recipe)
         self.analyst = Analyst(self.examiner, backend, self.journal)
+        self.proctor = Proctor(backend, self.journal)
         self.donors, self.nursery = Donors(recipe, backend, seeds), Nursery()
         self.learners: dict[int, Population] = {}
-
-        population = recipe.population(seeds)
+        self.sittings: list[Sitting] = []
+        self.sitting: Block | None = None
+        population = dict(trained or _newborn(recipe, seeds))
         population |= recipe.curriculum.begin(population["seed"], self.sampler)
         population |= named("tally", Tally.zeros(len(seeds))._asdict())
         population |= {f"progress/{name}": np.zeros(len(seeds), np.int64) for name in COUNTERS}
-        if recipe.growth:
-            population |= recipe.growth.begin(len(seeds), recipe.learner.units)
-        population |= recipe.remedy.begin(recipe, population["seed"])
+        population |= audit.begin(recipe, len(seeds))
         self.scorer = None
         if recipe.curriculum.scored:
             self.scorer = Scorer(recipe, backend, self.journal, population["seed"])
@@ -75,15 +88,18 @@ class Block:
         return Progress(
             int(epochs.min()) if len(epochs) else 0,
             float(epochs.mean()) if len(epochs) else 0,
-            sum(map(count, finished)),
+            sum(map(count, finished)) - bool(self.sittings),
             sum(int(np.count_nonzero(part["progress/solved_at"])) for part in finished + rest),
             self.journal.take(),
             self.learners if self.done else None,
         )
 
     def step(self) -> None:
-        """An epoch of the donors while any is training, and then of the present rung."""
+        """An epoch of the donors while any is training, then of each rung, then of relearning."""
         if self.donors.step():
+            return
+        if self.sittings:
+            self._relearn()
             return
         rung, recipe = self.rung, self.rung.recipe
         before = rung.live.copy()
@@ -94,19 +110,30 @@ class Block:
             return
         if self.scorer:
             self.scorer.settle(recipe)
+        self.proctor.settle(recipe)
         if rung.finished:
             self._conclude(recipe, joined(rung.finished))
             rung.finished.clear()
         if rung.growing:
             self.rung = self._rung(*self.nursery.enlarged(recipe, joined(rung.growing)))
         else:
-            self.done = True
+            self.sittings = list(sittings(self.recipe, self.learners))
+            self.done = not self.sittings
+
+    def _relearn(self) -> None:
+        _, recipe, seeds, trained = sitting = self.sittings[0]
+        self.sitting = self.sitting or Block(recipe, self.backend, seeds, trained)
+        self.sitting.step()
+        if results := self.sitting.journal.take("results").get("results"):
+            self.journal.add("relearning", sitting.rows(results))
+        if self.sitting.done:
+            self.sitting, self.sittings = None, self.sittings[1:]
+            self.done = not self.sittings
 
     def _rung(self, recipe: Recipe, population: Population) -> Life:
-        shared = self.sampler, self.examiner, self.scorer, self.journal, self.donors.grew
-        return (Rounds if recipe.phases else Rung)(
-            recipe, population, Services(self.backend, *shared)
-        )
+        shared = self.sampler, self.examiner, self.scorer, self.proctor, self.journal
+        services = Services(self.backend, *shared, self.donors.grew)
+        return (Rounds if recipe.phases else Rung)(recipe, population, services)
 
     def _conclude(self, recipe: Recipe, population: Population) -> None:
         """Test and analyse the learners that finished at one size."""
@@ -145,6 +172,17 @@ class Block:
             "results", results | test.scores | self.analyst.conclude(recipe, population)
         )
         self.journal.add("errors", test.errors)
+        if recipe.tests.watcher:
+            self.journal.add("audit", audit.table(recipe, population))
+
+
+def _newborn(recipe: Recipe, seeds: Sequence[int]) -> Population:
+    population = recipe.population(seeds)
+    if recipe.growth:
+        population |= recipe.growth.begin(len(seeds), recipe.learner.units)
+    if noise.shapes(recipe):
+        population["noise/counter"] = hashed(population["seed"], Purpose.NOISE, 0)
+    return population | recipe.remedy.begin(recipe, population["seed"])
 
 
 class Donors:
@@ -159,7 +197,10 @@ class Donors:
             own = replace(
                 recipe,
                 growth=Growth(growth.settings, growth.donor),
-                training=recipe.training.model_copy(update={"stop_when_solved": True}),
+                training=recipe.training.model_copy(
+                    update={"stop_when_solved": True, "after_solved": 0}
+                ),
+                tests=Tests(recipe.tests.whole),
                 analysed=range(0),
             )
             self.block = Block(own, backend, [seed + self._offset for seed in seeds])
@@ -170,7 +211,7 @@ class Donors:
             return False
         self.block.step()
         if self.block.done:
-            if events := self.block.journal.take().get("events"):
+            if events := self.block.journal.take("events").get("events"):
                 times = (events["seed"] - self._offset) * self._span + events["epoch"]
                 self._times = np.union1d(self._times, times[events["event"] == "grow"])
             self.block = None

@@ -38,7 +38,7 @@ def check_model(recipe: Recipe) -> None:
         learner.template, _pure_step(learner.template, inputs[0]), encoding.heads * encoding.outputs
     )
     _check_second_seed(learner, inputs)
-    trace(learner.template, initial_state(learner.template), recipe)
+    trace(learner.template, recipe)
 
 
 def _check_tensors(module: nn.Module) -> None:

@@ -43,14 +43,19 @@ class Curriculum:
     `tasks` are what a learner is scored on: the sub-tasks, or the parts of that stream.
     """
 
-    def __init__(self, task: Machine, stages: Sequence[Stage] = (), order: Order = "given") -> None:
+    def __init__(
+        self, task: Machine, stages: Sequence[Stage] = (), order: Order = "given", stream: str = ""
+    ) -> None:
+        """`stream` names the last stage's draws, so that a later task can have others."""
         self.order, self.stages = order, [*stages[:: -1 if order == "reversed" else 1]]
         self.open = not stages or not task.blocks or task.blocks.order == "interleaved"
         self.stages += [Stage(FINAL, FINAL, task, 0, 0)] * self.open
         self.final = len(self.stages) - 1
         names, subtasks, _, epochs, accuracy = zip(*self.stages, strict=True)
         self.names, self._epochs, self._accuracy = map(np.array, (names, epochs, accuracy))
-        self._keys = np.array([stage_occasion(n) * (n != FINAL) for n in names], np.uint64)
+        self._keys = np.array(
+            [stage_occasion(stream if n == FINAL else n) for n in names], np.uint64
+        )
 
         if task.blocks and not (stages and self.open):
             tasks, self.machine = task.blocks.parts, replace(task, task=task.trial_type)
@@ -69,6 +74,11 @@ class Curriculum:
         """The most runs of one task that a learner can have, unless the stages are mixed."""
         runs = len(list(itertools.groupby(self.task_of)))
         return len(self.stages) if self.order == "shuffled" else runs
+
+    def numbered(self, machine: Machine) -> Machine:
+        """Another form of the study's own task, for the same heads."""
+        parted = isinstance(self.machine.task, np.ndarray)
+        return replace(machine, task=machine.trial_type if parted else self.last_task)
 
     @cached_property
     def openers(self) -> NDArray[np.bool_]:

@@ -20,11 +20,12 @@ class Encoding:
     outputs: int  # of one head
     heads: int  # 1, or one for each task
     targets: NDArray[np.float32] | None  # `[symbol, output]`, for regression
+    by_value: bool = False  # a case brings its inputs, even if there are few symbols
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         symbols, inputs = self.features.shape
-        seen = {"symbol": ()} if symbols <= FEW_SYMBOLS else {"x": (inputs,)}
+        seen = {"symbol": ()} if symbols <= FEW_SYMBOLS and not self.by_value else {"x": (inputs,)}
         wanted = {} if self.targets is None else {"target": (self.outputs,)}
         return {**seen, **wanted, "response": (), **({"task": ()} if self.heads > 1 else {})}
 

@@ -18,9 +18,9 @@ class Journal:
         """A column may be one value for all these rows, if it always is."""
         self._parts[table].append(columns)
 
-    def take(self) -> dict[str, Table]:
-        """The rows since the last time."""
-        tables = {name: joined(parts) for name, parts in self._parts.items()}
+    def take(self, only: str = "") -> dict[str, Table]:
+        """The rows since the last time. If `only` one table is wanted, the rest are dropped."""
+        tables = {k: joined(parts) for k, parts in self._parts.items() if only in ("", k)}
         self._parts.clear()
         return tables
 

@@ -1,6 +1,7 @@
 """A model's tensors as one row of a population, and back."""
 
 import contextlib
+import copy
 import functools
 import gc
 import inspect
@@ -36,6 +37,7 @@ class Learner:
         self._plain = plain_attributes(self.template)
         self._dtypes = {name: tensor.dtype for name, tensor in _constants(self.template).items()}
         self.state_size = len(state)
+        self.state_shapes = {str(k): tuple(part.shape) for k, part in enumerate(state)}
         self.slots = _slots(self.template, inputs) if hasattr(self.template, "slot_axes") else None
         # Slots or hidden units. A model that does not say has the width of its first state.
         units = self.slots.count if self.slots else getattr(self.template, "units", None)
@@ -109,6 +111,11 @@ class Learner:
                 group(population, "weights") | group(population, "fixed/model")
             ).items():
                 own[name].copy_(torch.tensor(array[row]))
+        saved = group(population, "initial_state")
+        born = [torch.tensor(saved[str(k)][row]) for k in range(self.state_size)]
+        with _private_randomness():
+            if not all(map(torch.equal, born, initial_state(module))):  # it is drawn at each call
+                vars(module)["initial_state"] = functools.partial(copy.deepcopy, tuple(born))
         return module
 
     def _lent(self, weights: Tensors, fixed: Tensors, state: Tensors) -> tuple[Tensors, State]:

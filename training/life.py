@@ -11,6 +11,7 @@ from slotlab.engine.rule import Population, count, group, select
 from slotlab.tasks.sampler import Sampler
 from slotlab.training.backends import Backend
 from slotlab.training.evaluation import Examiner
+from slotlab.training.generalisation.proctor import Proctor
 from slotlab.training.journal import Journal
 from slotlab.training.recipe import Recipe
 from slotlab.training.scoring import Scorer
@@ -39,6 +40,7 @@ class Services(NamedTuple):
     sampler: Sampler
     examiner: Examiner
     scorer: Scorer | None
+    proctor: Proctor
     journal: Journal
     donor_grew: Callable[[Rows, Rows], Flags]
 
@@ -47,9 +49,8 @@ class Life(ABC):
     """Learners leave it as `finished`, or as `growing` to be given more slots."""
 
     def __init__(self, recipe: Recipe, services: Services) -> None:
-        self.backend, self.sampler, self.examiner, self.scorer, self.journal, self.donor_grew = (
-            services
-        )
+        self.backend, self.sampler, self.examiner, self.scorer = services[:4]
+        self.proctor, self.journal, self.donor_grew = services[4:]
         self.recipe, self.training = recipe, recipe.training
         self.examining = self.backend.examining(recipe)
         self.finished: list[Population] = []
@@ -77,6 +78,7 @@ class Life(ABC):
         if len(rows):
             self.progress[f"{milestone}_at"][rows] = self.age[rows]
             self.note(milestone, rows)
+            self.proctor.note(self.recipe, self.arrays, rows, milestone)
 
     def _curve(self, rows: Rows, loss: NDArray[Any], accuracy: NDArray[Any]) -> None:
         units, passed = (
@@ -94,6 +96,7 @@ class Life(ABC):
             diverged = rows[~sound]
             self.progress["diverged"][diverged], self.progress["solved_at"][diverged] = 1, NEVER
             self.note("diverged", diverged)
+            self.proctor.note(self.recipe, self.arrays, rows, "end")
             self._leave(rows, self.finished)
 
     def _leave(self, rows: Rows, destination: list[Population]) -> None:

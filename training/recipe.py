@@ -13,9 +13,12 @@ from torch import Tensor
 from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
+from slotlab.training import noise
 from slotlab.training.cascade.settings import Phases
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
+from slotlab.training.generalisation import audit
+from slotlab.training.generalisation.suites import Tests
 from slotlab.training.growth.allocation import Growth, rate_index
 from slotlab.training.learner import Learner
 from slotlab.training.losses import LOSSES, Loss
@@ -34,6 +37,7 @@ class Recipe:
     growth: Growth | None
     remedy: Remedy
     phases: Phases | None  # of a cascade, which they train in place of `update`
+    tests: Tests
     analysis: Analysis
     analysed: range  # seeds
 
@@ -51,27 +55,29 @@ class Recipe:
 
     @property
     def rule(self) -> Rule:
-        step = self._remedied_step if self.remedy.tracks else self.step
-        shapes = self.encoding.shapes | self.remedy.case_shapes(self)
-        return Rule(step, None if self.phases else self.update, self.training.window, shapes)
+        shapes = self.encoding.shapes | self.remedy.case_shapes(self) | noise.shapes(self)
+        update = None if self.phases else self.update
+        return Rule(self._training_step, update, self.training.window, shapes)
+
+    @property
+    def trains_plainly(self) -> bool:
+        """Whether a step of training is the same as a step of a test."""
+        return not (self.remedy.tracks or noise.shapes(self))
 
     @property
     def structure(self) -> tuple[object, ...]:
         """All that the rule depends on, the model aside. Other settings are per-learner numbers."""
-        machine, t = self.machine, self.training
-        task = machine.inputs, machine.features.tobytes(), machine.outputs, self.encoding.heads
-        cap, remedy = self.growth and self.growth.settings.max_slots, type(self.remedy)
-        return (
-            *task,
-            machine.tolerance,
-            t.optimizer,
-            t.loss,
-            t.window,
-            t.clip > 0,
-            cap,
-            remedy,
-            self.learner.parameters,
-        )
+        t, cap = self.training, self.growth and self.growth.settings.max_slots
+        learning = t.optimizer, t.window, t.clip > 0, cap, type(self.remedy), *noise.shapes(self)
+        return *self.frozen_structure, *learning
+
+    @property
+    def frozen_structure(self) -> tuple[object, ...]:
+        """The part of that on which a frozen learner's answers, and their marking, depend."""
+        machine, columns = self.machine, self.has_columns and type(self.remedy)
+        task = machine.inputs, machine.features.tobytes(), machine.outputs, machine.responses
+        marking = self.encoding.heads, machine.tolerance, self.training.loss
+        return *task, *marking, columns, self.learner.parameters, self.training.engine
 
     @property
     def has_columns(self) -> bool:
@@ -109,6 +115,11 @@ class Recipe:
     def resized(self, slots: int) -> "Recipe":
         return replace(self, learner=self.learner.resized(slots))
 
+    def fitted(self, learners: Population) -> "Recipe":
+        """The recipe at the size that these learners have grown to."""
+        slots = learners["growth/held"].shape[1] if self.growth else self.learner.units
+        return self if slots == self.learner.units else self.resized(slots)
+
     def largest(self) -> "Recipe":
         """The recipe at the greatest size that its nets can reach."""
         growth = self.growth
@@ -116,7 +127,9 @@ class Recipe:
 
     def cases(self, arrays: Population, sample: Sample) -> Steps:
         """What the rule takes, for these learners to train on this sample."""
-        return self.encoding.cases(sample) | self.remedy.cases(self, arrays, sample)
+        audit.read(self, arrays, sample.symbol)
+        further = self.remedy.cases(self, arrays, sample)
+        return self.encoding.cases(sample) | further | noise.cases(self, arrays, len(sample.symbol))
 
     def logits(self, outputs: Tensor, case: Tensors) -> Tensor:
         """One for each response."""
@@ -128,22 +141,32 @@ class Recipe:
         state, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
         return state, self._marks(outputs, case)
 
-    def _marks(self, outputs: Tensor, case: Tensors) -> Tensors:
+    def margin(self, outputs: Tensor, case: Tensors) -> Tensor:
+        """By how much the answer is right. A tie is an error, and so is NaN."""
         if "target" in case:
-            answer = self.encoding.head(outputs, case)
-            near = (answer - case["target"]).abs().amax() < self.machine.tolerance
-            return {"loss": self.loss.of(answer, case["target"]), "error": (~near).float()}
-        target = case["response"] == torch.arange(len(self.machine.responses))
-        asked, logits = case["response"] >= 0, self.logits(outputs, case)
-        # A tie is an error, and so is NaN.
-        right = logits.where(target, -math.inf).amax() > logits.where(~target, -math.inf).amax()
-        loss = self.loss.of(logits, target.float())
+            apart = self.encoding.head(outputs, case) - case["target"]
+            return self.machine.tolerance - apart.abs().amax()
+        target, logits = self._target(case), self.logits(outputs, case)
+        return logits.where(target, -math.inf).amax() - logits.where(~target, -math.inf).amax()
+
+    def _target(self, case: Tensors) -> Tensor:
+        return case["response"] == torch.arange(len(self.machine.responses))
+
+    def _marks(self, outputs: Tensor, case: Tensors) -> Tensors:
+        asked, right = case["response"] >= 0, self.margin(outputs, case) > 0
+        if "target" in case:
+            loss = self.loss.of(self.encoding.head(outputs, case), case["target"])
+        else:
+            loss = self.loss.of(self.logits(outputs, case), self._target(case).float())
         return {"loss": loss * asked, "error": (asked & ~right).float()}
 
-    def _remedied_step(
+    def _training_step(
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
     ) -> tuple[Tensors, Tensors]:
-        """The remedy's term changes the gradient, but the recorded loss is the task's own."""
+        """A remedy's term changes the gradient, but the recorded loss is the task's own."""
+        state, case = noise.added(self, fixed, state, case)
+        if not self.remedy.tracks:
+            return self.step(weights, fixed, state, case)
         after, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
         term, marks = (
             self.remedy.loss(self, weights, fixed, state, case, outputs),
@@ -193,7 +216,10 @@ class Recipe:
         if self.phases:
             return models
         population, method = dict(models), OPTIMIZERS[self.training.optimizer]
-        settings = self.training.model_dump(include={"learning_rate", "weight_decay", "clip"})
+        noises = ["input_noise", "state_noise"] * bool(noise.shapes(self))
+        settings = self.training.model_dump(
+            include={"learning_rate", "weight_decay", "clip", *noises}
+        )
         shared = {k: torch.tensor(v) for k, v in {**settings, **self.optimizer_settings}.items()}
         shared = named("fixed/training", shared)
         numbers = {k: v for k, v in asdict(self.remedy).items() if isinstance(v, float)}

@@ -45,7 +45,8 @@ class Rung(Life):
 
         ending = ~np.isfinite(loss) | (progress["epochs"] >= training.max_epochs)
         if training.stop_when_solved:
-            ending |= progress["solved_at"] != NEVER
+            solved_at = progress["solved_at"]
+            ending |= (solved_at != NEVER) & (self.age - solved_at >= training.after_solved)
         self._log(np.flatnonzero(self.live & (ending | is_logged(self.age, training.log_every))))
         self._finish(rows := np.flatnonzero(ending & self.live), loss[rows])
 

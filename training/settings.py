@@ -12,6 +12,8 @@ class Training(BaseModel, frozen=True):
     clip: float = Field(
         0.0, ge=0, description="largest norm of a learner's gradient; 0 is no limit"
     )
+    input_noise: float = Field(0.0, ge=0, le=100, description="spread of noise on each input")
+    state_noise: float = Field(0.0, ge=0, le=100, description="and on the state, at each step")
     loss: str = Field("cross-entropy", description="cross-entropy or squared-error")
     window: int = Field(30, ge=1, le=10_000, description="steps between updates")
     epoch_steps: int | None = Field(
@@ -28,6 +30,7 @@ class Training(BaseModel, frozen=True):
     probe_after_solved: bool = Field(False, description="keep probing a solved learner")
     probe_steps: int = Field(2000, ge=1, le=10_000_000, description="length of a probe")
     stop_when_solved: bool = Field(True, description="stop a learner once it passes a probe")
+    after_solved: int = Field(0, ge=0, description="epochs that it first goes on for")
     test_steps: int = Field(5000, ge=1, le=10_000_000, description="length of the final test")
     log_every: int = Field(
         0, ge=0, description="epochs between points of the curves; 0 spaces them ever wider"

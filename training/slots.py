@@ -66,6 +66,14 @@ class Slots:
                 cut[key] = np.moveaxis(np.moveaxis(array, 0, -1)[self.older(name, count)], -1, 0)
         return cut
 
+    def lesioned(self, slot: int, learners: Population) -> Population:
+        """Their weights, with a 0 for every one that reads this slot."""
+        return {
+            key: np.where(self.reads(name) == slot, np.float32(0), weight)
+            for key, weight in learners.items()
+            if key.startswith("weights/") and (name := self.tensor_of(key))
+        }
+
     def tensor_of(self, key: str) -> str | None:
         """The model's tensor whose shape an array of the population has."""
         kind, _, rest = key.partition("/")

@@ -1,22 +1,23 @@
-"""One learner's insides over its task's example string."""
+"""One learner's insides over a string, which by default is its task's example."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from slotlab.training.learner import State
+from slotlab.training.learner import initial_state
 from slotlab.training.recipe import Recipe
 
 COLUMNS = ("step", "symbol", "expected", "response", "activation", "unit", "value")
 
 
-def trace(module: Any, state: State, recipe: Recipe) -> dict[str, NDArray[Any]]:
+def trace(module: Any, recipe: Recipe, symbols: Sequence[int] = ()) -> dict[str, NDArray[Any]]:
     """A row for each step and unit of each named activation or, if it names none, of its state."""
-    machine = recipe.machine
-    symbols = machine.read(machine.example)
+    machine, state = recipe.tests.whole, initial_state(module)
+    symbols = symbols or machine.read(machine.example)
     tasks, rows = torch.tensor(machine.tasks_at(machine.walk(np.array(symbols)))), []
     offers = inspect.ismethod(getattr(module, "activations", None))
     with torch.no_grad():
@@ -28,13 +29,18 @@ def trace(module: Any, state: State, recipe: Recipe) -> dict[str, NDArray[Any]]:
             state, outputs = module(state, x)
             logits = recipe.logits(outputs, {"task": tasks[step]})
             shown = shown or {f"state {k + 1}": tensor for k, tensor in enumerate(state)}
-            if machine.targets is not None:
-                response = f"{logits[-1]:z.2f}"
-            else:
-                response = machine.responses[logits.argmax()] if logits.isfinite().all() else "?"
+            response = answer_of(recipe, logits)
             rows += [
                 (step + 1, machine.symbols[symbol], expected, response, str(name), unit + 1, value)
                 for name, tensor in (shown or {"logits": logits}).items()
                 for unit, value in enumerate(tensor.flatten().float().tolist())
             ]
     return dict(zip(COLUMNS, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+def answer_of(recipe: Recipe, logits: torch.Tensor) -> str:
+    """A tie, or NaN, is no answer."""
+    if recipe.machine.targets is not None:
+        return f"{logits[-1]:z.2f}"
+    clear = (logits == logits.amax()).sum() == 1
+    return recipe.machine.responses[logits.argmax()] if clear else "?"

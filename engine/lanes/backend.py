@@ -1,6 +1,7 @@
 """Runs a lowered rule on populations."""
 
 import math
+import threading
 from functools import cached_property
 
 import numpy as np
@@ -17,8 +18,6 @@ WORK_PER_CALL = 3_000_000  # rows × steps × groups: tens of milliseconds, so t
 
 
 class Lanes:
-    """Its kernels own their working memory, so one engine serves one thread."""
-
     name = "lanes"
 
     def __init__(self, lowered: Lowered, processor: Processor | None = None) -> None:
@@ -56,12 +55,19 @@ class Lanes:
 
 class Kernel:
     def __init__(self, lowered: Lowered, schedule: Schedule, processor: Processor) -> None:
-        module, memory = emit(lowered, schedule, processor)
-        self.window = schedule.window
-        self.code = Compiled(module, processor)
-        self.memory = _aligned(memory.size, processor.lanes)
-        self.address = self.memory.ctypes.data
-        memory.fill_constants(self.memory)
+        module, self._layout = emit(lowered, schedule, processor)
+        self.window, self._lanes = schedule.window, processor.lanes
+        self.code, self._thread = Compiled(module, processor), threading.local()
+
+    @property
+    def address(self) -> int:
+        """Of its working memory. Each thread has its own."""
+        own = vars(self._thread)
+        if not own:
+            own["memory"] = _aligned(self._layout.size, self._lanes)
+            self._layout.fill_constants(own["memory"])
+            own["address"] = own["memory"].ctypes.data
+        return int(own["address"])
 
 
 class LanesCohort:

@@ -13,6 +13,7 @@ from slotlab.reports.figures.matrices import score_matrices, truth_tables
 from slotlab.reports.figures.retention import final_accuracy, stage_times
 from slotlab.reports.figures.roles import roles
 from slotlab.reports.figures.streams import error_curves, task_curves
+from slotlab.reports.figures.suites import refutations, relearning_curves, suite_figures
 from slotlab.reports.figures.survival import survival
 from slotlab.reports.figures.sweep import sweep
 from slotlab.reports.figures.traces import traces
@@ -21,6 +22,9 @@ from slotlab.reports.findings import Findings
 # By the section of the page in which they stand.
 FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
     "contrasts": [effects, sweep],
+    "verdicts": [refutations],
+    "suites": [suite_figures],
+    "relearning": [relearning_curves],
     "stages": [allocations],
     "retention": [
         final_accuracy,

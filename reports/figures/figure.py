@@ -58,6 +58,7 @@ class Figure:
         chart: dict[str, Any] = self.chart.to_dict(validate=False)
         return chart | {"config": STYLE, "datasets": chart.get("datasets", {}) | {"rows": rows}}
 
+    @cached_property
     def svg(self) -> str:
         return vl_convert.vegalite_to_svg(
             self.specification, vl_version=VEGA_LITE, allowed_base_urls=[]
@@ -136,7 +137,9 @@ def log_ticks(low: float, high: float) -> list[float]:
     return [tick for tick in ticks if low <= tick <= high]
 
 
-def banded_lines(base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape: str) -> Any:
+def banded_lines(
+    base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape: str, dashed: bool = True
+) -> Any:
     """Each condition's `value` within `low` and `high`. Lines differ in dash as well as colour."""
     key = colour(
         conditions, symbolType="stroke", symbolSize=700, symbolStrokeWidth=2, symbolOpacity=1
@@ -145,10 +148,12 @@ def banded_lines(base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape
         x=x,
         y=y,
         color=key,
-        strokeDash=alt.StrokeDash(
-            "condition:N", scale=alt.Scale(domain=conditions, range=DASHES), legend=key["legend"]
-        ),
         tooltip=["condition:N", "time:Q", alt.Tooltip("value:Q", format=".3~g")],
     )
+    if dashed:
+        dashes = alt.Scale(domain=conditions, range=DASHES)
+        lines = lines.encode(
+            strokeDash=alt.StrokeDash("condition:N", scale=dashes, legend=key["legend"])
+        )
     band = base.mark_area(interpolate=shape, opacity=0.15, clip=True)
     return band.encode(x=x, y="low:Q", y2="high:Q", color=key) + lines

@@ -19,12 +19,9 @@ def sweep(findings: Findings) -> list[Figure]:
         "condition"
     )
     for key, values in varied(findings.settings).items():
-        lines = {name: _line(name, key, value) for name, value in values.items()}
-        lines = {name: line for name, line in lines.items() if line != name}
-        points = pd.Series(lines, dtype=object).value_counts()
+        found = {k: own for k, own in findings.lines(key).items() if len(own) >= FEWEST_POINTS}
+        names, lines = list(found), {name: line for line, own in found.items() for name in own}
         numeric = all(type(value) in (int, float) for value in values.values())
-        names = list(points.index[points >= FEWEST_POINTS])
-        lines = {name: line for name, line in lines.items() if line in names}
         if numeric and 0 < len(names) <= 2 * len(COLOURS):
             columns = {"": "value", "_low": "low", "_high": "high"}
             data = pd.DataFrame(
@@ -40,12 +37,6 @@ def sweep(findings: Findings) -> list[Figure]:
                 _draw(findings, key, own, k) for k, (_, own) in enumerate(data.groupby(part))
             ]
     return figures
-
-
-def _line(name: str, key: str, value: object) -> str:
-    """A condition's name without its point on this axis of the grid."""
-    point = {f"{label}={value}" for label in (key, key.partition(".")[2])}
-    return ", ".join(part for part in name.split(", ") if part not in point) or "all"
 
 
 def _draw(findings: Findings, key: str, data: pd.DataFrame, part: int) -> Figure:

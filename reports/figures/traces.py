@@ -13,7 +13,7 @@ from slotlab.reports.findings import Findings
 from slotlab.reports.folder import folder_names
 
 MOST_CONDITIONS, MOST_UNITS = 8, 32
-ROW = 11
+ROW, MOST_POINTS = 11, 200
 X = alt.X("step:O", axis=None)
 
 
@@ -23,13 +23,18 @@ def traces(findings: Findings) -> list[Figure]:
     drawn = drawn_conditions(findings)[:MOST_CONDITIONS]
     table, slots, gates = (findings.table(name, drawn) for name in ("traces", "slots", "gates"))
     for name, own in table.groupby("condition", sort=False):
-        figures.append(_trace(str(name), files[str(name)], own))
+        lead = (
+            f"Seed {own['seed'].iloc[0]}, this condition's median learner, with its final weights."
+        )
+        figures.append(
+            trace_figure(str(name), files[str(name)], own.drop(columns="condition"), lead)
+        )
         figures += slot_map(str(name), own["seed"].iloc[0], files[str(name)], slots, gates)
     return figures
 
 
-def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:
-    data = table[table["unit"] <= MOST_UNITS].drop(columns="condition")
+def trace_figure(condition: str, file: str, table: pd.DataFrame, lead: str) -> Figure:
+    data = table[table["unit"] <= MOST_UNITS]
     data = data.assign(panel=pd.factorize(data["activation"])[0])
     wrong = (alt.datum.response != alt.datum.expected) & (alt.datum.expected != "-")
     if data["expected"].str.contains(".", regex=False).any():  # a number is never exactly right
@@ -45,13 +50,32 @@ def _trace(condition: str, file: str, table: pd.DataFrame) -> Figure:
         *(_heat_map(column, own) for _, own in data.groupby("panel")),
     ]
     caption = (
-        f"Seed {data['seed'].iloc[0]}, this condition's median learner, with its final weights. "
-        "Each row is a slot or a unit, and a dark gate is open. A trace shows what is active, "
-        "not what is used."
+        f"{lead} Each row is a slot or a unit, and a dark gate is open. A trace shows what is "
+        "active, not what is used."
     )
     caption += f" Only the first {MOST_UNITS} rows of each are drawn." * (len(data) < len(table))
     chart = alt.vconcat(*panels, spacing=7).resolve_scale(color="independent")
     return Figure(f"trace-{file}", f"Inside {condition}", caption, data, chart)
+
+
+def long_trace(table: pd.DataFrame) -> Figure:
+    """A line for each unit of `memory`, or else of the last activation."""
+    names = list(table["activation"].unique())
+    name = "memory" if "memory" in names else names[-1]
+    own = table[(table["activation"] == name) & (table["unit"] <= len(COLOURS))]
+    stride = -(-own["step"].max() // MOST_POINTS)
+    stretch = own.assign(step=(own["step"] - 1) // stride * stride + 1).groupby(["step", "unit"])
+    data = stretch["value"].agg(["min", "max", "mean"]).replace([-np.inf, np.inf], np.nan)
+    plot = canvas(800, 220).encode(
+        x=alt.X("step:Q", title="Step").scale(nice=False),
+        color=alt.Color("unit:N", legend=alt.Legend(orient="top")).scale(range=COLOURS),
+    )
+    chart = plot.mark_area(opacity=0.15).encode(y="min:Q", y2="max:Q") + plot.mark_line(
+        strokeWidth=1.2
+    ).encode(y=alt.Y("mean:Q", title=name))
+    caption = f"The first {len(COLOURS)} units at most."
+    caption += f" Lines are means over {stride} steps, and bands their range." * int(stride > 1)
+    return Figure("long-trace", "The whole string", caption, data.reset_index(), chart)
 
 
 def _letters(column: alt.Step, field: str, title: str, **font: Any) -> Any:

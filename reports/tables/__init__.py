@@ -10,15 +10,21 @@ from slotlab.reports.tables.costs import costs
 from slotlab.reports.tables.growth import growth
 from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.published import published
+from slotlab.reports.tables.relearning import relearning
 from slotlab.reports.tables.retention import retention, transfer
 from slotlab.reports.tables.settings import settings, stages
 from slotlab.reports.tables.sizes import sizes
+from slotlab.reports.tables.suites import audit, size_by_strings, suites
 from slotlab.reports.tables.table import Table
+from slotlab.reports.tables.verdicts import verdicts
 
 # By the section of the page in which they stand.
 TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
     "conditions": [conditions, published, sizes],
     "contrasts": [contrasts],
+    "verdicts": [verdicts],
+    "suites": [suites, size_by_strings, audit],
+    "relearning": [relearning],
     "retention": [retention, transfer],
     "stages": [costs, growth],
     "course": [context, plateaus],

@@ -17,7 +17,8 @@ def shared_settings(findings: Findings) -> dict[str, str]:
     for key in dict.fromkeys(key for own in texts for key in own):
         section = key.partition(".")[0] + "."
         values = {own.get(key) for own in texts if any(k.startswith(section) for k in own)}
-        leads = key in ("curriculum.stages", "growth.rule", "remedy.kind") and any(
+        named = section in ("suites.", "relearning.", "withhold.")
+        leads = (named or key in ("curriculum.stages", "growth.rule", "remedy.kind")) and any(
             key not in own for own in texts
         )
         if len(values) == 1 and not leads:

@@ -44,8 +44,16 @@ def estimate(row: Row, name: str, show: Callable[[float], str]) -> Cell:
     return Cell(show(value), f"{show(low)} to {show(high)}" if known else "")
 
 
+def out_of(row: Row, name: str, count: int, total: int) -> Cell:
+    """A share, with its denominator."""
+    share = estimate(row, name, percent)
+    return Cell(f"{count:,} of {total:,}", share.aside and f"{share.text} ({share.aside})")
+
+
 def percent(x: float) -> str:
     """Never rounds a near miss up to 100%, nor a rare event down to 0%."""
+    if math.isnan(x):
+        return "–"
     digits = next((n for n in (1, 2, 3) if not 0 < x < 1 or 0 < round(100 * x, n) < 100), 4)
     return f"{x:.{digits if 0 < x < 1 else 0}%}"
 

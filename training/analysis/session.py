@@ -67,11 +67,7 @@ class Session:
 
     def lesion_cost(self, slot: int) -> Floats:
         """The rise in the error rate when every weight that reads the slot is 0."""
-        cut = {
-            f"weights/{name}": np.where(self.slots.reads(name) == slot, np.float32(0), weight)
-            for name, weight in group(self.learners, "weights").items()
-        }
-        return self._cost(cut)
+        return self._cost(self.slots.lesioned(slot, self.learners))
 
     def memory_cost(self, slot: int) -> Floats:
         """The rise when the slot works as ever, but starts each step from its mean state."""

@@ -7,6 +7,7 @@ from slotlab.engine.rule import Population, Rule, Tensors, select
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, hashed, uniforms
 from slotlab.training.backends import Backend
 from slotlab.training.evaluation import Paper
+from slotlab.training.generalisation import audit
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
@@ -29,6 +30,7 @@ class Batches:
         """New batches for these learners, from the stages that they are in."""
         machine, stages = self.recipe.machine, arrays["curriculum/stage"][rows]
         sample, ranks = self._sample(arrays, rows, stages)
+        audit.read(self.recipe, arrays, sample.symbol, batches=rows)
         response, asked = sample.response.T, sample.response.T >= 0
         self.seen[rows, 0] = 1
         self.seen[rows, 1 : self.inputs] = machine.features[sample.symbol.T].mT

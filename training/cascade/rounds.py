@@ -22,7 +22,7 @@ class Rounds(Life):
         own = {
             "move": np.zeros_like(readout),
             "slope": np.zeros_like(readout),
-            "depth": np.zeros((learners, room), np.int64),
+            "depth": population.get("cascade/depth", np.zeros((learners, room), np.int64)),
             "readouts": np.zeros((learners, room + 1, *readout.shape[1:]), np.float32),
             "held_errors": np.full((learners, room + 1), np.inf),
         }

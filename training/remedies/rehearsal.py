@@ -13,6 +13,7 @@ from torch import Tensor
 
 from slotlab.engine.rule import Population, Steps, Tensors, group, named
 from slotlab.tasks.sampler import Purpose, Sample, hashed, uniforms
+from slotlab.training.generalisation import audit
 from slotlab.training.remedies.remedy import Remedy, Rows, Shapes, Strength, Term
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ class Rehearsal(Remedy):
                 "rehearsal needs a task with a symbol that starts afresh, as a digit does in 12ax. "
                 "In this one, a stored stretch would make no sense by itself"
             )
+        if recipe.tests.watcher and recipe.tests.watcher.spans_strings:
+            raise ValueError(
+                "a withheld pattern could run from one stored case into the next. Let only its "
+                "first symbol be a ? or one that starts afresh"
+            )
         span = 1 if openers.all() else self.span
         if self.buffer * span > MOST_STEPS:
             raise ValueError(
@@ -64,6 +70,7 @@ class Rehearsal(Remedy):
         draws = uniforms(own["counter"], len(sample.symbol), 3)
         buffer = own["steps"], own["lengths"], own["place"]
         rehearse(recipe.curriculum.openers, *buffer, draws, sample, replay)
+        audit.read(recipe, arrays, replay.symbol, "replay")
         return named("replay", recipe.encoding.cases(replay))
 
     def loss(

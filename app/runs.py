@@ -1,0 +1,69 @@
+"""A run folder, with what needs its models: export, verification and inspection."""
+
+# Imports are inside the methods, so that opening a folder needs no torch.
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from slotlab.reports import folder
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Run(folder.Run):
+    """Its tables are data frames. Its methods run any model code that the folder holds."""
+
+    def model(self, condition: str, seed: int) -> "torch.nn.Module":
+        """One learner as a plain module, with its final weights.
+
+        >>> net = run.model("gru", 3)
+        >>> state = net.initial_state()
+        >>> for x in run.inputs("gru", "1AX"):
+        ...     state, logits = net(state, x)
+        """
+        from slotlab.inspection import Subject
+
+        return Subject(self, condition, seed).module()
+
+    def inputs(self, condition: str, symbols: str) -> "torch.Tensor":
+        """What that condition's models see of a string, as `[step, input]`."""
+        import torch
+
+        from slotlab.inspection import read_symbols
+        from slotlab.studies.saved import saved_condition
+        from slotlab.studies.task_table import build_task
+
+        machine = build_task(saved_condition(self, condition).task)
+        return torch.tensor(machine.features[read_symbols(machine, symbols)])
+
+    def respond(self, condition: str, seed: int, symbols: str, lesion: int | None = None) -> str:
+        """One learner's responses, written as `slotlab task --respond` writes the right ones."""
+        from slotlab.inspection import Subject
+
+        return Subject(self, condition, seed, lesion).responses(symbols)
+
+    def inspect(
+        self,
+        condition: str,
+        seed: int,
+        symbols: str | None = None,
+        lesion: int | None = None,
+    ) -> Path:
+        """Write a page on one learner in the folder's `inspect/`, and give its path."""
+        from slotlab.inspection import Subject
+
+        return Subject(self, condition, seed, lesion).write_page(symbols)
+
+    def verify(self, *, quiet: bool = False, **search: Any) -> pd.DataFrame:
+        """Search for strings that refute each learner, and write the verdicts and the report.
+
+        The settings are those of `[verify]`, and default to the study's own.
+        """
+        from slotlab.pipeline import verify_run
+
+        verify_run(self, search, quiet=quiet)
+        vars(self).pop("verdicts", None)
+        return self.verdicts

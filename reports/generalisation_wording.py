@@ -1,0 +1,77 @@
+"""What the tests of generalisation found, in plain words."""
+
+from slotlab.reports.findings import Findings
+from slotlab.reports.tables.contrasts import quoted
+from slotlab.reports.tables.relearning import relearning
+from slotlab.reports.tables.suites import size_by_strings, suite_summary
+from slotlab.reports.tables.table import Cell, decimal, estimate, percent, points, records
+from slotlab.reports.tables.verdicts import verdicts
+
+MOST_SPOKEN = 4
+
+
+def generalisation_lead(findings: Findings) -> list[str]:
+    paragraphs = (_verdicts(findings), _memorised(findings), _sizes(findings), _savings(findings))
+    return list(filter(None, paragraphs))
+
+
+def _stated(cell: Cell) -> str:
+    return cell.text + f" ({cell.aside})" * bool(cell.aside)
+
+
+def _verdicts(findings: Findings) -> str:
+    rows = [row for table in verdicts(findings) for row in records(table.data)]
+    if not rows:
+        return ""
+    ranked = sorted(rows, key=lambda row: -row["unbounded_not_refuted"])
+    spoken = ranked if len(rows) <= MOST_SPOKEN else [ranked[0], ranked[-1]]
+    counts = [
+        f"{row['unbounded_count']:,} of {row['learners']:,} in {quoted(row['condition'])}, or "
+        + _stated(estimate(row, "unbounded_not_refuted", percent))
+        for row in spoken
+    ]
+    listed = "; ".join(counts) if spoken is ranked else f"from {counts[0]}, down to {counts[1]}"
+    return f"With loops of any length, a search failed to refute {listed}. That is no proof."
+
+
+def _memorised(findings: Findings) -> str:
+    sentences = []
+    for name, settings in findings.suites.declared.items():
+        if settings.get("withheld"):
+            ends = suite_summary(findings, name).query("moment == 'end' and matched > 0")
+            if total := ends["memorised_count"].sum():
+                most = max(records(ends), key=lambda row: row["memorised"])
+                share = _stated(estimate(most, "memorised", percent))
+                sentences.append(
+                    f"{total:,} of {ends['matched'].sum():,} learners memorised: they passed the "
+                    "seen patterns and failed matched withheld ones. The share was highest in "
+                    f"{quoted(most['condition'])}, at {share} of {most['matched']:,}."
+                )
+            elif len(ends):
+                sentences.append(
+                    f"None of {ends['matched'].sum():,} learners both passed the seen patterns and "
+                    "failed matched withheld ones."
+                )
+    return " ".join(sentences)
+
+
+def _sizes(findings: Findings) -> str:
+    rows = [row for table in size_by_strings(findings) for row in records(table.data)]
+    slopes = "; ".join(
+        f"{_stated(estimate(row, 'slope', decimal))} in {quoted(row['condition'])}"
+        for row in rows[:MOST_SPOKEN]
+    )
+    return slopes and f"Each doubling of the training strings added this many units: {slopes}."
+
+
+def _savings(findings: Findings) -> str:
+    sentences = []
+    for table in relearning(findings):
+        for test, own in table.data.groupby("test", sort=False):
+            savings = "; ".join(
+                f"{_stated(estimate(row, 'savings', points))} for {row['learners']:,} learners in "
+                + quoted(row["condition"])
+                for row in records(own[:MOST_SPOKEN])
+            )
+            sentences.append(f"On {quoted(str(test))}, savings against a fresh net were {savings}.")
+    return " ".join(sentences)

@@ -1,0 +1,27 @@
+"""A run folder's conditions and learners, rebuilt. This runs any model code that it holds."""
+
+from collections.abc import Iterator
+
+from slotlab.engine.rule import Population
+from slotlab.reports.folder import Run
+from slotlab.studies.condition import Condition
+from slotlab.studies.overrides import SECTIONS
+from slotlab.training.recipe import Recipe
+
+
+def saved_condition(run: Run, name: str) -> Condition:
+    own = run.study["conditions"][run.condition(name)]
+    tables = {key: run.study.get(key, {}) | own.get(key, {}) for key in SECTIONS}
+    return Condition.resolve(run.condition(name), tables, run.path, run.study["first_seed"])
+
+
+def saved_learner(run: Run, condition: Condition, seed: int) -> tuple[Recipe, Population]:
+    """A population of one, and the recipe at its size."""
+    learner = run.learners(condition.name, seed)
+    return condition.recipe().fitted(learner), learner
+
+
+def saved_blocks(run: Run, condition: Condition) -> Iterator[tuple[Recipe, Population]]:
+    recipe = condition.recipe()
+    for learners in run.blocks(condition.name):
+        yield recipe.fitted(learners), learners

@@ -1,0 +1,1 @@
+"""Tests of what was learnt: suites for frozen weights, withholding, and relearning."""

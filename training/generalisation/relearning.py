@@ -1,0 +1,54 @@
+"""After training, a copy of each learner goes on to a changed task, beside a newborn net."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from slotlab.engine.rule import Population
+from slotlab.training.curriculum import Curriculum
+from slotlab.training.generalisation.suites import Tests
+from slotlab.training.journal import Table
+from slotlab.training.recipe import Recipe
+
+FORGOTTEN = ("curriculum/", "visits/", "audit/")  # they have a place for each of the old stages
+KEPT = ("status", "epochs", "epochs_to_criterion", "epochs_to_solved", "units")
+
+
+class Sitting(NamedTuple):
+    """One test, for the nets that ended at one size or for newborn ones with as many slots."""
+
+    test: str
+    recipe: Recipe
+    seeds: list[int]
+    trained: Population | None
+
+    def rows(self, results: Table) -> dict[str, object]:
+        about = {"test": self.test, "start": "fresh" if self.trained is None else "trained"}
+        return {"seed": results["seed"]} | about | {key: results[key] for key in KEPT}
+
+
+def sittings(recipe: Recipe, learners: Mapping[int, Population]) -> Iterator[Sitting]:
+    plain = {"stop_when_solved": True, "after_solved": 0, "test_steps": 1}
+    for name, machine in recipe.tests.relearning.items():
+        changed = replace(
+            recipe,
+            encoding=replace(recipe.encoding, targets=machine.targets),
+            training=recipe.training.model_copy(update=plain),
+            curriculum=Curriculum(replace(machine, blocks=None), stream=f"relearning {name}"),
+            tests=Tests(machine),
+            analysed=range(0),
+        )
+        for units, population in sorted(learners.items()):
+            sized = changed if units == recipe.learner.units else changed.resized(units)
+            for trained in (_carried(population), None):
+                yield Sitting(name, sized, population["seed"].tolist(), trained)
+
+
+def _carried(population: Population) -> Population:
+    """Its clock will start again, so its last allocation moves into the past."""
+    kept = {key: array.copy() for key, array in population.items() if not key.startswith(FORGOTTEN)}
+    if "growth/last_at" in kept:
+        kept["growth/last_at"] -= kept["progress/epochs"]
+    return kept | {key: np.zeros_like(kept[key]) for key in ("growth/capped",) if key in kept}

@@ -1,0 +1,159 @@
+"""Gives each learner a verdict in each domain. A witness is first replayed in plain torch."""
+
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from slotlab.engine.rule import Population, count, select
+from slotlab.tasks.language import Level, is_legal, smallest, tree
+from slotlab.tasks.loops import unbounded
+from slotlab.tasks.machine import Machine
+from slotlab.training.backends import Backend
+from slotlab.training.recipe import Recipe
+from slotlab.training.rung import VECTOR
+from slotlab.training.traces import answer_of
+from slotlab.training.verify.beam import beam_search
+from slotlab.training.verify.nets import Nets, Numbers
+from slotlab.training.verify.pumping import Scripts, pump
+from slotlab.training.verify.settings import Search
+from slotlab.training.verify.witnesses import Witness, Witnesses
+
+# A failure by a last bit may not replay. The search is then made again, for a clearer one.
+BARS = (0.0, -0.01, -1.0)
+EARLY = 36  # steps of pumping, after which the learners that are left are packed together
+Found = list[Witness | None]
+Method = Callable[[Nets, Witnesses], None]
+
+
+class Domain(NamedTuple):
+    machine: Machine
+    levels: list[Level]
+    scripts: Scripts | None
+
+    @staticmethod
+    def of(machine: Machine, search: Search) -> "Domain":
+        machine = smallest(machine)
+        levels = tree(machine, np.zeros(1, np.int64), search.exhaustive, search.strings)
+        scripts = Scripts.write(machine, search.pump, search.loops) if search.pump else None
+        return Domain(machine, levels, scripts)
+
+
+class Verifier:
+    """It serves every condition that has this recipe's task."""
+
+    def __init__(self, recipe: Recipe, search: Search, threads: int = 1) -> None:
+        self.search, self.threads = search, threads
+        self.domains = {
+            "trained": Domain.of(recipe.machine, search),
+            "unbounded": Domain.of(unbounded(recipe.tests.whole), search),
+        }
+
+    def verdicts(
+        self, recipe: Recipe, backend: Backend, learners: Population, bars: tuple[float, ...] = BARS
+    ) -> Iterator[dict[str, Any]]:
+        """Rows of the table `verdicts`, for learners of one size."""
+        found, doubtful = self._search(recipe, backend, learners, bars[0]), []
+        for row, seed in enumerate(learners["seed"].tolist()):
+            replay = functools.cache(functools.partial(_replayed, recipe, learners, row))
+            rows = []
+            for name, domain in self.domains.items():
+                witness, reach = found[name][row], len(domain.levels)
+                failure = replay(tuple(witness.symbols)) if witness else None
+                if witness and not failure and bars[1:]:
+                    doubtful.append(row)
+                    break
+                rows.append(
+                    {"seed": seed, "domain": name, "verdict": "not-refuted"}
+                    | {"exhaustive_to": min(reach, len(witness.symbols)) if witness else reach}
+                    | {"searched_to": self.search.depth, "pumped_to": self.search.pump}
+                    | (failure | {"method": witness.method} if witness and failure else {})
+                )
+            else:
+                yield from rows
+        if doubtful:
+            yield from self.verdicts(
+                recipe, backend, select(learners, np.array(doubtful)), bars[1:]
+            )
+
+    def _search(
+        self, recipe: Recipe, backend: Backend, learners: Population, bar: float
+    ) -> dict[str, Found]:
+        """A trained string is an unbounded one too, and some unbounded ones are trained."""
+        trained, wider = self.domains.values()
+        narrow = self._within(trained, recipe, backend, learners, [None] * count(learners), bar)
+        if all(
+            np.array_equal(getattr(trained.machine, table), getattr(wider.machine, table))
+            for table in ("probability", "following")
+        ):
+            return {"trained": narrow, "unbounded": narrow}
+        wide = self._within(wider, recipe, backend, learners, narrow, bar)
+        for row, witness in enumerate(wide):
+            if witness and is_legal(trained.machine, witness.symbols):
+                narrow[row] = witness
+        return {"trained": narrow, "unbounded": wide}
+
+    def _within(
+        self,
+        domain: Domain,
+        recipe: Recipe,
+        backend: Backend,
+        learners: Population,
+        known: Found,
+        bar: float,
+    ) -> Found:
+        overall = Witnesses(known, bar)
+
+        def nets(rows: Numbers) -> Nets:
+            return Nets(recipe, backend, domain.machine, select(learners, rows))
+
+        def tried(method: Method, rows: Numbers) -> None:
+            witnesses = Witnesses([overall.found[row] for row in rows], bar)
+            method(nets(rows), witnesses)
+            for row, witness in zip(rows, witnesses.found, strict=True):
+                if witness:
+                    overall.take(row, witness)
+
+        threads = self.threads if nets(np.arange(1)).ready_for_threads() else 1
+        with ThreadPoolExecutor(threads) as pool:
+            for beyond, method in self._methods(domain):
+                rows = np.flatnonzero(overall.lengths > beyond + 1)
+                rows = rows[np.argsort(overall.lengths[rows], kind="stable")]
+                vectors = (rows[first : first + VECTOR] for first in range(0, len(rows), VECTOR))
+                list(pool.map(functools.partial(tried, method), vectors))
+        return overall.found
+
+    def _methods(self, domain: Domain) -> Iterator[tuple[int, Method]]:
+        """Each, after the length up to which it has nothing to add."""
+        search, (_, levels, scripts), start = self.search, domain, np.zeros((0, 1), np.int64)
+        yield 0, lambda nets, own: own.try_all(nets, nets.born(), start, levels, "exhaustive")
+        yield len(levels), lambda nets, own: beam_search(nets, own, search.depth, search.beam)
+        if scripts:
+            yield len(levels), lambda nets, own: pump(nets, own, scripts, min(EARLY, search.pump))
+            if search.pump > EARLY:
+                yield EARLY, lambda nets, own: pump(nets, own, scripts, search.pump)
+
+
+def _replayed(
+    recipe: Recipe, learners: Population, row: int, symbols: tuple[int, ...]
+) -> dict[str, Any] | None:
+    """The learner's own module on the string, if it gets the last answer wrong."""
+    machine = recipe.tests.whole
+    module: Any = recipe.learner.module(learners, row)
+    last = tuple(index[-1] for index in machine.walk(np.array(symbols)))
+    case = {"response": machine.response[last], "task": machine.tasks_at(last)}
+    if machine.targets is not None:
+        case["target"] = machine.targets[symbols[-1]]
+    marking = {key: torch.tensor(value) for key, value in case.items()}
+    with torch.inference_mode():
+        state = module.initial_state()
+        for x in torch.tensor(machine.features[list(symbols)]):
+            state, outputs = module(state, x)
+        if recipe.margin(outputs, marking) > 0:
+            return None
+        got = answer_of(recipe, recipe.logits(outputs, marking))
+    told = {"witness": machine.spell(symbols), "length": len(symbols), "got": got}
+    return {"verdict": "refuted", "expected": machine.answers(symbols)[-1], **told}
