@@ -14,8 +14,7 @@ from slotlab.tasks.loops import with_length
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.withholding import Watcher
 from slotlab.training.curriculum import Curriculum
-from slotlab.training.generalisation.proctor import MOMENTS
-from slotlab.training.generalisation.suites import Part, Suite, seen_and_withheld
+from slotlab.training.generalisation.suites import MOMENTS, Part, Suite, seen_and_withheld
 
 KINDS = ("lengths", "noise", "withheld")
 MOST_NAMED = 32

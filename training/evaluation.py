@@ -12,8 +12,9 @@ from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream
 from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
+from slotlab.training.pieces import pieces
 from slotlab.training.recipe import Recipe
-from slotlab.training.steps import Tally, pieces
+from slotlab.training.steps import Tally
 
 FIRST_LOOK = 256  # most probes that fail do so within this many steps
 

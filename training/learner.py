@@ -112,7 +112,7 @@ class Learner:
             ).items():
                 own[name].copy_(torch.tensor(array[row]))
         saved = group(population, "initial_state")
-        born = [torch.tensor(saved[str(k)][row]) for k in range(self.state_size)]
+        born = [torch.tensor(saved[str(k)][row]) for k in range(len(saved))]
         with _private_randomness():
             if not all(map(torch.equal, born, initial_state(module))):  # it is drawn at each call
                 vars(module)["initial_state"] = functools.partial(copy.deepcopy, tuple(born))

@@ -12,9 +12,10 @@ from slotlab.tasks.sampler import Purpose, Stream, uniform
 from slotlab.training import windows
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.life import NEVER, Flags, Floats, Life, Rows, Services
+from slotlab.training.pieces import pieces
 from slotlab.training.recipe import Recipe
 from slotlab.training.remedies.remedy import BOUNDARIES, Boundary
-from slotlab.training.steps import Tally, pieces
+from slotlab.training.steps import Tally
 
 IDLE_SHARE = 0.1  # of a cohort's lanes, before it is worth repacking them
 VECTOR = 16  # learners, at most. Fewer take as long

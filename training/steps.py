@@ -1,6 +1,5 @@
-"""Stretches of steps, and running totals of the engine's records of them."""
+"""Running totals of the engine's records."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numba
@@ -9,14 +8,6 @@ from numpy.typing import NDArray
 
 from slotlab.engine.rule import Steps
 from slotlab.tasks.sampler import Sample
-
-LONGEST_PIECE = 1024
-
-
-def pieces(steps: int, window: int = 1) -> Iterator[int]:
-    """Cut a stretch of steps, in whole windows where they fit, so that memory stays bounded."""
-    piece = LONGEST_PIECE // window * window or LONGEST_PIECE
-    return (min(piece, steps - start) for start in range(0, steps, piece))
 
 
 class Tally(NamedTuple):

@@ -62,7 +62,7 @@ def _by_level(findings: Findings, conditions: list[str], name: str, file: str) -
         data = pd.concat([data, known.assign(condition=reference, moment="reference")])
     lengths = rows["part"].iloc[0] == "length"
     x = alt.X("time:Q", title="Length of the loop" if lengths else "Noise on each input")
-    x = x.scale(type="log" if lengths else "linear", nice=False, zero=False, padding=6)
+    x = x.scale(type="log" if lengths else "linear", nice=False, padding=6)
     x = x.axis(values=levels, format="~g", labelOverlap=True, grid=False)
     y = alt.Y("value:Q", title="Accuracy").axis(format="~%", tickCount=5)
     y = y.scale(domain=[np.floor(50 * data["value"].min()) / 50 - 0.005, 1], nice=False)

@@ -58,7 +58,7 @@ def _plain(findings: Findings, name: str, settings: dict[str, Any]) -> Table:
         )
         row = {"Condition": row_name(str(condition))}
         for moment in MOMENTS:
-            row[WHEN[moment]] = estimate(at.get(moment, {}), "accuracy", "{:.2%}".format)
+            row[WHEN[moment]] = estimate(at.get(moment, {}), "accuracy", percent)
         counts = ", ".join(f"{at.get(m, {}).get('learners', 0):,}" for m in MOMENTS[:2])
         row["Learners at each"] = Cell(f"{counts}, {seeds:,}")
         if "horizon" in own:

@@ -63,7 +63,12 @@ def test_new_writes_a_study_whose_comments_can_be_switched_on(command):
     )
     after = read_study("mine.toml")
     assert (len(after.conditions), len(after.contrasts)) == (4, 2)
-    assert after.conditions[1].tables == before.conditions[0].tables
+    tested = after.conditions[1].tables
+    assert (list(tested["suites"]), list(tested["relearning"])) == (
+        ["longer", "noisy"],
+        ["reversal"],
+    )
+    assert tested | {"suites": {}, "relearning": {}} == before.conditions[0].tables
 
 
 @pytest.mark.parametrize("name", shipped())

@@ -8,7 +8,11 @@ from slotlab.studies.curriculum_table import CurriculumTable, StageTable
 from slotlab.studies.document import Document
 from slotlab.studies.published import Published
 from slotlab.studies.reading import read_study
+from slotlab.studies.relearning_table import RelearningTable
 from slotlab.studies.settings import settings_of
+from slotlab.studies.suites_table import SuiteTable
+from slotlab.studies.task_table import AnyTask
+from slotlab.studies.withhold_table import Withhold
 from slotlab.tasks import TASKS
 from slotlab.training.cascade.settings import Phases
 from slotlab.training.growth import RULES
@@ -16,6 +20,7 @@ from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.remedies import REMEDIES
 from slotlab.training.settings import Analysis, Training
+from slotlab.training.verify.settings import Search
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -87,11 +92,16 @@ def test_the_example_cascade(write):
     assert read_study(write("c.toml", example("cascades.md", "toml"))).conditions[0].recipe().phases
 
 
+def test_the_example_suites(write):
+    (condition,) = read_study(write("g.toml", example("generalisation.md", "toml"))).conditions
+    assert [len(suite.parts) for suite in condition.recipe().tests.suites] == [4, 1, 2, 2]
+
+
 def test_every_setting_is_in_the_manual():
     manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
     optimizers = [module.Settings for module in OPTIMIZERS.values()]
     tables = Document, Contrast, Training, CurriculumTable, StageTable, Allocation, Analysis
-    tables += Phases, Published
+    tables += Phases, Published, AnyTask, SuiteTable, RelearningTable, Withhold, Search
     for target in (
         *tables,
         *optimizers,

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from slotlab.engine.rule import Population, Rule, count, select
 from slotlab.tasks.sampler import Purpose, Sample, hashed, normals
 from slotlab.training.backends import Backend
-from slotlab.training.generalisation.suites import Part
+from slotlab.training.generalisation.suites import MOMENTS, Part
 from slotlab.training.journal import Journal, joined
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
-MOMENTS = ("criterion", "solved", "end")
 AT_ONCE = 256  # learners
 
 

@@ -13,8 +13,9 @@ from slotlab.tasks.product import product
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, stage_occasion
 from slotlab.tasks.withholding import Watcher
 from slotlab.training.journal import Table
-from slotlab.training.steps import pieces
+from slotlab.training.pieces import pieces
 
+MOMENTS = ("criterion", "solved", "end")
 UNMARKED = 255  # in place of a stratum
 DEEPEST = 16  # steps into a string, up to which steps are matched
 Floats = NDArray[np.float64]
