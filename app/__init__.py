@@ -34,18 +34,13 @@ def run(
     `address` on an existing Ray cluster. Bad input raises `StudyError` or `FolderError`, before
     any training. `IncompleteRun` says which seeds did not finish.
     """
-    from slotlab.studies.cluster import check_address
-    from slotlab.studies.reading import read_study
+    from slotlab.launch import checked_study, pool_for
 
-    if address is not None:
-        if local:
-            raise StudyError("--local runs without Ray, so it cannot be used with --address.")
-        check_address(address)
-    checked = read_study(study, {**(set or {}), **({} if seeds is None else {"seeds": seeds})})
+    checked = checked_study(study, seeds, set, local=local, address=address)
+    with pool_for(checked, local=local, address=address) as pool:
+        from slotlab.pipeline import run_study
 
-    from slotlab.pipeline import run_study
-
-    return run_study(checked, out, local=local, address=address, quiet=quiet)
+        return run_study(checked, out, pool, quiet=quiet)
 
 
 def load(folder: str | Path) -> "Run":

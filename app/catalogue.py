@@ -17,6 +17,8 @@ from slotlab.studies.errors import StudyError
 from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.reading import read_study
 from slotlab.studies.relearning_table import RelearningTable
+from slotlab.studies.resources import Resources
+from slotlab.studies.search.plan import SearchTable
 from slotlab.studies.settings import Setting, settings_of
 from slotlab.studies.suites_table import SuiteTable
 from slotlab.studies.task_table import AnyTask
@@ -37,6 +39,7 @@ COMMON: dict[str, Any] = {
     "analysis": Analysis,
     "withhold": Withhold,
 }
+WHOLE_STUDY = {"verify": Search, "search": SearchTable, "resources": Resources}
 STARTER = {
     "question": "How soon does a gated memory learn 12AX?",
     "seeds": 256,
@@ -71,6 +74,17 @@ EXAMPLES = {
     "verify": """\
 # After training, search for a string that each learner gets wrong:
 # [verify]
+""",
+    "search": """\
+# Find each condition's settings first, on other seeds:
+# [search]
+# ranges."training.window" = { integer = [5, 60] }
+""",
+    "tuned": "",
+    "resources": """\
+# Use any GPUs as well:
+# [resources]
+# device = "auto"
 """,
     "contrasts": """\
 # The comparisons that the report leads with:
@@ -111,7 +125,7 @@ def listing() -> Iterator[str]:
             yield from _listed(settings(getattr(entry, "Settings", entry)))
     yield f"\nCurricula\n  {', '.join(CURRICULA)}: the stages that lead up to 12ax"
     others = {"Any task": AnyTask, "suites.NAME": SuiteTable, "relearning.NAME": RelearningTable}
-    for section, table in (COMMON | others | {"verify": Search}).items():
+    for section, table in (COMMON | others | WHOLE_STUDY).items():
         yield f"\n{section[0].upper()}{section[1:]}"
         yield from _listed(settings_of(table))
 
@@ -134,7 +148,7 @@ def new_study(name: str, source: str | None) -> Path:
         else text
         for k, text in EXAMPLES.items()
     ]
-    lines += [f"\n{text.rstrip()}" for text in rest if text[0] not in "[#"]
+    lines += [f"\n{text.rstrip()}" for text in rest if text and text[0] not in "[#"]
     for section in SECTIONS:
         table = document.get(section, {})
         if section not in EXAMPLES and (table or section in COMMON):
@@ -142,7 +156,7 @@ def new_study(name: str, source: str | None) -> Path:
                 f"\n[{section}]",
                 *_commented(table, _settings(section, table), everything=True),
             ]
-    lines += [f"\n{text.rstrip()}" for text in rest if text[0] in "[#"]
+    lines += [f"\n{text.rstrip()}" for text in rest if text and text[0] in "[#"]
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write("\n".join(lines) + "\n")
@@ -202,6 +216,5 @@ def _relocated(node: Any, old: Path, new: Path, key: str = "") -> Any:
         return {name: _relocated(value, old, new, name) for name, value in node.items()}
     if isinstance(node, list):
         return [_relocated(value, old, new, key) for value in node]
-    return (
-        os.path.relpath(old / node, new) if key.endswith(CODE_KEYS) and is_reference(node) else node
-    )
+    is_file = key == "files" or (key.endswith(CODE_KEYS) and is_reference(node))
+    return os.path.relpath(old / node, new) if is_file else node

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -40,15 +41,35 @@ def run(
         bool, typer.Option("--local", help="Train in this process, without Ray.")
     ] = False,
     address: Annotated[str | None, typer.Option(help="Join this Ray cluster.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show what the study would take at most.")
+    ] = False,
 ) -> None:
     """Train every condition of a study, and write its report."""
+    if dry_run:
+        from slotlab.dry_run import dry_run_lines
+        from slotlab.launch import checked_study
+
+        checked = checked_study(study, seeds, _parsed(changes), local=local, address=address)
+        print("\n".join(dry_run_lines(checked, out, local=local)))
+        return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    again = f"What finished is saved. To go on: {shlex.join(['slotlab', *sys.argv[1:]])}"
     try:
         slotlab.run(study, out=out, seeds=seeds, set=_parsed(changes), local=local, address=address)
     except KeyboardInterrupt:
-        _fail(
-            "stopped. Finished blocks are saved, and the same command runs the rest.", INTERRUPTED
-        )
+        _fail(f"stopped. {again}", INTERRUPTED)
+    except OSError as error:
+        _fail(f"{error}. {again}", FAILED)
+
+
+@app.command()
+def doctor() -> None:
+    """List this machine's devices, check each back end against plain torch, and time it."""
+    from slotlab.doctor import examine
+
+    if not examine(print):
+        _fail("a back end disagrees with plain torch.", FAILED)
 
 
 @app.command()
@@ -62,11 +83,16 @@ def report(
     runs = [slotlab.load(folder) for folder in folders]
 
     from slotlab.display import console, print_summary
-    from slotlab.reports.findings import Findings
-    from slotlab.reports.page import report_folder, write_report
+    from slotlab.reports.findings import Findings, counted_seeds
+    from slotlab.reports.page import report_folder, write_placeholder, write_report
+    from slotlab.reports.wording import partial
 
-    findings = Findings(runs)
-    print_summary(console(), findings, write_report(findings, report_folder(folders, out)))
+    home = report_folder(folders, out)
+    if any(any(counted_seeds(run).values()) for run in runs):
+        findings = Findings(runs)
+        print_summary(console(), findings, write_report(findings, home))
+    else:
+        print(f"{partial(runs)}\n\nReport: {write_placeholder(runs, home)}")
 
 
 def _search(text: str) -> Any:

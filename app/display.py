@@ -7,7 +7,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from rich import box
 from rich.console import Console
@@ -16,13 +16,14 @@ from rich.table import Table
 
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
+from slotlab.reports.folder import shown_path
 from slotlab.reports.tables.conditions import conditions
 from slotlab.reports.tables.retention import retention
 from slotlab.reports.tables.table import Cell
 from slotlab.reports.tables.verdicts import reach, verdicts
 
 if TYPE_CHECKING:
-    from slotlab.studies.runner import News
+    from slotlab.studies.dispatch import News
 
 SECONDS_BETWEEN_LINES = 10  # in a log file, where a bar cannot be redrawn
 
@@ -45,7 +46,7 @@ class ProgressDisplay:
 
     def __init__(self, screen: Console, missing: dict[str, list[int]]) -> None:
         self.screen, self.total = screen, sum(map(len, missing.values()))
-        self.jobs: dict[tuple[str, range], Standing] = {}
+        self.jobs: dict[tuple[str, int], Standing] = {}
         self.overall = Standing()
         self.first: tuple[float, float] | None = None  # the time and work of the first news
         self.next_line = 0.0
@@ -64,11 +65,12 @@ class ProgressDisplay:
             self.bar.stop()
 
     def update(self, news: "News") -> None:
-        job, progress, now = news.job, news.progress, time.monotonic()
+        job, now = news.work.job, time.monotonic()
+        progress: Any = news.progress
         running = (len(job.seeds) - progress.finished) * progress.mean_epoch
         work = progress.finished + running / job.condition.training["max_epochs"]
         new = Standing(progress.finished, progress.solved, work)
-        key = job.condition.name, job.seeds
+        key = job.condition.name, job.seeds[0]
         changes = zip(self.overall, new, self.jobs.get(key, Standing()), strict=True)
         self.overall, self.jobs[key] = Standing._make(t + n - o for t, n, o in changes), new
         finished, solved, work = self.overall
@@ -98,20 +100,19 @@ def print_summary(
     rows = (retention if findings.sequential else conditions)(findings)[0].rows
     shown = ("Condition", "Met", "Median", "Solved", "Test", "Final", "All", "Last", "Stored")
     _print_table(screen, rows, shown)
-    screen.print("\n".join(wording.answer(findings)), soft_wrap=False)
-    screen.print(f"\nReport: {_near(report)}")
+    lines = filter(None, [wording.partial(findings.runs), *wording.answer(findings)])
+    screen.print("\n".join(lines), soft_wrap=False)
+    screen.print(f"\nReport: {shown_path(report)}")
     if folder:
-        screen.print(f"Curves: slotlab board {shlex.quote(_near(folder))}")
+        screen.print(f"Curves: slotlab board {shlex.quote(shown_path(folder))}")
 
 
 def print_verdicts(screen: Console, findings: Findings, report: Path, folder: Path) -> None:
     _print_table(screen, verdicts(findings)[0].rows, ("Condition", "Solved", "Not", "Median"))
     screen.print(f"{reach(findings.verdicts)} That is no proof.", soft_wrap=False)
-    screen.print(f"\nVerdicts: {_near(folder / 'verdicts.parquet')}\nReport: {_near(report)}")
-
-
-def _near(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    screen.print(
+        f"\nVerdicts: {shown_path(folder / 'verdicts.parquet')}\nReport: {shown_path(report)}"
+    )
 
 
 def _animated(screen: Console) -> bool:

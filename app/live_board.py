@@ -8,9 +8,13 @@ import pandas as pd
 import pyarrow as pa
 
 from slotlab.reports.board import Board
-from slotlab.studies.runner import News
+from slotlab.reports.folder import schema
+from slotlab.studies.dispatch import News
+from slotlab.studies.work import Tables
+from slotlab.training.block import Progress
 
-MOST_SEEDS = 2048  # of a condition; enough for a live median, and the final one uses them all
+MOST_SEEDS = 8192  # of all the conditions; enough for live medians, and the final ones use more
+TABLES = ("curves", "events")
 SHORTEST_PAUSE = 2.0
 SHARE_OF_TIME = 0.02
 
@@ -18,17 +22,24 @@ SHARE_OF_TIME = 0.02
 class LiveBoard:
     def __init__(self, board: Board) -> None:
         self.board = board
-        self.news: dict[str, list[dict[str, pa.Table]]] = defaultdict(list)
-        self.reached: dict[str, dict[range, float]] = defaultdict(dict)
+        self.tables: dict[str, dict[tuple[int, ...], list[Tables]]] = defaultdict(dict)
+        self.reached: dict[str, dict[tuple[int, ...], float]] = defaultdict(dict)
         self.stale: set[str] = set()
         self.next_write = 0.0
 
     def update(self, news: News) -> None:
-        name, seeds, progress = news.job.condition.name, news.job.seeds, news.progress
-        reached = self.reached[name]
-        if seeds in reached or sum(map(len, reached)) < MOST_SEEDS:
+        job, progress = news.work.job, news.progress
+        name, seeds, reached = (
+            job.condition.name,
+            tuple(job.seeds),
+            self.reached[job.condition.name],
+        )
+        room = sum(map(len, reached)) < MOST_SEEDS / len(self.board.run.settings)
+        if isinstance(progress, Progress) and (seeds in reached or room):
             reached[seeds] = progress.epoch if progress.learners is None else math.inf
-            self.news[name].append({table: news.tables[table] for table in ("curves", "events")})
+            self.tables[name][seeds] = [
+                {key: own[key] for key in TABLES if key in own} for own in news.work.news
+            ]
             self.stale.add(name)
         if (start := time.monotonic()) >= self.next_write:
             while self.stale:
@@ -38,11 +49,12 @@ class LiveBoard:
             )
 
     def _write(self, name: str) -> None:
+        news = [own for block in self.tables[name].values() for own in block]
         curves, events = (
-            pa.concat_tables(news[table] for news in self.news[name])
+            pa.concat_tables([schema(key).empty_table(), *(own[key] for own in news if key in own)])
             .drop(["condition"])
             .to_pandas()
-            for table in ("curves", "events")
+            for key in TABLES
         )
         if len(curves):
             reached = {seed: epoch for seeds, epoch in self.reached[name].items() for seed in seeds}

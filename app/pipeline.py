@@ -1,6 +1,9 @@
 """From a checked study to a finished run folder."""
 
+import contextlib
+import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,40 +15,61 @@ from slotlab.reports.board import Board
 from slotlab.reports.errors import FolderError
 from slotlab.reports.findings import Findings
 from slotlab.reports.page import write_report
+from slotlab.reports.whole import write_whole
 from slotlab.runs import Run
-from slotlab.studies.jobs import choose_backends, cores
-from slotlab.studies.runner import News, train
+from slotlab.studies.cluster import cores
+from slotlab.studies.dispatch import Dispatcher, Here, News, Pool
+from slotlab.studies.errors import IncompleteRun
+from slotlab.studies.estimate import check_room
+from slotlab.studies.examples import save_examples
+from slotlab.studies.jobs import choose_backends
+from slotlab.studies.opening import choose_folder, locked, open_store
+from slotlab.studies.runner import Queue, train
 from slotlab.studies.settings import resolved, settings_of
-from slotlab.studies.store import choose_folder, locked, open_store
+from slotlab.studies.store import Store
 from slotlab.studies.study import Study
+from slotlab.studies.tune import OnTune
 from slotlab.studies.verifying import verify
+from slotlab.training.backends import Backend
 from slotlab.training.verify.settings import Search
 
+ADVICE = "What finished is saved, and the same command runs the rest."
 
-def run_study(
-    study: Study, out: str | Path | None, *, local: bool, address: str | None, quiet: bool
-) -> Run:
-    folder = choose_folder(study, out)
-    screen: Console = console(quiet=quiet)
-    backends = choose_backends(study, console(stderr=True).print)
+
+def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quiet: bool) -> Run:
+    """With no pool on Tune, it trains in this process."""
+    folder, screen, warn = (
+        choose_folder(study, out),
+        console(quiet=quiet),
+        console(stderr=True).print,
+    )
+    pool: Pool = tune or Here(study.resources)
+    check_room(study, folder)
+    on_cpu = study.resources.device != "cuda"
+    backends = choose_backends(study.conditions if on_cpu and not study.search else [], warn)
+    if tune and tune.request.address:
+        study.resources.check(tune.slots(), "no node of the cluster")
     with open_store(study, folder) as store:
-        missing = store.missing()
-        waiting, planned = sum(map(len, missing.values())), len(study.seeds) * len(missing)
-        saved = f", {planned - waiting:,} of them already saved" * (waiting < planned)
-        screen.print(f"{study.name}: {planned:,} learners{saved}, in {folder}")
-
-        live = LiveBoard(Board(store.run))
-        with ProgressDisplay(screen, missing) as display:
-
-            def watch(news: News) -> None:
-                display.update(news)
-                live.update(news)
-
-            train(store, backends, local=local, address=address, watch=watch)
-
-        if study.verify is not None and (waiting or store.run.read("verdicts").empty):
-            _verify(Run(folder), Search(**study.verify), 1 if local else cores(), screen)
-        return _publish(Run(folder), screen, verdicts=False)
+        dispatcher, log = Dispatcher(pool, warn), folder / "ray.log"
+        try:
+            if study.search:
+                study = _searched(study, store, dispatcher, screen)
+                store = Store(Run(folder))
+                backends = choose_backends(study.conditions if on_cpu else [], warn)
+            _train(study, store, backends, dispatcher, screen)
+        except IncompleteRun as error:
+            if tune:
+                write_whole(log, tune.log())
+            where = [f"Ray's log is {log}."] * bool(tune)
+            raise IncompleteRun("\n".join([str(error), *where, ADVICE])) from None
+        if tune:
+            tune.close()
+        log.unlink(missing_ok=True)
+        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+        save_examples(run := Run(folder), study.conditions)
+        if study.verify is not None and len(run.read("verdicts")) < 2 * len(run.results):
+            _verify(run, Search(**study.verify), cores() if tune else 1, screen)
+        return _publish(run, screen, verdicts=False)
 
 
 def verify_run(run: Run, changes: Mapping[str, Any], *, quiet: bool) -> None:
@@ -55,6 +79,49 @@ def verify_run(run: Run, changes: Mapping[str, Any], *, quiet: bool) -> None:
     with locked(run.path):
         _verify(Run(run.path), search, cores(), screen := console(quiet=quiet))
         _publish(Run(run.path), screen, verdicts=True)
+
+
+def _searched(study: Study, store: Store, dispatcher: Dispatcher, screen: Console) -> Study:
+    """The study, with each condition's winning settings."""
+    from slotlab.studies.search.session import search
+    from slotlab.studies.search.tuned import tuned_text
+
+    plan = study.search
+    assert plan
+    trials = plan.settings.trials * sum(bool(space.ranges) for space in plan.spaces.values())
+    screen.print(
+        f"{study.name}: a search of {trials:,} trials, of {plan.settings.seeds} seeds each"
+    )
+    with counting(screen, "trials begun", trials) as progress:
+        winners = search(plan, store.run, dispatcher, progress)
+    conditions = [space.condition(winners.get(name, {})) for name, space in plan.spaces.items()]
+    study = replace(study, conditions=conditions, search=None)
+    for name, content in study.files().items():
+        write_whole(store.run.path / name.replace("study.toml", "chosen.toml"), content)
+    write_whole(store.run.path / "tuned.toml", tuned_text(winners))
+    return study
+
+
+def _train(
+    study: Study,
+    store: Store,
+    backends: Mapping[str, Backend],
+    dispatcher: Dispatcher,
+    screen: Console,
+) -> None:
+    store.tidy(missing := store.missing())
+    waiting, planned = sum(map(len, missing.values())), len(study.seeds) * len(missing)
+    saved = f", {planned - waiting:,} of them already saved" * (waiting < planned)
+    screen.print(f"{study.name}: {planned:,} learners{saved}, in {store.run.shown}")
+    live = LiveBoard(Board(store.run))
+    with ProgressDisplay(screen, missing) as display:
+
+        def watch(news: News) -> None:
+            display.update(news)
+            with contextlib.suppress(OSError):  # a full disk will stop the next save
+                live.update(news)
+
+        train(Queue(study, backends, missing, store), store, dispatcher, watch)
 
 
 def _verify(run: Run, search: Search, threads: int, screen: Console) -> None:

@@ -1,104 +1,134 @@
-"""The torch back end: `vmap` over learners. It is the oracle, and runs what lanes cannot."""
+"""The torch back end: `vmap` over learners, on any device. It is the oracle, and the CUDA path."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
 from torch.func import vmap
 
-from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
+from slotlab.engine.devices import Constants, Function, Replayed
+from slotlab.engine.rule import GROUPS, Population, Rule, Steps, Tensors, count, group, named
 from slotlab.engine.stand_ins import StandIns
+
+FROZEN_STEPS = 32  # in one captured piece of a frozen run
+LONGEST_CAPTURE = 256  # steps that follow one another
+CPU = torch.device("cpu")
 
 
 class Batched:
     name = "torch"
 
-    def __init__(self, rule: Rule) -> None:
-        self.rule = rule
+    def __init__(self, rule: Rule, device: torch.device = CPU) -> None:
+        self.rule, self.device, self._constants = rule, device, Constants(device)
 
     def load(self, population: Population) -> "BatchedCohort":
-        return BatchedCohort(self.rule, population)
+        return BatchedCohort(self, population)
 
     def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
         cohort = self.load(population)
-        records = cohort.train(cases)
-        while not cohort.arrays[until].all():
-            records = cohort.train(cases)
-        return cohort.arrays, records
+        tensors, own = cohort.uploaded(), cohort.uploaded(cases)
+        records = cohort.advance(tensors, own, True)
+        while not tensors[until].all():
+            records = cohort.advance(tensors, own, True)
+        return cohort.arrays, cohort.downloaded(tensors, records, True)
+
+    def window(self, given: Tensors, learns: bool) -> Tensors:
+        """From the learners' tensors and `case/...`, what changes and `record/...`."""
+        weights, fixed, optimizer = (group(given, k) for k in ("weights", "fixed", "optimizer"))
+        weights = {key: weight.detach().requires_grad_(learns) for key, weight in weights.items()}
+        with self._on_device(), torch.set_grad_enabled(learns):
+            state, records = vmap(self._life, in_dims=(0, 0, 0, -1))(
+                weights, fixed, group(given, "state"), group(given, "case")
+            )
+            after = named("state", state) | {
+                f"record/{k}": r.movedim(0, -1) for k, r in records.items()
+            }
+            if learns:
+                assert self.rule.update
+                # Learners are independent, so the gradient of their sum is each one's own.
+                loss = records["loss"].sum() / self.rule.window
+                slopes = torch.autograd.grad(loss, [*weights.values()], materialize_grads=True)
+                weights, optimizer = vmap(self.rule.update)(
+                    _detached(weights), dict(zip(weights, slopes, strict=True)), optimizer, fixed
+                )
+                after |= named("weights", weights) | named("optimizer", optimizer)
+        return _detached(after)
+
+    def _life(
+        self, weights: Tensors, fixed: Tensors, state: Tensors, cases: Tensors
+    ) -> tuple[Tensors, Tensors]:
+        with StandIns():
+            if not state:  # then the steps are independent, and can be taken all at once
+                step = vmap(self.rule.step, in_dims=(None, None, None, 0))
+                return {}, step(weights, fixed, state, cases)[1]
+            records = []
+            for case in zip(*cases.values(), strict=True):
+                own = dict(zip(cases, case, strict=True))
+                state, record = self.rule.step(weights, fixed, state, own)
+                records.append(record)
+        return state, {key: torch.stack([record[key] for record in records]) for key in record}
+
+    @contextlib.contextmanager
+    def _on_device(self) -> Iterator[None]:
+        if self.device == CPU:
+            yield
+        else:
+            with self.device, self._constants:
+                yield
 
 
 class BatchedCohort:
-    def __init__(self, rule: Rule, population: Population) -> None:
+    """Its arrays are on the host between calls, and on the device during one."""
+
+    def __init__(self, engine: Batched, population: Population) -> None:
         self.arrays = {key: np.array(array, order="C") for key, array in population.items()}
-        self._rule = rule
+        self._engine, self._windows = engine, dict[tuple[int, bool], Function]()
+        self._remembers = bool(group(population, "state"))
 
     def train(self, cases: Steps) -> Steps:
-        window, update = self._rule.window, self._rule.update
-        assert update
-        if count(cases) % window:
+        if count(cases) % (window := self._engine.rule.window):
             raise ValueError(f"{count(cases)} steps are not a whole number of windows of {window}")
-        parts = []
-        for start in range(0, count(cases), window):
-            weights = {key: w.requires_grad_() for key, w in self._group("weights").items()}
-            with torch.enable_grad():
-                records = self._steps(
-                    weights, {k: a[start : start + window] for k, a in cases.items()}
-                )
-                # Learners are independent, so the gradient of their sum is each one's own.
-                loss = records["loss"].sum() / window
-            slopes = torch.autograd.grad(loss, list(weights.values()), materialize_grads=True)
-            parts.append(_detached(records))
-            weights, optimizer = vmap(update)(
-                _detached(weights),
-                dict(zip(weights, slopes, strict=True)),
-                self._group("optimizer"),
-                self._group("fixed"),
-            )
-            self._store(named("weights", weights) | named("optimizer", optimizer))
-        return _joined(parts)
+        tensors = self.uploaded()
+        return self.downloaded(tensors, self.advance(tensors, self.uploaded(cases), True), True)
 
     def run(self, cases: Steps) -> Steps:
-        with torch.no_grad():
-            return _joined([self._steps(self._group("weights"), cases)])
+        tensors = self.uploaded()
+        return self.downloaded(tensors, self.advance(tensors, self.uploaded(cases), False), False)
 
-    def _steps(self, weights: Tensors, cases: Steps) -> Tensors:
-        def life(
-            weights: Tensors, fixed: Tensors, state: Tensors, own: Tensors
-        ) -> tuple[Tensors, Tensors]:
-            if not state:  # then the steps are independent, and can be taken all at once
-                with StandIns():
-                    return vmap(self._rule.step, in_dims=(None, None, None, 0))(
-                        weights, fixed, state, own
-                    )
-            records = []
-            for case in zip(*own.values(), strict=True):
-                with StandIns():
-                    state, record = self._rule.step(
-                        weights, fixed, state, dict(zip(own, case, strict=True))
-                    )
-                records.append(record)
-            return state, {key: torch.stack([record[key] for record in records]) for key in record}
+    def uploaded(self, arrays: Steps | None = None) -> Tensors:
+        """Copies of these arrays, or of the learners' own."""
+        arrays = arrays or {k: a for k, a in self.arrays.items() if k.partition("/")[0] in GROUPS}
+        device = self._engine.device
+        return {k: torch.from_numpy(np.array(a, np.float32)).to(device) for k, a in arrays.items()}
 
-        tensors = {key: torch.tensor(array, dtype=torch.float32) for key, array in cases.items()}
-        state, records = vmap(life, in_dims=(0, 0, 0, -1))(
-            weights, self._group("fixed"), self._group("state"), tensors
-        )
-        self._store(named("state", _detached(state)))
-        return {key: record.movedim(0, -1) for key, record in records.items()}
+    def advance(self, tensors: Tensors, cases: Tensors, learns: bool) -> Tensors:
+        """Take these steps, and give their records. `tensors` moves on in place."""
+        steps, parts = len(next(iter(cases.values()))), []
+        length = self._engine.rule.window if learns else FROZEN_STEPS if self._remembers else steps
+        for start in range(0, steps, length):
+            piece = {f"case/{key}": own[start : start + length] for key, own in cases.items()}
+            after = self._window(min(length, steps - start), learns)(tensors | piece)
+            after = {key: tensor.clone() for key, tensor in after.items()}
+            parts.append(group(after, "record"))
+            tensors |= {key: tensor for key, tensor in after.items() if key in tensors}
+        return {key: torch.cat([part[key] for part in parts]) for key in parts[0]}
 
-    def _group(self, name: str) -> Tensors:
-        """Copies, so that storing one result cannot change what another was computed from."""
-        return {key: torch.tensor(array) for key, array in group(self.arrays, name).items()}
-
-    def _store(self, tensors: Tensors) -> None:
+    def downloaded(self, tensors: Tensors, records: Tensors, learnt: bool) -> Steps:
         for key, tensor in tensors.items():
-            self.arrays[key][...] = tensor.numpy()
+            if key.startswith(("state/", "weights/", "optimizer/") if learnt else "state/"):
+                self.arrays[key][...] = tensor.cpu().numpy()
+        return {key: record.float().contiguous().cpu().numpy() for key, record in records.items()}
+
+    def _window(self, steps: int, learns: bool) -> Function:
+        if (steps, learns) not in self._windows:
+            function: Function = partial(self._engine.window, learns=learns)
+            short = steps <= LONGEST_CAPTURE or not self._remembers
+            captured = self._engine.device.type == "cuda" and short
+            self._windows[steps, learns] = Replayed(function) if captured else function
+        return self._windows[steps, learns]
 
 
 def _detached(tensors: Tensors) -> Tensors:
     return {key: tensor.detach() for key, tensor in tensors.items()}
-
-
-def _joined(parts: list[Tensors]) -> Steps:
-    return {
-        key: torch.cat([part[key] for part in parts]).float().contiguous().numpy()
-        for key in parts[0]
-    }

@@ -4,9 +4,11 @@ TensorBoard cannot average runs, and a median changes as seeds come in. So each 
 file that holds the whole history, which TensorBoard takes to replace the old.
 """
 
+import io
 import struct
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,8 +30,9 @@ from slotlab.reports.course import carried
 from slotlab.reports.figures.figure import MOST_DRAWN
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import MILESTONES
-from slotlab.reports.folder import Run, Settings, folder_names, varied
+from slotlab.reports.folder import Run, varied
 from slotlab.reports.measures import SCORES
+from slotlab.reports.whole import write_whole
 
 METRICS = (
     *(f"share/{milestone}" for milestone in MILESTONES),
@@ -39,9 +42,12 @@ METRICS = (
 )
 
 
+SEARCH_METRICS = ("search/score", "search/loss", "search/epochs")
+
+
 class Board:
     def __init__(self, run: Run) -> None:
-        self.run, self.folders = run, folder_names(run.settings)
+        self.run = run
         differing = varied(run.settings)
         shared = next(iter(run.settings.values()))
         self.columns = differing | {
@@ -49,12 +55,20 @@ class Board:
             for key, value in shared.items()
             if key not in differing
         }
+        trials = dict.fromkeys(run.study.get("search", {}).get("ranges", []), "")
+        self.searched = {key: run.search.get(key, pd.Series()).dropna() for key in trials}
         staged = any(run.stages.values()) or "task.block" in self.columns
         self.measures = [name for name in MEASURES if staged or name != "stages_passed"]
         suites = [f"suite/{key[7:]}" for key in self.columns if key.startswith("suites.")]
-        self._experiment = _experiment(
-            self.columns, [*(f"result/{key}" for key in SCORES if staged), *suites, *METRICS]
-        )
+        metrics = [*(f"result/{key}" for key in SCORES if staged), *suites, *METRICS]
+        domains = {key: list(own.values()) for key, own in self.columns.items()}
+        for key, tried in self.searched.items():
+            # A choice goes by its name in a trial, and so must be text in every row.
+            if len(tried) and isinstance(tried.iloc[0], str):
+                self.columns[key] = {k: str(v) for k, v in self.columns.get(key, {}).items()}
+            domains[key] = [*self.columns.get(key, {}).values(), *tried]
+        domains = {key: own for key, own in domains.items() if own}
+        self._experiment = _experiment(domains, [*SEARCH_METRICS * bool(trials), *metrics])
 
     def write_all(self) -> None:
         """The finished study."""
@@ -63,8 +77,10 @@ class Board:
             dict(iter(table.groupby("condition")))
             for table in (run.events, run.results, run.course, run.traces, run.verdicts)
         )
+        self.write_trials()
         drawn = list(run.settings)[:MOST_DRAWN]
-        for condition, curves in run.curves.groupby("condition"):
+        for condition in results:
+            curves = run.first_curves(str(condition))
             own, cap = results[condition], run.settings[str(condition)]["training.max_epochs"]
             scores = {
                 "result/restricted_mean_epochs": own["epochs_to_solved"].fillna(cap).mean(),
@@ -83,6 +99,23 @@ class Board:
             if name in drawn and name in traces:
                 last += _gate_images(run, name, traces[name]["seed"].iloc[0])
             self.write(name, curves, events.get(name, run.events[:0]), None, course.get(name), last)
+
+    def write_trials(self) -> None:
+        """A run for each trial of the search, so that HParams shows them all."""
+        trials: Any = self.run.search.groupby(["condition", "trial"]) if self.searched else []
+        for (condition, number), rows in trials:
+            own = {
+                k: values[condition] for k, values in self.columns.items() if condition in values
+            }
+            tried = rows.iloc[-1].reindex(list(self.searched)).dropna().to_dict()
+            own = {key: value for key, value in own.items() if key not in self.searched} | tried
+            described = hparams.hparams_pb(own, trial_id=f"{condition}, trial {number}")
+            records = [Event(summary=self._experiment), Event(summary=described)]
+            for epochs, *values in rows[["epochs", "score", "loss", "epochs"]].to_numpy():
+                pairs = zip(SEARCH_METRICS, values, strict=True)
+                summary = Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in pairs])
+                records.append(Event(step=int(epochs), summary=summary))
+            write_events(self.run.folder_of("tensorboard/search", condition) / str(number), records)
 
     def write(
         self,
@@ -109,10 +142,7 @@ class Board:
                 tag = measure if str(measure).startswith("task/") else f"course/{measure}"
                 table[tag] = np.where(table.index < own["epoch"].min(), np.nan, means)
 
-        now = time.time()
-        records = [Event(file_version="brain.Event:2")]
-        records.append(Event(step=0, session_log=SessionLog(status=SessionLog.START)))
-        records += [Event(summary=summary) for summary in self._descriptions(condition)]
+        records = [Event(summary=summary) for summary in self._descriptions(condition)]
         points: dict[Any, Any] = table.to_dict("index")
         for epoch, row in points.items():
             values = [
@@ -121,16 +151,7 @@ class Board:
             records.append(Event(step=epoch, summary=Summary(value=values)))
         records[-1].summary.value.extend(last)
 
-        folder = self.run.path / "tensorboard" / self.folders[condition]
-        folder.mkdir(parents=True, exist_ok=True)
-        older = list(folder.glob("events.out.tfevents.*.slotlab"))
-        with (folder / f"events.out.tfevents.{time.time_ns()}.slotlab").open("wb") as file:
-            writer = RecordWriter(file)
-            for record in records:
-                record.wall_time = now
-                writer.write(record.SerializeToString())
-        for path in older:
-            path.unlink()
+        write_events(self.run.folder_of("tensorboard", condition), records)
 
     def _descriptions(self, condition: str) -> Iterator[Any]:
         """HParams takes its columns from whichever run it meets first, so each lists them all."""
@@ -142,13 +163,27 @@ class Board:
         yield _quartile_charts(self.measures)
 
 
-def _experiment(columns: Settings, metrics: Sequence[str]) -> Any:
+def write_events(folder: Path, records: Sequence[Any]) -> None:
+    """One TensorBoard run, in place of whatever it held."""
+    older, content = list(folder.glob("events.out.tfevents.*.slotlab")), io.BytesIO()
+    start = Event(step=0, session_log=SessionLog(status=SessionLog.START))
+    writer, now = RecordWriter(content), time.time()
+    for record in (Event(file_version="brain.Event:2"), start, *records):
+        record.wall_time = now
+        writer.write(record.SerializeToString())
+    write_whole(folder / "next", content.getvalue())  # it would read a draft with a like name
+    (folder / "next").replace(folder / f"events.out.tfevents.{time.time_ns()}.slotlab")
+    for path in older:
+        path.unlink()
+
+
+def _experiment(columns: dict[str, list[Any]], metrics: Sequence[str]) -> Any:
     """The HParams table's columns. TensorBoard first shows those that are marked as differing."""
     experiment = api_pb2.Experiment()
     for tag in metrics:
         experiment.metric_infos.add().name.tag = tag
-    for key, by_condition in columns.items():
-        values = sorted(set(by_condition.values()))
+    for key, own in columns.items():
+        values = sorted(set(own))
         kind = {str: "STRING", bool: "BOOL"}.get(type(values[0]), "FLOAT64")
         info = experiment.hparam_infos.add(
             name=key, type=f"DATA_TYPE_{kind}", differs=len(values) > 1

@@ -10,7 +10,7 @@ import pandas as pd
 from slotlab.reports import statistics
 from slotlab.reports.course import plateaus
 from slotlab.reports.errors import FolderError
-from slotlab.reports.folder import Run, Settings
+from slotlab.reports.folder import Run, Settings, schema
 from slotlab.reports.generalisation import relearning_times
 from slotlab.reports.measures import MEASURES, SCORES
 from slotlab.reports.statistics import Estimate, Floats
@@ -18,6 +18,7 @@ from slotlab.reports.suite_findings import SuiteFindings
 
 MILESTONES = ("criterion", "solved")
 USUAL_SEEDS = (20, 100)
+UNSEEDED = ("search", "references")  # tables whose rows are not the learners'
 CASCADES = ("cascade", "recurrent-cascade")
 
 
@@ -31,15 +32,14 @@ class Findings:
             labels = [f"{label} ({number})" for number, label in enumerate(labels, 1)]
         self._prefixes = [f"{label}: " * (len(runs) > 1) for label in labels]
 
-        for run in runs:
-            if run.results.empty:
-                raise FolderError(f"{run.path} holds no results yet.")
+        self._counted = list(map(counted_seeds, runs))
         self.results = self.table("results")
+        if self.results.empty:
+            raise FolderError(f"{runs[0].path} holds no results that can be counted yet.")
         self.by_condition = {
             str(k): rows for k, rows in self.results.groupby("condition", sort=False)
         }
         self.conditions = list(self.by_condition)
-        self.planned = sum(run.study["seeds"] * len(run.settings) for run in runs)
         self.settings: Settings = {
             prefix + name: settings
             for prefix, run in zip(self._prefixes, runs, strict=True)
@@ -90,22 +90,32 @@ class Findings:
     def table(self, name: str, conditions: Sequence[str] | None = None) -> pd.DataFrame:
         """The runs' tables as one, for these conditions or for all."""
         frames = []
-        for prefix, run in zip(self._prefixes, self.runs, strict=True):
-            frame = getattr(run, name)
-            if conditions is not None:
-                frame = frame[
-                    frame["condition"].isin([c for c in run.settings if prefix + c in conditions])
-                ]
-            frames.append(frame.assign(condition=prefix + frame["condition"].astype(str)))
+        for prefix, run, counted in zip(self._prefixes, self.runs, self._counted, strict=True):
+            names = [
+                own for own in run.settings if conditions is None or prefix + own in conditions
+            ]
+            if name == "curves":
+                none = [schema(name).empty_table().to_pandas()]
+                frame = pd.concat([run.first_curves(own) for own in names] or none)
+            elif len(frame := getattr(run, name)) and conditions is not None:
+                frame = frame[frame["condition"].isin(names)]
+            partial = any(own != run.seeds for own in counted.values())
+            if partial and len(frame) and name not in UNSEEDED:
+                stops = frame["condition"].map({own: seeds.stop for own, seeds in counted.items()})
+                frame = frame[frame["seed"] < stops]
+            labels = frame["condition"].astype(str)
+            frames.append(frame.assign(condition=prefix + labels if prefix else labels))
         table: pd.DataFrame = pd.concat(frames, ignore_index=True)
         return table
 
+    def run_of(self, condition: str) -> tuple[Run, str]:
+        """Its folder, and its name there."""
+        pairs = zip(self._prefixes, self.runs, strict=True)
+        return next((r, n) for prefix, r in pairs for n in r.settings if prefix + n == condition)
+
     def learner(self, condition: str, seed: int) -> dict[str, Any]:
         """One learner's saved arrays."""
-        pairs = zip(self._prefixes, self.runs, strict=True)
-        run, name = next(
-            (r, n) for prefix, r in pairs for n in r.settings if prefix + n == condition
-        )
+        run, name = self.run_of(condition)
         return run.learners(name, seed)
 
     def values(self, condition: str, measure: str) -> "pd.Series[float]":
@@ -269,6 +279,14 @@ class Findings:
             **{f"power_{n}": statistics.power(z, sizes, n) for n in USUAL_SEEDS},
             "p": p,
         }
+
+
+def counted_seeds(run: Run) -> dict[str, range]:
+    """By condition, those before the first that is unfinished. Later ones were quick to finish."""
+    results = run.results
+    in_step = results["seed"] == run.seeds.start + results.groupby("condition").cumcount()
+    counts = in_step.groupby(results["condition"]).sum()
+    return {name: run.seeds[: counts.get(name, 0)] for name in run.settings}
 
 
 def _in_turn(stream: dict[str, Any]) -> bool:

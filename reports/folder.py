@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from slotlab.reports.errors import FolderError
+from slotlab.reports.shelf import Shelf, read_parquet
 
 FORMAT_VERSION = 2
+MOST_CURVES = 8192  # seeds of a condition, in a figure
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
 
@@ -63,7 +64,8 @@ COLUMNS = {
     | {"epochs_to_final_stage": "int64", "stage": "string"}
     | dict.fromkeys(["units", "units_used", "weights"], "int64")
     | {"hit_cap": "bool", "told": "string", "stored_cases": "int64"}
-    | {"engine": "string", "probes": "int64"}
+    | dict.fromkeys(["engine", "device", "node"], "string")
+    | {"probes": "int64"}
     | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
 }
 VERDICTS = dict.fromkeys(["domain", "verdict"], "string") | {"exhaustive_to": "int64"}
@@ -92,14 +94,17 @@ class Run:
                     f"{path} has format version {version}, which needs a newer slotlab."
                 )
             self.study = tomllib.loads((self.path / "study.toml").read_text(encoding="utf-8"))
+            self.seeds = range(first := self.study["first_seed"], first + self.study["seeds"])
+            self.tables = tables_of(self.study)
+            if (chosen := self.path / "chosen.toml").exists():  # by a search
+                self.tables |= tables_of(tomllib.loads(chosen.read_text(encoding="utf-8")))
             self.settings: Settings = {
                 name: {
-                    f"{section}.{key}": value
-                    for section in SECTIONS
-                    for key, value in (self.study.get(section, {}) | own.get(section, {})).items()
+                    f"{k}.{key}": value for k, own in tables.items() for key, value in own.items()
                 }
-                for name, own in self.study["conditions"].items()
+                for name, tables in self.tables.items()
             }
+            self.folders = folder_names(self.settings)
             # Among the settings, stages go by their names.
             self.stages: dict[str, list[dict[str, Any]]] = {}
             for name, own in self.settings.items():
@@ -116,6 +121,10 @@ class Run:
             raise FolderError(
                 f"{path} has a damaged manifest.json or study.toml: {error!r}"
             ) from None
+
+    @property
+    def shown(self) -> str:
+        return shown_path(self.path)
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -191,6 +200,11 @@ class Run:
         return self.read("verdicts")
 
     @cached_property
+    def search(self) -> pd.DataFrame:
+        """A row for each trial of a search, and each time that it was judged."""
+        return self._optional("search")
+
+    @cached_property
     def references(self) -> pd.DataFrame:
         """A lookup table, an n-gram learner and the majority response, on the test suites."""
         return self._optional("references")
@@ -207,7 +221,11 @@ class Run:
 
     def _optional(self, name: str) -> pd.DataFrame:
         path = self.path / f"{name}.parquet"
-        return _frame(path) if path.exists() else pd.DataFrame(columns=["condition", "seed"])
+        return (
+            read_parquet(path).to_pandas()
+            if path.exists()
+            else pd.DataFrame(columns=["condition", "seed"])
+        )
 
     def learners(
         self, condition: str, seed: int | None = None, units: int | None = None
@@ -218,7 +236,7 @@ class Run:
         """
         condition = self.condition(condition)
         blocks, sizes = [], set()
-        for file in self.learner_folder(condition).glob("*.safetensors"):
+        for file in self.folder_of("learners", condition).glob("*.safetensors"):
             first, last, size = map(int, re.split("[-.]", file.stem))
             if units in (None, size) and (seed is None or first <= seed <= last):
                 block = load_file(file)
@@ -252,7 +270,7 @@ class Run:
     def blocks(self, condition: str) -> Iterator[dict[str, NDArray[Any]]]:
         """Each of a condition's finished learners once, a file at a time."""
         left = self.results.loc[self.results["condition"] == condition, "seed"].to_numpy()
-        for file in sorted(self.learner_folder(condition).glob("*.safetensors")):
+        for file in sorted(self.folder_of("learners", condition).glob("*.safetensors")):
             block = load_file(file)
             if (wanted := np.isin(block["seed"], left)).any():
                 left = np.setdiff1d(left, block["seed"])
@@ -264,29 +282,39 @@ class Run:
         table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
         return table.astype({key: "Int64" for key in NULLABLE if key in table})
 
-    def learner_folder(self, condition: str) -> Path:
-        return self.path / "learners" / folder_names(self.settings)[condition]
+    def folder_of(self, kind: str, condition: str) -> Path:
+        return self.path / kind / self.folders[condition]
 
-    def saved_parts(self) -> list[Path]:
-        """The blocks that have been saved but not yet merged into the tables."""
-        return sorted(path.parent for path in self.path.glob("parts/*/results.parquet"))
+    def first_curves(self, condition: str) -> pd.DataFrame:
+        """Enough for a median and quartiles, however many seeds there are."""
+        return self.read("curves", condition, self.seeds[:MOST_CURVES])
 
-    def read(self, name: str) -> pd.DataFrame:
-        """A table as it is on disk now, in the study's order of conditions and then of seeds."""
-        file, keys = f"{name}.parquet", ["condition", "seed"]
-        frames = [_frame(part / file) for part in self.saved_parts() if (part / file).exists()]
-        if (self.path / file).exists():
-            merged = _frame(self.path / file)
-            if frames:  # a merge that was cut short leaves rows in both places
-                again = pd.MultiIndex.from_frame(pd.concat(frames)[keys].drop_duplicates())
-                merged = merged[~pd.MultiIndex.from_frame(merged[keys]).isin(again)]
-            frames.append(merged)
-        table = pd.concat(frames) if frames else schema(name).empty_table().to_pandas()
-        table = self.in_order(table)
+    def read(
+        self, name: str, condition: str | None = None, seeds: range | None = None
+    ) -> pd.DataFrame:
+        """A table as it is on disk now, or a part of one."""
+        pieces = [schema(name).empty_table(), *Shelf(self.path).read(name, condition, seeds)]
+        table = self.in_order(pa.concat_tables(pieces, promote_options="permissive").to_pandas())
         if name == "results":
+            table["device"] = table["device"].fillna("cpu")  # format 1 had no other
+            table = table.drop(
+                columns=[key for key in table.columns if "." in key and "/" not in key]
+            )
             for key, values in varied(self.settings).items():
                 table[key] = table["condition"].map(values)
         return table
+
+
+def tables_of(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """From a resolved study, each condition's whole tables."""
+    return {
+        name: {key: document.get(key, {}) | own.get(key, {}) for key in SECTIONS}
+        for name, own in document["conditions"].items()
+    }
+
+
+def shown_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def schema(name: str, present: Iterable[str] = ()) -> pa.Schema:
@@ -338,11 +366,3 @@ def folder_names(names: Iterable[str]) -> dict[str, str]:
         slugs[name] = slug(name) + f"~{number}" * (slug(name).lower() in taken)
         taken.add(slugs[name].lower())
     return slugs
-
-
-def _frame(path: Path) -> pd.DataFrame:
-    try:
-        frame: pd.DataFrame = pq.read_table(path).to_pandas()
-    except (OSError, pa.ArrowException) as error:
-        raise FolderError(f"cannot read {path}: {error}") from None
-    return frame

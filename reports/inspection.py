@@ -11,10 +11,11 @@ from slotlab.reports.figures.automaton import automaton
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.figures.traces import long_trace, trace_figure
-from slotlab.reports.folder import Run, folder_names
+from slotlab.reports.folder import Run
 from slotlab.reports.page import embedded, render
 from slotlab.reports.tables.table import Cell, Table, percent, records
 from slotlab.reports.tables.verdicts import shortened
+from slotlab.reports.whole import write_whole
 
 STEPS_IN_ROW, MOST_STEPS, MOST_SYMBOLS, MOST_SPELT = 32, 64, 40, 80
 
@@ -62,9 +63,8 @@ def write_inspection(
             "transitions": [_transitions(transitions)] if len(transitions) else [],
         },
     )
-    name = f"{folder_names(run.settings)[condition]}-{seed}" + f"-lesion-{lesion}" * bool(lesion)
-    (path := run.path / "inspect" / f"{name}.html").parent.mkdir(exist_ok=True)
-    path.write_text(page, encoding="utf-8")
+    name = f"{run.folders[condition]}-{seed}" + f"-lesion-{lesion}" * bool(lesion)
+    write_whole(path := run.path / "inspect" / f"{name}.html", page)
     return path
 
 

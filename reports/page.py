@@ -15,13 +15,15 @@ from slotlab.reports.figures import FIGURES
 from slotlab.reports.figures.figure import VEGA_LITE, Figure
 from slotlab.reports.figures.traces import MOST_CONDITIONS
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import default_folders
+from slotlab.reports.folder import Run, default_folders
 from slotlab.reports.tables import TABLES
 from slotlab.reports.tables.settings import shared_settings
+from slotlab.reports.whole import write_whole
 
 HEADINGS = {
     "conditions": "Conditions",
     "contrasts": "Contrasts",
+    "search": "The search for settings",
     "verdicts": "Was the rule learnt?",
     "suites": "Test suites",
     "relearning": "Relearning",
@@ -73,6 +75,7 @@ def write_report(findings: Findings, folder: Path) -> Path:
         findings=findings,
         name=" · ".join(dict.fromkeys(study["name"] for study in studies)),
         question=" ".join(dict.fromkeys(study["question"] for study in studies)).strip(),
+        partial=wording.partial(findings.runs),
         answer=wording.answer(findings),
         assumptions=list(dict.fromkeys(line for study in studies for line in study["assumptions"])),
         headings=headings,
@@ -81,8 +84,17 @@ def write_report(findings: Findings, folder: Path) -> Path:
         figures=sections,
         shared_settings=shared_settings(findings),
     )
-    path = folder / "report.html"
-    path.write_text(page, encoding="utf-8")
+    write_whole(path := folder / "report.html", page)
+    return path
+
+
+def write_placeholder(runs: Sequence[Run], folder: Path) -> Path:
+    """The report of a partial run in which nothing can be estimated yet."""
+    for part in ("figures", "tables"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    name = " · ".join(dict.fromkeys(run.study["name"] for run in runs))
+    page = render("placeholder.html.jinja", name=name, partial=wording.partial(runs))
+    write_whole(path := folder / "report.html", page)
     return path
 
 
@@ -109,8 +121,8 @@ def embedded(figure: Figure) -> dict[str, Any]:
 
 
 def _export(figure: Figure, folder: Path) -> dict[str, Any]:
-    (folder / "figures" / f"{figure.name}.svg").write_text(figure.svg, encoding="utf-8")
-    (folder / "figures" / f"{figure.name}.pdf").write_bytes(vl_convert.svg_to_pdf(figure.svg))
+    write_whole(folder / "figures" / f"{figure.name}.svg", figure.svg)
+    write_whole(folder / "figures" / f"{figure.name}.pdf", vl_convert.svg_to_pdf(figure.svg))
     _write_csv(figure.data, folder / "tables" / f"{figure.name}.csv")
     return embedded(figure)
 
@@ -126,6 +138,5 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
         )
 
     texts = table.select_dtypes(exclude=["number", "bool"])
-    table.assign(**{name: texts[name].map(inert) for name in texts.columns}).to_csv(
-        path, index=False
-    )
+    table = table.assign(**{name: texts[name].map(inert) for name in texts.columns})
+    write_whole(path, table.to_csv(index=False))

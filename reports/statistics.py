@@ -15,6 +15,7 @@ from scipy import stats
 Floats = NDArray[np.floating[Any]]
 
 RESAMPLES = 2000
+MOST_RESAMPLED = 2500  # seeds
 ALPHA = 0.05
 
 
@@ -168,6 +169,11 @@ def _bootstrap(
         values = np.atleast_1d(statistic(*samples))
         if min(map(len, samples)) < 2:
             return [Estimate(float(value), math.nan, math.nan) for value in values]
+        if min(map(len, samples)) > MOST_RESAMPLED:
+            ends = np.quantile(of_means(*_likely_means(samples, paired)), [0.025, 0.975], axis=-1)
+            return [
+                Estimate(*map(float, row)) for row in zip(values, *ends.reshape(2, -1), strict=True)
+            ]
         interval = stats.bootstrap(
             samples,
             statistic,
@@ -177,5 +183,17 @@ def _bootstrap(
             method="percentile",
             rng=np.random.default_rng(0),
         ).confidence_interval
-    ends = np.atleast_1d(interval.low), np.atleast_1d(interval.high)
-    return [Estimate(*map(float, row)) for row in zip(values, *ends, strict=True)]
+    lows, highs = np.atleast_1d(interval.low), np.atleast_1d(interval.high)
+    return [Estimate(*map(float, row)) for row in zip(values, lows, highs, strict=True)]
+
+
+def _likely_means(samples: Sequence[Floats], paired: bool) -> Floats:
+    """With so many seeds, the resampled means are normal, and can be drawn directly."""
+    if paired:
+        spread = np.atleast_2d(np.cov(samples)) / len(samples[0])
+    else:
+        spread = np.diag([sample.var() / len(sample) for sample in samples])
+    sizes, axes = np.linalg.eigh(np.nan_to_num(spread))
+    draws = np.random.default_rng(0).standard_normal((len(samples), 10 * RESAMPLES))
+    means = np.array([[sample.mean()] for sample in samples])
+    return np.asarray(means + axes * np.sqrt(sizes.clip(0)) @ draws)

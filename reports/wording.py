@@ -1,16 +1,20 @@
 """The answer, in plain words."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from slotlab.reports.findings import MILESTONES, Findings
+from slotlab.reports.findings import MILESTONES, Findings, counted_seeds
+from slotlab.reports.folder import Run
 from slotlab.reports.generalisation_wording import generalisation_lead
 from slotlab.reports.measures import MEASURES
 from slotlab.reports.retention_wording import retention_lead
 from slotlab.reports.tables.contrasts import quoted, sides
 from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.published import published
+from slotlab.reports.tables.search import edge_warning
+from slotlab.reports.tables.streaks import streak_lead
 from slotlab.reports.tables.table import (
     Cell,
     Row,
@@ -65,7 +69,7 @@ def answer(findings: Findings) -> list[str]:
         " ".join(map(_plateau, records(t.data[:MOST_SPOKEN]))) for t in plateaus(findings)
     ]
 
-    tests = generalisation_lead(findings)
+    tests = list(filter(None, [streak_lead(findings), *generalisation_lead(findings)]))
     few = len(findings.cascades) <= MOST_SPOKEN
     grown = findings.cascades if few and not (references or tests) else []
     sentences.append(" ".join(_cascade(name, findings) for name in grown))
@@ -84,6 +88,7 @@ def answer(findings: Findings) -> list[str]:
     if diverged := summary["diverged"].sum():
         fate = "wrong from then on" if findings.sequential else "unsolved"
         notes.append(f"{diverged:,} diverged, and count as {fate}.")
+    notes += filter(None, [edge_warning(findings)])
     beside = " ".join(map(_beside, references))
     if tests and not findings.sequential:  # then the time to solve is not the question
         lead = f"{solved:,} of {learners:,} learners solved the task within {cap}."
@@ -91,6 +96,19 @@ def answer(findings: Findings) -> list[str]:
     else:
         sentences += tests
     return [text for text in (lead, beside, *sentences, " ".join(notes)) if text]
+
+
+def partial(runs: Sequence[Run]) -> str:
+    """Empty if every run is complete."""
+    planned = sum(len(run.seeds) * len(run.settings) for run in runs)
+    finished = sum(len(run.results) for run in runs)
+    counted = sum(len(seeds) for run in runs for seeds in counted_seeds(run).values())
+    text = (
+        f"Partial results. Only {finished:,} of the {planned:,} learners have finished. Quick "
+        "blocks of seeds finish first, so a condition counts only the seeds before its first "
+        f"unfinished one: {counted:,} in all."
+    )
+    return text * (finished < planned)
 
 
 def _verdict(contrasts: list[Row]) -> str:

@@ -55,6 +55,10 @@ def start(scratch: str, **options: Any) -> Any:
         )
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def check_address(address: str) -> None:
     """Ray would wait minutes for a dead address, and take "local" as leave to start a cluster."""
     if address == "auto":

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,6 +22,7 @@ from slotlab.studies.growth_table import build_growth, growth_code, resolve_grow
 from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.relearning_table import resolve_relearning
 from slotlab.studies.remedy_table import build_remedy, resolve_remedy
+from slotlab.studies.schedule_table import resolve_schedule
 from slotlab.studies.settings import INPUT_NAMES, Setting, Table, checked, resolved, settings_of
 from slotlab.studies.stream_defaults import fitted_to_stream
 from slotlab.studies.suites_table import build_suites, resolve_suites
@@ -78,7 +79,9 @@ class Condition:
         own = UserClass.read(kind, folder) if is_reference(kind) else None
         kind = kind if own else choose("model", kind, MODELS)
         with blamed(own):
-            model = {"kind": kind} | resolved(given, model_settings(_class(kind, own)), "model.")
+            model = {"kind": kind} | resolved(
+                given, model_settings(model_class(kind, own)), "model."
+            )
         machine = build_task(task)
         training = {"epoch_steps": machine.epoch_steps} | tables["training"]
         if is_cascade(model):
@@ -89,6 +92,7 @@ class Condition:
             value = training.get(key, Training.model_fields[key].default)
             training[key] = choose(f"training.{key}", value, registry)
         training = resolved(training, training_settings(training), "training.")
+        training["schedule"] = resolve_schedule(training, training_settings(training))
         analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
         curriculum = resolve_curriculum(tables["curriculum"], task, training)
         withhold = resolve_withhold(tables["withhold"])
@@ -117,6 +121,12 @@ class Condition:
             first_seed,
         )
 
+    def with_code(self, known: Iterable[UserClass]) -> "Condition":
+        """With these in place of its own classes of the same names, for they have their data."""
+        by_name = {(own.path, own.name): own for own in known}
+        code = {key: by_name.get((own.path, own.name), own) for key, own in self.code.items()}
+        return replace(self, code=code)
+
     @property
     def tables(self) -> Table:
         return {section: getattr(self, section) for section in SECTIONS}
@@ -138,7 +148,7 @@ class Condition:
 
     def recipe(self) -> Recipe:
         machine, (kind, given) = build_task(self.task), split_kind("model", self.model)
-        model, remedy = _class(kind, self.code.get("model.kind")), build_remedy(self.remedy)
+        model, remedy = model_class(kind, self.code.get("model.kind")), build_remedy(self.remedy)
         settings = checked(given, model_settings(model))
         added = {k: settings.pop(k) for k in list(settings) if k not in settings_of(model)}
         separate, regression = added.get("heads") == "separate", machine.targets is not None
@@ -227,7 +237,7 @@ def optimizers_with(key: str) -> list[str]:
     return [name for name, module in OPTIMIZERS.items() if key in module.Settings.model_fields]
 
 
-def _class(kind: str, code: UserClass | None) -> Callable[..., nn.Module]:
+def model_class(kind: str, code: UserClass | None) -> Callable[..., nn.Module]:
     if code is None:
         return MODELS[kind]
     found = code.load()

@@ -21,6 +21,10 @@ class Document(BaseModel, frozen=True):
         0, ge=0, le=4096, description="seeds in a trial; 0 suits it to the cores"
     )
     assumptions: list[str] = Field([], description="sentences that the report lists as assumed")
+    files: list[str] = Field([], description="data files that your own code reads")
+    resources: dict[str, Any] = {}
+    search: dict[str, Any] = {}
+    tuned: dict[str, Any] = {}
     task: dict[str, Any] = {}
     model: dict[str, Any] = {}
     training: dict[str, Any] = {}

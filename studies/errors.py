@@ -1,7 +1,8 @@
-"""The two ways in which a study fails. Each message is complete without a traceback."""
+"""The ways in which a study fails. Each message is complete without a traceback."""
 
 import difflib
 from collections.abc import Iterable
+from typing import Literal, NamedTuple
 
 
 class StudyError(ValueError):
@@ -10,6 +11,13 @@ class StudyError(ValueError):
 
 class IncompleteRun(RuntimeError):
     """Some seeds have no result. Those that finished are saved."""
+
+
+class Failure(NamedTuple):
+    """Why a job has no result. A `lost` one lost its worker, and may do better on another."""
+
+    cause: str
+    kind: Literal["error", "lost", "device"]
 
 
 def unknown(what: str, name: str, valid: Iterable[str], prefix: str = "") -> StudyError:

@@ -1,45 +1,87 @@
-"""Cuts a study into jobs: blocks of seeds of one condition."""
+"""A job is a block of seeds of one condition. A worker runs one after another."""
 
-import itertools
-import math
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from slotlab.reports.folder import ranges
+from slotlab.engine.devices import NoDevice
+from slotlab.engine.rule import Population
 from slotlab.studies.condition import Condition
-from slotlab.studies.errors import StudyError
-from slotlab.studies.study import Study
+from slotlab.studies.errors import Failure, StudyError
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block, Progress
-from slotlab.training.rung import VECTOR
 
 REPORT_SECONDS = 1.0  # a report blocks on the driver, so they are rare
-LARGEST_BLOCK = 1024
-NUMBERS_IN_BLOCK = 20_000_000  # learners × (weights + what a window keeps)
+MOST_KEPT = 24  # back ends, with their compiled code
 
 
 @dataclass(frozen=True)
 class Job:
     condition: Condition
-    backend: Backend
-    seeds: range
+    seeds: Sequence[int]
+    backend: Backend | None = None  # for the CPU; the worker can choose it too
+    saved: Population | None = None  # a state to go on from
+    device: str = "cpu"
+    checkpoint_seconds: float = 30
 
-    def run(self) -> Iterator[Progress]:
-        """The last item carries the results."""
-        with self.condition.blamed():
-            block = Block(self.condition.recipe(), self.backend, self.seeds)
+    def packed(self) -> "Job":
+        """With all the user's files that it needs on another machine."""
+        code = {key: own.packed() for key, own in self.condition.code.items()}
+        return replace(self, condition=replace(self.condition, code=code))
+
+
+class Worker:
+    """It keeps the code that it has compiled. The user's files go in `scratch`, if they must."""
+
+    def __init__(self, node: str = "local", scratch: Path | None = None) -> None:
+        self.node, self.scratch, self.backends = node, scratch, dict[object, Backend]()
+
+    def run(self, job: Job) -> Iterator[Progress | Failure]:
+        """The last item carries the results, or says what went wrong."""
+        try:
+            yield from self._run(job)
+        except NoDevice as error:
+            yield Failure(str(error), "device")
+        except Exception as error:
+            plain = isinstance(error, ValueError)
+            yield Failure(str(error) if plain else repr(error), "error")
+
+    def _run(self, job: Job) -> Iterator[Progress]:
+        condition, checkpointed = job.condition, time.monotonic()
+        if self.scratch:
+            code = {key: own.unpacked(self.scratch) for key, own in condition.code.items()}
+            condition = replace(condition, code=code)
+        with condition.blamed():
+            recipe = condition.recipe()
+            key = condition.model_key, recipe.structure
+            if job.device == "cpu":
+                backend = self.backends.pop(key, None) or job.backend or Backend.choose(recipe)
+                self.backends = dict([*self.backends.items(), (key, backend)][-MOST_KEPT:])
+            else:
+                backend = Backend(device=job.device)
+            block = Block(recipe, backend, job.seeds, saved=job.saved)
             while not block.done:
-                yield block.advance(REPORT_SECONDS)
+                seconds = min(REPORT_SECONDS, job.checkpoint_seconds)
+                progress = block.advance(seconds, continued=not recipe.machine.blocks)
+                if results := progress.tables.get("results"):
+                    where = {"device": job.device, "node": self.node}
+                    results |= {k: np.repeat(v, len(results["seed"])) for k, v in where.items()}
+                if not block.done and time.monotonic() - checkpointed >= job.checkpoint_seconds:
+                    progress = replace(progress, checkpoint=block.state())
+                    checkpointed = time.monotonic()
+                yield progress
 
 
-def choose_backends(study: Study, announce: Callable[[str], None]) -> dict[str, Backend]:
-    """Each condition's back end. Conditions that differ only in numbers share one."""
+def choose_backends(
+    conditions: Iterable[Condition], announce: Callable[[str], None]
+) -> dict[str, Backend]:
+    """Each condition's back end on the CPU. Conditions that differ only in numbers share one."""
     shared: dict[object, Backend] = {}
     chosen = {}
-    for condition in study.conditions:
+    for condition in conditions:
         recipe = condition.recipe()
         key = (condition.model_key, recipe.structure)
         if key not in shared:
@@ -52,29 +94,3 @@ def choose_backends(study: Study, announce: Callable[[str], None]) -> dict[str, 
                 announce(f"{problem}: falling back to torch, which is much slower.")
         chosen[condition.name] = shared[key]
     return chosen
-
-
-def make_jobs(
-    study: Study, backends: dict[str, Backend], missing: dict[str, list[int]], workers: int
-) -> list[Job]:
-    """Jobs for the missing seeds. Conditions take turns, so that all have early curves."""
-    # Two jobs a worker even out the end; more would each pay for their own slowest learner.
-    cuts = math.ceil(2 * workers / len(study.conditions)) if workers > 1 else 1
-    columns = []
-    for condition in study.conditions:
-        seeds, backend = missing[condition.name], backends[condition.name]
-        recipe = condition.recipe().largest()
-        numbers = recipe.learner.parameters * (1 if backend.lowered else recipe.training.window)
-        numbers += sum(array.size for array in recipe.remedy.begin(recipe, np.arange(1)).values())
-        if recipe.phases:  # its cached values and a pool's
-            width = len(recipe.machine.inputs) + recipe.learner.units + 4 * recipe.machine.outputs
-            numbers += recipe.epoch_steps * (width + recipe.phases.pool)
-        size = min(LARGEST_BLOCK, NUMBERS_IN_BLOCK // numbers, math.ceil(len(seeds) / cuts))
-        size = study.block_size or math.ceil(max(size, 1) / VECTOR) * VECTOR
-        blocks = [run[k : k + size] for run in ranges(seeds) for k in range(0, len(run), size)]
-        columns.append([Job(condition, backend, block) for block in blocks])
-    return [job for row in itertools.zip_longest(*columns) for job in row if job]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

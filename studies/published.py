@@ -11,7 +11,9 @@ from slotlab.studies.settings import Table, checked, settings_of
 
 class Published(BaseModel, frozen=True):
     condition: str = Field(description="the condition that it bears on")
-    quantity: Literal["solved", "units", "epochs", "test-errors"] = Field(description="of ours")
+    quantity: Literal["solved", "units", "epochs", "loops", "test-errors"] = Field(
+        description="of ours"
+    )
     figure: str = Field(max_length=200, description="as it was published")
     source: str = Field(max_length=200, description="where")
 

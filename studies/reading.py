@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from slotlab.studies.applying import applied
 from slotlab.studies.cascade_table import TRAINING, is_cascade
 from slotlab.studies.condition import Condition, optimizer_of, optimizers_with
 from slotlab.studies.contrasts import resolve_contrasts
@@ -15,9 +16,12 @@ from slotlab.studies.growth_table import growth_code, growth_settings
 from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
 from slotlab.studies.published import resolve_published
 from slotlab.studies.remedy_table import build_remedy, remedy_takes
+from slotlab.studies.resources import Resources
+from slotlab.studies.search.plan import Plan
+from slotlab.studies.search.tuned import tuned_changes
 from slotlab.studies.settings import Table, checked, resolved, settings_of
 from slotlab.studies.study import Study
-from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference
+from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference, with_data
 from slotlab.training.remedies.remedy import BOUNDARIES
 from slotlab.training.settings import Training
 from slotlab.training.verify.settings import Search
@@ -59,6 +63,16 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         lambda growth, key: key in growth_settings(growth, growth_code(growth, path.parent)),
     )
     _share_out([table["remedy"] for table in tables], remedy_takes)
+    # What a condition, the grid or the command line sets is neither tuned nor searched.
+    pinned = [{*arm.overrides, *edits} for arm in arms]
+    assumptions = list(document.assumptions)
+    if document.tuned:
+        found = tuned_changes(document.tuned, arms, edits)
+        for k, own in enumerate(found):
+            free = {key: value for key, value in (own or {}).items() if key not in pinned[k]}
+            tables[k] = applied(tables[k], free, path.parent)[0]
+        if untuned := [arm.name for arm, own in zip(arms, found, strict=True) if own is None]:
+            assumptions.append(f"No settings were tuned for: {'; '.join(untuned)}.")
     conditions = []
     for arm, table in zip(arms, tables, strict=True):
         try:
@@ -66,6 +80,14 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         except StudyError as error:
             where = f"in condition '{arm.name}', " if arm.name else ""
             raise StudyError(f"{where}{error}") from error
+    code = [own for condition in conditions for own in condition.code.values()]
+    classes = with_data(code, document.files, path.parent)
+    conditions = [condition.with_code(classes) for condition in conditions]
+    plan = None
+    if document.search and not document.tuned:
+        plan = Plan.read(
+            document.search, list(zip(conditions, tables, pinned, strict=True)), path.parent
+        )
     _check_leads(tables)
     _check_boundaries(conditions)
     distinct: dict[object, Condition] = {}
@@ -87,7 +109,7 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         document.question,
         range(document.first_seed, document.first_seed + document.seeds),
         document.block_size,
-        document.assumptions,
+        assumptions,
         conditions,
         resolve_contrasts(document.contrasts, arms, conditions, verify is not None),
         resolve_published(
@@ -95,6 +117,8 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
             {c.name: arm.condition for c, arm in zip(conditions, arms, strict=True)},
         ),
         verify,
+        plan,
+        Resources(**checked(document.resources, settings_of(Resources), "resources.")),
     )
 
 

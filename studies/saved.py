@@ -1,18 +1,17 @@
 """A run folder's conditions and learners, rebuilt. This runs any model code that it holds."""
 
+import copy
 from collections.abc import Iterator
 
 from slotlab.engine.rule import Population
 from slotlab.reports.folder import Run
 from slotlab.studies.condition import Condition
-from slotlab.studies.overrides import SECTIONS
 from slotlab.training.recipe import Recipe
 
 
 def saved_condition(run: Run, name: str) -> Condition:
-    own = run.study["conditions"][run.condition(name)]
-    tables = {key: run.study.get(key, {}) | own.get(key, {}) for key in SECTIONS}
-    return Condition.resolve(run.condition(name), tables, run.path, run.study["first_seed"])
+    name = run.condition(name)
+    return Condition.resolve(name, copy.deepcopy(run.tables[name]), run.path, run.seeds.start)
 
 
 def saved_learner(run: Run, condition: Condition, seed: int) -> tuple[Recipe, Population]:

@@ -1,176 +1,141 @@
-"""Writes a run folder. Every file appears whole or not at all."""
+"""Saves blocks, checkpoints and tables in a run folder. Every file appears whole or not at all."""
 
-import contextlib
-import datetime
-import importlib.metadata
-import json
-import platform
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import safetensors.numpy
-from filelock import FileLock, Timeout
 
-from slotlab.engine.lanes.native import Processor
-from slotlab.engine.rule import Population
-from slotlab.reports.errors import FolderError
-from slotlab.reports.folder import COLUMNS, FORMAT_VERSION, Run, default_folders, schema
+from slotlab.engine.rule import Population, select
+from slotlab.reports.folder import COLUMNS, Run, schema
 from slotlab.reports.generalisation import result_columns
-from slotlab.studies.jobs import Job, cores
-from slotlab.studies.study import Study
+from slotlab.reports.shelf import Shelf, readable
+from slotlab.reports.whole import whole, write_whole
+from slotlab.studies.condition import Condition
+from slotlab.studies.work import Tables, Work
 
-LIBRARIES = ("slotlab", "torch", "llvmlite", "numba", "numpy", "ray", "pandas", "pyarrow", "scipy")
-LOCK = ".lock"
-
-
-def choose_folder(study: Study, out: str | Path | None) -> Path:
-    """`out`, or else the first of `runs/NAME`, `runs/NAME-2`, ... that holds nothing else."""
-    fingerprint = study.fingerprint()
-    if out is not None:
-        _refuse_if_taken(Path(out).expanduser(), fingerprint)
-        return Path(out).expanduser()
-    return next(folder for folder in default_folders(study.name) if _is_free(folder, fingerprint))
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes out of the folder."""
-    lock = FileLock(folder / LOCK, timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise FolderError(f"another process is writing to {folder}.") from None
-    except OSError as error:
-        raise FolderError(f"cannot write to {folder}: {error.strerror}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextlib.contextmanager
-def open_store(study: Study, folder: Path) -> Iterator["Store"]:
-    """Create the folder, or take up an unfinished one."""
-    with locked(folder):
-        _refuse_if_taken(folder, study.fingerprint())
-        manifest = {"manifest.json": json.dumps(_manifest(study), indent=2).encode()}
-        for name, content in (manifest | study.files()).items():
-            if not (folder / name).exists():
-                with _whole(folder / name) as draft:
-                    draft.write_bytes(content)
-        yield Store(study, Run(folder))
+SEEDS_AT_ONCE = 4096  # of a merge
+Seeds = Sequence[int] | np.ndarray
 
 
 class Store:
-    def __init__(self, study: Study, run: Run) -> None:
-        self.study, self.run = study, run
+    def __init__(self, run: Run) -> None:
+        self.run = run
 
     def missing(self) -> dict[str, list[int]]:
         saved = dict(iter(self.run.read("results").groupby("condition")["seed"]))
         return {
-            condition.name: np.setdiff1d(self.study.seeds, saved.get(condition.name, [])).tolist()
-            for condition in self.study.conditions
+            name: np.setdiff1d(self.run.seeds, saved.get(name, [])).tolist()
+            for name in self.run.settings
         }
 
-    def save(
-        self, job: Job, news: Sequence[Mapping[str, pa.Table]], learners: Mapping[int, Population]
-    ) -> None:
+    def path(self, kind: str, condition: str, seeds: Seeds, units: int | None = None) -> Path:
+        size = "" if units is None else f".{units}"
+        return self.run.folder_of(kind, condition) / f"{seeds[0]}-{seeds[-1]}{size}.safetensors"
+
+    def saved(self, kind: str, condition: str) -> Iterator[tuple[Path, Population]]:
+        """Its `checkpoints` or its `continuations`."""
+        for path in sorted(self.run.folder_of(kind, condition).glob("*.safetensors")):
+            yield path, safetensors.numpy.load_file(path)
+
+    def checkpoint(self, work: Work) -> None:
+        job = work.job
+        write_arrays(self.path("checkpoints", job.condition.name, job.seeds), work.checkpoint())
+
+    def save(self, work: Work, learners: Mapping[int, Population]) -> None:
         """Save a finished block. Its results come last, and mark the rest as complete."""
-        folder = self.run.learner_folder(job.condition.name)
-        seeds = f"{job.seeds[0]}-{job.seeds[-1]}"
+        name, seeds, tables = work.job.condition.name, work.job.seeds, work.tables()
         for units, population in learners.items():
-            with _whole(folder / f"{seeds}.{units}.safetensors") as draft:
-                arrays = {key: np.ascontiguousarray(array) for key, array in population.items()}
-                draft.write_bytes(safetensors.numpy.save(arrays))
-        part = self.run.path / "parts" / f"{folder.name}-{seeds}"
-        tables = {
-            name: pa.concat_tables((own[name] for own in news), promote_options="default")
-            for name in sorted(COLUMNS, key=lambda name: name == "results")
-        }
-        if job.condition.suites or job.condition.relearning:
-            suites, relearning = (tables[name].to_pandas() for name in ("suites", "relearning"))
-            columns = result_columns(
-                suites, relearning, job.condition.suites, job.condition.training["max_epochs"]
-            )
-            for key, values in columns.reindex(tables["results"]["seed"].to_numpy()).items():
-                tables["results"] = tables["results"].append_column(key, pa.array(values))
-        for name, table in tables.items():
-            with _whole(part / f"{name}.parquet") as draft:
-                pq.write_table(table, draft)
+            write_arrays(self.path("learners", name, population["seed"], units), population)
+        if own := work.continuation:
+            write_arrays(self.path("continuations", name, own["seed"]), own)
+        part = self.run.path / "parts" / f"{self.run.folders[name]}-{seeds[0]}-{seeds[-1]}"
+        tables["results"] = with_scores(work.job.condition, tables)
+        for key in sorted(tables, key=lambda key: key == "results"):
+            with whole(part / f"{key}.parquet") as draft:
+                pq.write_table(tables[key], draft)
+        self.path("checkpoints", name, seeds).unlink(missing_ok=True)
 
-    def merge(self) -> None:
-        """Fold the saved blocks into the folder's tables."""
-        if parts := self.run.saved_parts():
-            for name in COLUMNS:
-                write_table(self.run, name, self.run.read(name))
-            for part in parts:
+    def tidy(self, missing: Mapping[str, Seeds]) -> None:
+        """Remove what a save that was cut short has left of the learners that have no result."""
+        for part in self.run.path.glob("parts/*"):
+            if not (part / "results.parquet").exists():
+                shutil.rmtree(part)
+        for draft in self.run.path.rglob(".*.draft"):
+            draft.unlink()
+        for name, seeds in missing.items():
+            for path in list(self.run.folder_of("learners", name).glob("*.safetensors")):
+                first, last, units = map(int, re.split("[-.]", path.stem))
+                if np.searchsorted(seeds, first) < np.searchsorted(seeds, last, "right"):
+                    block = safetensors.numpy.load_file(path)
+                    kept, home = select(block, ~np.isin(block["seed"], seeds)), None
+                    if len(kept["seed"]):
+                        write_arrays(home := self.path("learners", name, kept["seed"], units), kept)
+                    if home != path:
+                        path.unlink()
+
+    def merge(self, without: Mapping[str, Seeds] | None = None) -> None:
+        """Fold the saved blocks into the folder's tables, less any seeds that are to go."""
+        shelf, without = Shelf(self.run.path), without or {}
+        if shelf.parts or without:
+            results = self.run.read("results")
+            for name, seeds in without.items():
+                results = results[~((results["condition"] == name) & results["seed"].isin(seeds))]
+            write_table(self.run, "results", results)
+            for name in COLUMNS.keys() - {"results"}:
+                self._merge(shelf, name, without)
+            for part, _ in (part for own in shelf.parts.values() for part in own):
                 (part / "results.parquet").unlink()
         shutil.rmtree(self.run.path / "parts", ignore_errors=True)
 
+    def _merge(self, shelf: Shelf, name: str, without: Mapping[str, Seeds]) -> None:
+        """A few seeds at a time, so that memory does not grow with the study."""
+        path, seeds, schemas = self.run.path / f"{name}.parquet", self.run.seeds, [schema(name)]
+        files = [file for own in self.run.settings for file in shelf.files(name, own)]
+        for file in [path] * path.exists() + files:
+            with readable(file):
+                schemas.append(pq.read_schema(file))
+        joint = pa.unify_schemas(schemas, promote_options="permissive").remove_metadata()
+        typed = pa.Schema.from_pandas(self.run.in_order(joint.empty_table().to_pandas()))
+        joint = joint.with_metadata(typed.metadata)
+        with whole(path) as draft, pq.ParquetWriter(draft, joint) as writer:
+            for condition in self.run.settings if schemas[1:] else []:
+                kept = ~pc.field("seed").isin(pa.array(without.get(condition, []), pa.int64()))
+                for first in range(0, len(seeds), SEEDS_AT_ONCE):
+                    own = shelf.read(name, condition, seeds[first : first + SEEDS_AT_ONCE])
+                    table = pa.concat_tables(
+                        [joint.empty_table(), *own], promote_options="permissive"
+                    )
+                    if len(table):
+                        writer.write_table(table.filter(kept).sort_by("seed").cast(joint))
+
+
+def with_scores(condition: Condition, tables: Tables) -> pa.Table:
+    """A block's results, with the columns that its suites and relearning tests give."""
+    results = tables["results"]
+    if condition.suites or condition.relearning:
+        suites, relearning = (
+            tables.get(name, schema(name).empty_table()).to_pandas()
+            for name in ("suites", "relearning")
+        )
+        cap = condition.training["max_epochs"]
+        columns = result_columns(suites, relearning, condition.suites, cap)
+        for key, values in columns.reindex(results["seed"].to_numpy()).items():
+            results = results.append_column(key, pa.array(values))
+    return results
+
 
 def write_table(run: Run, name: str, table: pd.DataFrame) -> None:
-    with _whole(run.path / f"{name}.parquet") as draft:
+    with whole(run.path / f"{name}.parquet") as draft:
         table.to_parquet(draft, index=False)
 
 
-def as_table(name: str, condition: str, columns: Mapping[str, Any] | None) -> pa.Table:
-    """A block's rows, in the types of the run folder."""
-    if not columns:
-        return schema(name).empty_table()
-    labels = pa.repeat(condition, len(columns["seed"]))
-    return pa.table({"condition": labels, **columns}, schema=schema(name, columns))
-
-
-def _is_free(folder: Path, fingerprint: str) -> bool:
-    """Whether the folder is empty, or holds this very study."""
-    manifest = folder / "manifest.json"
-    try:
-        if manifest.is_file():
-            return bool(json.loads(manifest.read_bytes())["fingerprint"] == fingerprint)
-        ours = (LOCK, f".{manifest.name}.draft")
-        return not folder.exists() or all(path.name in ours for path in folder.iterdir())
-    except (ValueError, KeyError, TypeError, NotADirectoryError):
-        return False
-    except OSError as error:
-        raise FolderError(f"cannot use {folder}: {error.strerror}.") from None
-
-
-def _refuse_if_taken(folder: Path, fingerprint: str) -> None:
-    if not _is_free(folder, fingerprint):
-        held = "other results" if (folder / "manifest.json").exists() else "other data"
-        raise FolderError(f"{folder} holds {held}, and was left as it is. Choose another --out.")
-
-
-@contextlib.contextmanager
-def _whole(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _manifest(study: Study) -> dict[str, Any]:
-    processor = Processor.host()
-    return {
-        "format_version": FORMAT_VERSION,
-        "fingerprint": study.fingerprint(),
-        "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "versions": {"python": platform.python_version()}
-        | {name: importlib.metadata.version(name) for name in LIBRARIES},
-        "hardware": {
-            "system": f"{platform.system()} {platform.machine()}",
-            "processor": processor.cpu,
-            "cores": cores(),
-            "lanes": processor.lanes,
-        },
-    }
+def write_arrays(path: Path, arrays: Population) -> None:
+    contiguous = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
+    write_whole(path, safetensors.numpy.save(contiguous))

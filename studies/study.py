@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import tomli_w
@@ -10,6 +11,8 @@ from slotlab.studies.condition import Condition
 from slotlab.studies.contrasts import Contrast
 from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.published import Published
+from slotlab.studies.resources import Resources
+from slotlab.studies.search.plan import Plan
 from slotlab.studies.settings import Table
 
 
@@ -24,11 +27,14 @@ class Study:
     contrasts: list[Contrast]
     published: list[Published]
     verify: Table | None  # how to search for failures once training is over, if at all
+    search: Plan | None  # that has yet to choose the conditions' settings
+    resources: Resources
 
     def files(self) -> dict[str, bytes]:
         """`study.toml` and the user's code: all that is needed to run the study again."""
         files: dict[str, bytes] = {}
         homes: dict[Path, str] = {}
+        data: dict[str, None] = {}
         conditions = {condition.name: condition.tables for condition in self.conditions}
         for condition in self.conditions:
             for key, code in condition.code.items():
@@ -36,6 +42,7 @@ class Study:
                     code.path.parent, f"code-{len(homes) + 1}" if homes else "code"
                 )
                 files |= {f"{home}/{name}": source for name, source in code.files().items()}
+                data |= {f"{home}/{name}": None for name, _ in code.data}
                 tables, (section, setting) = conditions[condition.name], key.split(".")
                 tables[section] = tables[section] | {
                     setting: f"{home}/{code.path.name}:{code.name}"
@@ -49,10 +56,13 @@ class Study:
             "contrasts": [contrast.model_dump() for contrast in self.contrasts],
             "published": [entry.model_dump() for entry in self.published],
             **({} if self.verify is None else {"verify": self.verify}),
+            **({"files": list(data)} if data else {}),
+            **({"search": self.search.record()} if self.search else {}),
             **_factored(conditions),
         }
         return files | {"study.toml": tomli_w.dumps(document).encode()}
 
+    @cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256(repr(sorted(self.files().items())).encode()).hexdigest()
 

@@ -1,118 +1,146 @@
-"""Runs jobs as Ray Tune trials, from a child process.
+"""A pool of workers on Ray Tune, which is driven from a child process.
 
-The child is Ray's driver. So Ray's settings, logs and signal handlers never touch the caller, who
-may be a notebook with a Ray connection of its own, and who alone writes the run folder. Requests
-and news cross a pipe. When that pipe closes, for whatever reason, the child takes Ray down.
+So Ray's settings, logs and signal handlers never touch the caller, who may be a notebook with a Ray
+connection of its own, and who alone writes the run folder. Jobs and news cross a pipe. When that
+pipe closes, for whatever reason, the child takes Ray down.
 """
 
 import contextlib
 import os
 import pickle
+import queue
 import shutil
 import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import psutil
 
 from slotlab.studies import cluster
-from slotlab.studies.errors import IncompleteRun
+from slotlab.studies.errors import Failure, IncompleteRun
+from slotlab.studies.resources import Resources, Slots
+
+if TYPE_CHECKING:
+    from slotlab.studies.jobs import Job
+    from slotlab.training.block import Progress
 
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the run folder is the record; Tune's is never read
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the caller decides how many wait
 }
 
 
 class Request(NamedTuple):
-    jobs: bytes  # opaque to the child, which thereby never imports torch
-    trials: int
-    workers: int
+    resources: Resources
     address: str | None
+    warm: int  # workers to start before there is any job for them
     folder: str
 
 
-def run_on_tune(
-    jobs: Sequence[Any], workers: int, address: str | None, log: Path
-) -> Generator[tuple[int, Any]]:
-    """Yield `(job number, news)`, where the news is a `Progress`, or a string if the job failed."""
-    # Socket paths may have 107 bytes, which a long TMPDIR would use up.
-    scratch = tempfile.mkdtemp(prefix="slotlab-", dir="/tmp")
-    request = Request(pickle.dumps(jobs), len(jobs), workers, address, str(Path.cwd()))
-    with log.open("wb") as noise:
-        child = subprocess.Popen(
+class OnTune:
+    """It starts Ray at once, and waits for it only when the slots are first asked for."""
+
+    queued = 0.5
+
+    def __init__(self, request: Request) -> None:
+        self.request, self.resources, self._slots = request, request.resources, Slots()
+        # Socket paths may have 107 bytes, which a long TMPDIR would use up.
+        self._scratch = tempfile.mkdtemp(prefix="slotlab-", dir="/tmp")
+        self._log: Any = tempfile.TemporaryFile()  # noqa: SIM115
+        self._child: Any = subprocess.Popen(
             [sys.executable, "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=noise,
-            cwd=scratch,
+            stderr=self._log,
+            cwd=self._scratch,
             env=os.environ | TUNE_SETTINGS,
             start_new_session=True,  # Ctrl-C is the caller's to handle
         )
-    assert child.stdin
-    assert child.stdout
-    try:
-        pickle.dump(request, child.stdin)
-        child.stdin.flush()
-        waiting = set(range(len(jobs)))
-        while waiting:
-            number, news = pickle.load(child.stdout)
-            if number is None:
-                raise IncompleteRun(news)
-            news = pickle.loads(news) if isinstance(news, bytes) else news
-            if isinstance(news, str) or news.learners is not None:
-                waiting.discard(number)
-            yield number, news
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-        raise IncompleteRun("Ray stopped before every trial had run.") from None
-    finally:
-        with contextlib.suppress(BrokenPipeError):
-            child.stdin.close()
-        child.stdout.close()
+        self._send(request)
+
+    def slots(self) -> Slots:
+        while not self._slots:
+            self.receive()
+        return self._slots
+
+    def submit(self, number: int, job: "Job") -> None:
+        self._send((number, job.device, pickle.dumps(job.packed())))  # the child has no torch
+
+    def receive(self) -> "tuple[int, Progress | Failure] | None":
         try:
-            child.wait(5)
+            subject, news = pickle.load(self._child.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            raise IncompleteRun("Ray stopped before every trial had run.") from None
+        if subject == "failed":
+            raise IncompleteRun(news)
+        if subject == "slots":
+            self._slots = news
+            return None
+        return subject, pickle.loads(news)
+
+    def log(self) -> bytes:
+        """Ray's output, with whatever the models have printed."""
+        return os.pread(self._log.fileno(), os.fstat(self._log.fileno()).st_size, 0)
+
+    def close(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self._child.stdin.close()
+        self._child.stdout.close()
+        try:
+            self._child.wait(2)
         except subprocess.TimeoutExpired:
-            _kill_descendants(psutil.Process(child.pid))
-            child.kill()
-            child.wait()
-        shutil.rmtree(scratch, ignore_errors=True)
+            _kill_descendants(psutil.Process(self._child.pid))
+            self._child.kill()
+            self._child.wait()
+        self._log.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(BrokenPipeError):  # then `receive` will say why
+            pickle.dump(message, self._child.stdin)
+            self._child.stdin.flush()
 
 
 def serve() -> NoReturn:
     """The child's whole life."""
-    pipe, scratch = os.fdopen(os.dup(1), "wb"), str(Path.cwd())
+    pipe, scratch, lock = os.fdopen(os.dup(1), "wb"), str(Path.cwd()), threading.Lock()
     os.dup2(2, 1)
-    request: Request = pickle.load(sys.stdin.buffer)
+    jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    def send(number: int | None, news: bytes | str) -> None:
-        pickle.dump((number, news), pipe)
-        pipe.flush()
+    def send(subject: int | str, news: object) -> None:
+        with lock:
+            pickle.dump((subject, news), pipe)
+            pipe.flush()
 
     def end() -> NoReturn:
         _kill_descendants(psutil.Process())
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
 
-    def end_with_caller() -> None:
-        os.read(0, 1)
-        end()
+    def listen() -> None:
+        try:
+            while True:
+                jobs.put(pickle.load(sys.stdin.buffer))
+        finally:
+            end()
 
-    threading.Thread(target=end_with_caller, daemon=True).start()
+    threading.Thread(target=listen, daemon=True).start()
     try:
+        request: Request = jobs.get()
         if request.address:
             cluster.join(request.address)
         else:
-            cluster.start(scratch)
+            cluster.start(scratch, num_cpus=cluster.cores())
         from slotlab.studies.trial import fit
 
-        fit(request, scratch, send)
+        fit(request, scratch, jobs, send)
     except Exception as error:
-        send(None, str(error) if isinstance(error, IncompleteRun) else f"Ray failed: {error!r}")
+        send("failed", str(error) if isinstance(error, IncompleteRun) else f"Ray failed: {error!r}")
     finally:
         end()
 

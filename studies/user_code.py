@@ -3,17 +3,21 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import sys
 import traceback
 import types
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from slotlab.studies.errors import StudyError, unknown
 
 CODE_KEYS = ("kind", "rule", "donor")  # of a study, whose value may name a class
+
+MOST_DATA = 200_000_000  # bytes
+Files = tuple[tuple[str, bytes], ...]
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class UserClass:
     path: Path
     name: str
     source: bytes
+    data: Files = ()  # that the study names, by their paths from its folder
+    neighbours: Files = ()  # that it imports, once it is packed
 
     @staticmethod
     def read(reference: str, folder: Path) -> "UserClass":
@@ -46,8 +52,24 @@ class UserClass:
         return classes[self.name]
 
     def files(self) -> dict[str, bytes]:
-        """The file and the neighbours that it imports, by their paths from its folder."""
-        return {self.path.name: self.source} | _executed(self.path, self.source)[1]
+        """The file, the neighbours that it imports and its data, by their paths from its folder."""
+        neighbours = _executed(self.path, self.source)[1]
+        return {self.path.name: self.source} | neighbours | dict(self.data)
+
+    def packed(self) -> "UserClass":
+        return replace(self, neighbours=tuple(_executed(self.path, self.source)[1].items()))
+
+    def unpacked(self, scratch: Path) -> "UserClass":
+        """On a worker, it runs from its own folder if that is there, and otherwise from a copy."""
+        files = {self.path.name: self.source} | dict(self.neighbours) | dict(self.data)
+        with contextlib.suppress(OSError):
+            if all((self.path.parent / name).read_bytes() == own for name, own in files.items()):
+                return self
+        home = scratch / hashlib.sha256(pickle.dumps((self.path, files))).hexdigest()[:16]
+        for name, content in files.items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_bytes(content)
+        return replace(self, path=home / self.path.name)
 
 
 @contextlib.contextmanager
@@ -66,6 +88,26 @@ def blamed(*suspects: UserClass | None) -> Iterator[None]:
             where = f"{Path(own[-1].filename).name}, line {own[-1].lineno} ({own[-1].line})"
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
         raise StudyError(f"{where}: {kind}{error}") from error
+
+
+def with_data(classes: Iterable[UserClass], names: Sequence[str], folder: Path) -> list[UserClass]:
+    """Each class, with those of the files that lie in its folder or below."""
+    classes, files = list(dict.fromkeys(classes)), dict[Path, bytes]()
+    for path in ((folder / Path(name).expanduser()).resolve() for name in names):
+        if not any(path.is_relative_to(own.path.parent) for own in classes):
+            raise StudyError(f"files: {path} is not in the folder of a model or a rule of yours.")
+        try:
+            if path.stat().st_size + sum(map(len, files.values())) > MOST_DATA:
+                raise StudyError(f"files: they pass the limit of {MOST_DATA // 10**6} MB.")
+            files[path] = path.read_bytes()
+        except OSError as error:
+            raise StudyError(f"files: cannot read {path}: {error.strerror}.") from None
+
+    def data(home: Path) -> Files:
+        inside = (path for path in files if path.is_relative_to(home))
+        return tuple((path.relative_to(home).as_posix(), files[path]) for path in inside)
+
+    return [replace(own, data=data(own.path.parent)) for own in classes]
 
 
 def forget_loaded() -> None:

@@ -1,12 +1,14 @@
 import textwrap
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 from hypothesis import settings
 
 import slotlab
+from slotlab.reports.folder import COLUMNS
 from slotlab.studies.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
@@ -138,3 +140,22 @@ def opened(browser):
         return page, complaints, [url for url in requests if not url.startswith("data:")]
 
     return opened
+
+
+@pytest.fixture(scope="session")
+def same_runs():
+    """Asserts that two folders hold the same tables and the same learners, to the bit."""
+
+    def same_runs(first, second, ignoring=()):
+        first, second = slotlab.load(first), slotlab.load(second)
+        for name in (*COLUMNS, "traces", "search", "verdicts"):
+            tables = [
+                getattr(run, name).drop(columns=[*ignoring], errors="ignore")
+                for run in (first, second)
+            ]
+            pd.testing.assert_frame_equal(*tables, check_exact=True, obj=name)
+        for condition, seed in first.results[["condition", "seed"]].to_numpy():
+            learners = [run.learners(condition, seed) for run in (first, second)]
+            np.testing.assert_equal(*learners)
+
+    return same_runs

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from slotlab.engine import devices
 from slotlab.engine.batched import Batched
 from slotlab.engine.lanes.backend import Lanes
 from slotlab.engine.lanes.memory import Memory
@@ -29,6 +30,7 @@ class Backend:
     )  # by purpose and units
     _compiled: dict[int, Lanes] = field(default_factory=dict)
     aids_on_lanes: bool = False  # though it has no rule for training
+    device: str = "cpu"  # of the torch back end
 
     @staticmethod
     def for_aids(recipe: Recipe) -> "Backend":
@@ -45,7 +47,6 @@ class Backend:
                 if recipe.analysed and recipe.analyses_slots:
                     backend.observer(recipe)
                 backend.examining(recipe)
-                backend._compiled.clear()  # its keys and its processor are this process's own
                 return backend
             except Unsupported as operation:
                 lacking = str(operation)
@@ -55,9 +56,13 @@ class Backend:
         (cohort.run if recipe.phases else cohort.train)(one_step)
         return Backend(lacking=lacking)
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """What has been compiled is this process's own."""
+        return Backend, (self.lowered, self.lacking, self.aids, {}, self.aids_on_lanes, self.device)
+
     def engine(self, recipe: Recipe) -> Engine:
         if not self.lowered:
-            return Batched(recipe.rule)
+            return Batched(recipe.rule, devices.torch_device(self.device))
         if (units := recipe.learner.units) not in self.lowered:
             self.lowered[units] = _lowered(recipe)
         return self._lanes(self.lowered[units])
@@ -85,7 +90,11 @@ class Backend:
             except Unsupported:  # `activations` may need what training did not
                 self.aids[key] = None
         lowered = self.aids.get(key)
-        return self._lanes(lowered) if lowered else Batched(make()[0])
+        return (
+            self._lanes(lowered)
+            if lowered
+            else Batched(make()[0], devices.torch_device(self.device))
+        )
 
     def _lanes(self, lowered: Lowered) -> Lanes:
         if id(lowered) not in self._compiled:

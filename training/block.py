@@ -4,27 +4,27 @@ Learners of one size share a compiled kernel, and a net only ever gains slots. S
 a ladder: it trains all of one size until each has finished or grown, and then takes up the next.
 """
 
+import functools
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from slotlab.engine.rule import Population, count, group, named, select
 from slotlab.tasks.sampler import Purpose, hashed
-from slotlab.training import noise
+from slotlab.training import noise, streaks
 from slotlab.training.analysis.analyst import Analyst
 from slotlab.training.backends import Backend
 from slotlab.training.cascade.rounds import Rounds
+from slotlab.training.donors import Donors
 from slotlab.training.evaluation import Examiner
 from slotlab.training.generalisation import audit
 from slotlab.training.generalisation.proctor import Proctor
 from slotlab.training.generalisation.relearning import Sitting, sittings
-from slotlab.training.generalisation.suites import Tests
-from slotlab.training.growth.allocation import Growth
 from slotlab.training.growth.nursery import Nursery
 from slotlab.training.journal import Journal, Table, joined
-from slotlab.training.life import COUNTERS, NEVER, Flags, Life, Rows, Services
+from slotlab.training.life import COUNTERS, NEVER, Life, Services
 from slotlab.training.recipe import Recipe
 from slotlab.training.rung import Rung
 from slotlab.training.scoring import Scorer
@@ -41,6 +41,8 @@ class Progress:
     solved: int
     tables: dict[str, Table]
     learners: dict[int, Population] | None  # at the end, by their number of units
+    checkpoint: Population | None = None  # the block's state, now and then
+    continuation: Population | None = None  # that of those left, before the cap first matters
 
 
 class Block:
@@ -50,34 +52,71 @@ class Block:
         backend: Backend,
         seeds: Sequence[int],
         trained: Population | None = None,
+        saved: Population | None = None,
     ) -> None:
-        """The learners are newborn, unless they come `trained` on an earlier task."""
+        """The learners are newborn, or `trained` on an earlier task, or a `saved` state's."""
         self.recipe, self.backend, self.journal = recipe, backend, Journal()
         self.sampler, self.examiner = recipe.curriculum.sampler(), Examiner(recipe)
         self.analyst = Analyst(self.examiner, backend, self.journal)
-        self.proctor = Proctor(backend, self.journal)
-        self.donors, self.nursery = Donors(recipe, backend, seeds), Nursery()
+        self.proctor, self.nursery = Proctor(backend, self.journal), Nursery()
+        self._begin = functools.partial(Block, backend=backend)
+        self.donors = Donors(recipe, self._begin, seeds, group(saved or {}, "donors"))
+        self.scorer = None
+        if recipe.curriculum.scored:
+            self.scorer = Scorer(recipe, backend, self.journal, np.array(seeds, np.int64))
         self.learners: dict[int, Population] = {}
         self.sittings: list[Sitting] = []
         self.sitting: Block | None = None
+        self.done = self.capped = False
+        if saved:
+            self._restore(saved)
+            return
         population = dict(trained or _newborn(recipe, seeds))
         population |= recipe.curriculum.begin(population["seed"], self.sampler)
         population |= named("tally", Tally.zeros(len(seeds))._asdict())
         population |= {f"progress/{name}": np.zeros(len(seeds), np.int64) for name in COUNTERS}
-        population |= audit.begin(recipe, len(seeds))
-        self.scorer = None
-        if recipe.curriculum.scored:
-            self.scorer = Scorer(recipe, backend, self.journal, population["seed"])
+        population |= audit.begin(recipe, len(seeds)) | streaks.begin(recipe, len(seeds))
+        if self.scorer:
             population |= self.scorer.begin(recipe, population)
         self.rung = self._rung(recipe, population)
         if recipe.curriculum.final:
             self.rung.note("stage", np.arange(len(seeds)))
-        self.done = False
 
-    def advance(self, seconds: float) -> Progress:
-        """Train for about this long. How training is cut into calls never changes its result."""
-        deadline = time.monotonic() + seconds
+    def state(self) -> Population:
+        """A copy of all that it takes to go on, once the journal's rows have been taken."""
+        parts = self._parts() | {f"learners/{units}": own for units, own in self.learners.items()}
+        parts |= {
+            "donors": self.donors.state(),
+            "sitting": self.sitting.state() if self.sitting else {},
+        }
+        counts = {"capped": np.array([self.capped]), "sittings": np.array([len(self.sittings)])}
+        return counts | {
+            f"{name}/{k}": a.copy() for name, own in parts.items() for k, a in own.items()
+        }
+
+    def continuation(self) -> Population:
+        """The state of a block of the unfinished learners alone. It suits any higher cap."""
+        rung = self.rung
+        seeds = np.concatenate(
+            [rung.arrays["seed"][rung.live], *(own["seed"] for own in rung.growing)]
+        )
+        return {
+            f"{name}/{key}": array
+            for name, own in self._parts().items()
+            if own and (kept := np.isin(own["seed"], seeds)).any()
+            for key, array in select(own, kept).items()
+        } | {"seed": np.sort(seeds)}
+
+    def advance(self, seconds: float, continued: bool = False) -> Progress:
+        """Train for about this long. How training is cut into calls never changes its result.
+
+        If it may be `continued` under a higher cap, it pauses once to give its continuation.
+        """
+        deadline, continuation = time.monotonic() + seconds, None
         while not self.done:
+            if continued and not (self.capped or self.sittings) and self.rung.near_cap():
+                self.capped, continuation = True, self.continuation()
+                break
             self.step()
             if time.monotonic() >= deadline:
                 break
@@ -92,6 +131,7 @@ class Block:
             sum(int(np.count_nonzero(part["progress/solved_at"])) for part in finished + rest),
             self.journal.take(),
             self.learners if self.done else None,
+            continuation=continuation,
         )
 
     def step(self) -> None:
@@ -122,13 +162,40 @@ class Block:
 
     def _relearn(self) -> None:
         _, recipe, seeds, trained = sitting = self.sittings[0]
-        self.sitting = self.sitting or Block(recipe, self.backend, seeds, trained)
+        self.sitting = self.sitting or self._begin(recipe, seeds=seeds, trained=trained)
         self.sitting.step()
         if results := self.sitting.journal.take("results").get("results"):
             self.journal.add("relearning", sitting.rows(results))
         if self.sitting.done:
             self.sitting, self.sittings = None, self.sittings[1:]
             self.done = not self.sittings
+
+    def _parts(self) -> dict[str, Population]:
+        rung = self.rung
+        lists = {"finished": rung.finished, "growing": rung.growing, "tested": self.proctor.waiting}
+        lists["scored"] = self.scorer.waiting if self.scorer else []
+        parts = {"rung": rung.state(), "matrices": self.scorer.matrices() if self.scorer else {}}
+        return parts | {name: joined(own) for name, own in lists.items() if own}
+
+    def _restore(self, saved: Population) -> None:
+        saved = {key: array.copy() for key, array in saved.items()}
+
+        def listed(name: str) -> list[Population]:
+            return [own] if (own := group(saved, name)) else []
+
+        arrays = group(saved, "rung")
+        self.rung = self._rung(self.recipe.fitted(arrays), arrays)
+        self.rung.finished, self.rung.growing = listed("finished"), listed("growing")
+        self.proctor.waiting, self.capped = listed("tested"), bool(saved.get("capped", [0])[0])
+        if self.scorer:
+            self.scorer.restore(group(saved, "matrices"), listed("scored"))
+        sizes = sorted({int(key.partition("/")[0]) for key in group(saved, "learners")})
+        self.learners = {units: group(saved, f"learners/{units}") for units in sizes}
+        if left := saved.get("sittings", [0])[0]:
+            self.sittings = list(sittings(self.recipe, self.learners))[-left:]
+            if own := group(saved, "sitting"):
+                _, recipe, seeds, _ = self.sittings[0]
+                self.sitting = self._begin(recipe, seeds=seeds, saved=own)
 
     def _rung(self, recipe: Recipe, population: Population) -> Life:
         shared = self.sampler, self.examiner, self.scorer, self.proctor, self.journal
@@ -165,7 +232,7 @@ class Block:
             "stored_cases": recipe.remedy.stored_cases,
             "engine": engine.name,
             "probes": progress["probes"],
-        }
+        } | streaks.columns(population)
         if self.scorer:
             results |= self.scorer.conclude(recipe, population)
         self.journal.add(
@@ -183,40 +250,3 @@ def _newborn(recipe: Recipe, seeds: Sequence[int]) -> Population:
     if noise.shapes(recipe):
         population["noise/counter"] = hashed(population["seed"], Purpose.NOISE, 0)
     return population | recipe.remedy.begin(recipe, population["seed"])
-
-
-class Donors:
-    """The block that a yoked one takes its times from. Nothing else of it is kept."""
-
-    def __init__(self, recipe: Recipe, backend: Backend, seeds: Sequence[int]) -> None:
-        self.block: Block | None = None
-        self._times = np.array([np.iinfo(np.int64).max])
-        self._span = recipe.training.max_epochs + 1
-        if (growth := recipe.growth) and growth.donor:
-            self._offset = growth.trigger.rule.offset
-            own = replace(
-                recipe,
-                growth=Growth(growth.settings, growth.donor),
-                training=recipe.training.model_copy(
-                    update={"stop_when_solved": True, "after_solved": 0}
-                ),
-                tests=Tests(recipe.tests.whole),
-                analysed=range(0),
-            )
-            self.block = Block(own, backend, [seed + self._offset for seed in seeds])
-
-    def step(self) -> bool:
-        """False once there is nothing left to train."""
-        if self.block is None:
-            return False
-        self.block.step()
-        if self.block.done:
-            if events := self.block.journal.take("events").get("events"):
-                times = (events["seed"] - self._offset) * self._span + events["epoch"]
-                self._times = np.union1d(self._times, times[events["event"] == "grow"])
-            self.block = None
-        return True
-
-    def grew(self, seeds: Rows, epochs: Rows) -> Flags:
-        now = seeds * self._span + epochs
-        return np.asarray(self._times[self._times.searchsorted(now)] == now)

@@ -60,6 +60,14 @@ class Life(ABC):
     def epoch(self) -> None:
         """Move every live learner on."""
 
+    @abstractmethod
+    def near_cap(self) -> bool:
+        """Whether `max_epochs` could make a difference to the next epoch."""
+
+    @abstractmethod
+    def state(self) -> Population:
+        """Its arrays, and its own under `life/`. Given these, a new one goes on as this would."""
+
     def repack(self) -> None:  # noqa: B027
         """Drop the learners that have left, if that saves time."""
 
@@ -70,7 +78,8 @@ class Life(ABC):
             self._write("events", rows, event=event, stage=stage, trigger=trigger, units=size)
 
     def _take(self, arrays: Population) -> None:
-        self.arrays, self.live = arrays, np.ones(count(arrays), bool)
+        self.arrays = {key: array for key, array in arrays.items() if not key.startswith("life/")}
+        self.live = arrays.get("life/live", np.ones(count(arrays), bool))
         self.progress = group(arrays, "progress")
         self.age = self.progress["epochs"]
 

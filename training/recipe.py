@@ -68,8 +68,8 @@ class Recipe:
     def structure(self) -> tuple[object, ...]:
         """All that the rule depends on, the model aside. Other settings are per-learner numbers."""
         t, cap = self.training, self.growth and self.growth.settings.max_slots
-        learning = t.optimizer, t.window, t.clip > 0, cap, type(self.remedy), *noise.shapes(self)
-        return *self.frozen_structure, *learning
+        learning = t.optimizer, t.window, t.clip > 0, cap, type(self.remedy), self.remedy.tracks
+        return *self.frozen_structure, *learning, *noise.shapes(self)
 
     @property
     def frozen_structure(self) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, group, select
 from slotlab.tasks.sampler import Purpose, Stream, uniform
-from slotlab.training import windows
+from slotlab.training import streaks, windows
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.life import NEVER, Flags, Floats, Life, Rows, Services
 from slotlab.training.pieces import pieces
@@ -26,8 +26,20 @@ class Rung(Life):
     def __init__(self, recipe: Recipe, population: Population, services: Services) -> None:
         super().__init__(recipe, services)
         self.engine, self.units = self.backend.engine(recipe), recipe.learner.units
+        self.schedule = {entry["epoch"]: entry for entry in self.training.schedule}
         self.steps = 0  # on this rung, where every learner begins a window
-        self._load(population | windows.empty_window(recipe.rule, population))
+        if "life/steps" in population:
+            self.steps = int(population["life/steps"][0])
+            self._load(population)
+        else:
+            self._load(population | windows.empty_window(recipe.rule, population))
+
+    def near_cap(self) -> bool:
+        return bool(self.age.max(initial=0, where=self.live) + 1 >= self.training.max_epochs)
+
+    def state(self) -> Population:
+        own = {"life/live": self.live, "life/steps": np.full(len(self.live), self.steps)}
+        return self.arrays | own
 
     def epoch(self) -> None:
         training, progress, curriculum = self.training, self.progress, self.recipe.curriculum
@@ -41,6 +53,8 @@ class Rung(Life):
         progress["clean_epochs"] += 1
         progress["clean_epochs"] *= final & (errors == 0)
         meets = progress["clean_epochs"] >= training.criterion_epochs
+        if training.criterion_streak:
+            meets = self.live & streaks.meets(self.recipe, self.arrays)
         self._mark("criterion", np.flatnonzero(meets & (progress["criterion_at"] == NEVER)))
         self._probe(meets if training.probe_when == "criterion" else final)
 
@@ -51,6 +65,8 @@ class Rung(Life):
         self._log(np.flatnonzero(self.live & (ending | is_logged(self.age, training.log_every))))
         self._finish(rows := np.flatnonzero(ending & self.live), loss[rows])
 
+        if self.schedule:
+            self._reschedule()
         if curriculum.final or self.recipe.growth:
             loss, accuracy = totals.means()
             new_subtask = self._move_on(np.flatnonzero(self.live & ~final), accuracy)
@@ -68,11 +84,19 @@ class Rung(Life):
         for length in pieces(self.recipe.epoch_steps, window):
             sample = self.sampler.draw(self.stream, length)
             cases = self.recipe.cases(self.arrays, sample)
-            epoch.add(sample, windows.learn(self.cohort, cases, window, self.steps))
+            epoch.add(sample, records := windows.learn(self.cohort, cases, window, self.steps))
+            if self.training.criterion_streak:
+                streaks.follow(self.recipe, self.arrays, sample, records)
             self.steps += length
         for total, more in zip(self.tally, epoch, strict=True):
             total += more
         return epoch
+
+    def _reschedule(self) -> None:
+        for epoch in self.schedule.keys() & set(self.age.tolist()):
+            for key, value in self.schedule[epoch].items():
+                if key != "epoch":
+                    self.arrays[f"fixed/training/{key}"][self.age == epoch] = value
 
     def _probe(self, eligible: Flags) -> None:
         training, progress = self.training, self.progress

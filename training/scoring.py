@@ -33,13 +33,20 @@ class Scorer:
         self.steps, stages = recipe.analysis.score_steps, len(self.curriculum.stages)
         self.scores = np.full((len(seeds), 1 + stages, len(self.names)), np.nan)
         self.stages = np.full((len(seeds), stages), -1)
-        self._waiting: list[Population] = []
+        self.waiting: list[Population] = []
         self._room = 0
 
     def begin(self, recipe: Recipe, population: Population) -> Population:
         """Note the newborns' scores. The result is their counts for each stage."""
         self._set_aside(recipe, population, np.arange(count(population)), 0)
         return {f"visits/{name}": np.zeros(self.stages.shape, np.int64) for name in COUNTS}
+
+    def matrices(self) -> Population:
+        return {"seed": self.seeds, "scores": self.scores, "stages": self.stages}
+
+    def restore(self, matrices: Population, waiting: list[Population]) -> None:
+        self.seeds, self.scores, self.stages = (matrices[k] for k in ("seed", "scores", "stages"))
+        self.waiting, self._room = waiting, sum(map(count, waiting))
 
     def count(
         self,
@@ -78,10 +85,10 @@ class Scorer:
 
     def settle(self, recipe: Recipe) -> None:
         """Score those that wait. It must be done before the nets change their size."""
-        if not self._waiting:
+        if not self.waiting:
             return
-        learners = joined(self._waiting)
-        self._waiting, self._room = [], 0
+        learners = joined(self.waiting)
+        self.waiting, self._room = [], 0
         engine, seeds, row = self.backend.examining(recipe), learners["seed"], learners["row"]
         cohort, scored = engine.load(learners), row != LOOK
         for task, paper in enumerate(self.papers):
@@ -167,7 +174,7 @@ class Scorer:
         due = epochs % recipe.analysis.every == 0  # then a boundary has had its look already
         shown = recipe.is_analysed(seeds) & (due == (np.asarray(row) <= 0))
         about = {"seed": seeds, "epoch": epochs, "row": np.zeros_like(seeds) + row, "shown": shown}
-        self._waiting.append(select(frozen(arrays), rows) | about)
+        self.waiting.append(select(frozen(arrays), rows) | about)
         self._room += len(rows)
         if self._room >= min(MOST_SET_ASIDE, NUMBERS_SET_ASIDE // recipe.learner.parameters):
             self.settle(recipe)

@@ -14,6 +14,9 @@ class Training(BaseModel, frozen=True):
     )
     input_noise: float = Field(0.0, ge=0, le=100, description="spread of noise on each input")
     state_noise: float = Field(0.0, ge=0, le=100, description="and on the state, at each step")
+    schedule: list[dict[str, float]] = Field(
+        [], max_length=1000, description="an epoch, and the numbers that change after it, in each"
+    )
     loss: str = Field("cross-entropy", description="cross-entropy or squared-error")
     window: int = Field(30, ge=1, le=10_000, description="steps between updates")
     epoch_steps: int | None = Field(
@@ -22,6 +25,9 @@ class Training(BaseModel, frozen=True):
     max_epochs: int = Field(2000, ge=1, le=100_000_000, description="epochs before giving up")
     criterion_epochs: int = Field(
         2, ge=1, description="clean epochs in a row that meet the criterion"
+    )
+    criterion_streak: int = Field(
+        0, ge=0, description="in place of those, so many right answers in a row"
     )
     probe_when: Literal["criterion", "always"] = Field(
         "criterion", description="probe only a learner that meets the criterion, or any"

@@ -12,6 +12,7 @@ from slotlab.reports.figures.learning import learning
 from slotlab.reports.figures.matrices import score_matrices, truth_tables
 from slotlab.reports.figures.retention import final_accuracy, stage_times
 from slotlab.reports.figures.roles import roles
+from slotlab.reports.figures.search import history, setting_effects
 from slotlab.reports.figures.streams import error_curves, task_curves
 from slotlab.reports.figures.suites import refutations, relearning_curves, suite_figures
 from slotlab.reports.figures.survival import survival
@@ -22,6 +23,7 @@ from slotlab.reports.findings import Findings
 # By the section of the page in which they stand.
 FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
     "contrasts": [effects, sweep],
+    "search": [history, setting_effects],
     "verdicts": [refutations],
     "suites": [suite_figures],
     "relearning": [relearning_curves],

@@ -14,6 +14,7 @@ from slotlab.reports.figures.figure import (
     time_axis,
 )
 from slotlab.reports.findings import Findings
+from slotlab.reports.folder import MOST_CURVES
 
 NAMES = {"median": "value", "lower_quartile": "low", "upper_quartile": "high"}
 LEAST_LOSS = 1e-7  # float32 can give exactly 0, which a log scale cannot show
@@ -24,8 +25,8 @@ def learning(findings: Findings, conditions: list[str]) -> Figure | None:
     if findings.sequential:  # its error curves show the switches, which a log scale would hide
         return None
     frames = []
-    for name, curves in findings.table("curves", conditions).groupby("condition", sort=False):
-        condition, table = str(name), bands(curves)
+    for condition in conditions:
+        table = bands(findings.table("curves", [condition]))
         end = findings.by_condition[condition]["epochs"].quantile(0.75)
         table = table.iloc[: np.searchsorted(table.index, end) + 1]
         time = table.index * findings.scale[condition]
@@ -63,4 +64,6 @@ def learning(findings: Findings, conditions: list[str]) -> Figure | None:
         "that has stopped keeps its last value, and one that has diverged counts as the worst. "
         "Each curve ends when three quarters of its learners have stopped."
     )
+    if max(len(findings.by_condition[name]) for name in conditions) > MOST_CURVES:
+        caption += f" The first {MOST_CURVES:,} seeds of a condition are used."
     return Figure("learning-curves", "Learning curves", caption, data, alt.hconcat(*panels))

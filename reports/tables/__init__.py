@@ -12,15 +12,18 @@ from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.published import published
 from slotlab.reports.tables.relearning import relearning
 from slotlab.reports.tables.retention import retention, transfer
+from slotlab.reports.tables.search import importances, winners
 from slotlab.reports.tables.settings import settings, stages
 from slotlab.reports.tables.sizes import sizes
+from slotlab.reports.tables.streaks import streaks
 from slotlab.reports.tables.suites import audit, size_by_strings, suites
 from slotlab.reports.tables.table import Table
 from slotlab.reports.tables.verdicts import verdicts
 
 # By the section of the page in which they stand.
 TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
-    "conditions": [conditions, published, sizes],
+    "conditions": [conditions, streaks, published, sizes],
+    "search": [winners, importances],
     "contrasts": [contrasts],
     "verdicts": [verdicts],
     "suites": [suites, size_by_strings, audit],

@@ -45,6 +45,8 @@ def conditions(findings: Findings) -> list[Table]:
             "The restricted mean counts every learner, and an unsolved one as the common cap of "
             f"{findings.cap:,} {unit}."
         )
+    if any(own.get("training.criterion_streak") for own in findings.settings.values()):
+        note = note.replace("error-free epochs", "right answers or of error-free epochs")
     note += " A cascade's criterion is victory on its training cases." * bool(findings.cascades)
     note += " Time counts from birth, with every stage." * any(findings.stages.values())
     note += " A growing net's weights are the mean at the end." * bool(

@@ -7,6 +7,7 @@ import pandas as pd
 
 from slotlab.reports import statistics
 from slotlab.reports.findings import Findings, spread
+from slotlab.reports.tables.streaks import loops_spent
 from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name
 
 # Each quantity's heading, its values, and how they are written.
@@ -14,6 +15,7 @@ QUANTITIES: dict[str, tuple[str, Callable[[pd.DataFrame], Any], Callable[[float]
     "solved": ("Solved", lambda own: own["status"] == "solved", percent),
     "units": ("Hidden units", lambda own: own["units"], lambda x: f"{x:.1f}".removesuffix(".0")),
     "epochs": ("Epochs", lambda own: own["epochs"], "{:,.0f}".format),
+    "loops": ("Outer loops", loops_spent, "{:,.0f}".format),
     "test-errors": ("Test errors", lambda own: 1 - own["test_accuracy"], percent),
 }
 
@@ -21,7 +23,8 @@ QUANTITIES: dict[str, tuple[str, Callable[[pd.DataFrame], Any], Callable[[float]
 def published(findings: Findings) -> list[Table]:
     found = []
     for entry in findings.runs[0].study["published"] if len(findings.runs) == 1 else []:
-        if (own := findings.by_condition.get(entry["condition"])) is not None:
+        own = findings.by_condition.get(entry["condition"])
+        if own is not None and (entry["quantity"] != "loops" or "loops" in own):
             values = QUANTITIES[entry["quantity"]][1](own).to_numpy(float)
             if entry["quantity"] == "solved":
                 found.append(entry | spread(ours=statistics.share(1 - values, 0)))

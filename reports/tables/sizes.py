@@ -4,7 +4,7 @@ import pandas as pd
 
 from slotlab.reports import statistics
 from slotlab.reports.findings import Findings, spread
-from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name
+from slotlab.reports.tables.table import Cell, Table, estimate, large, percent, records, row_name
 
 MEANS = ("units", "weights", "steps", "multiply_adds", "test_accuracy")
 
@@ -23,8 +23,8 @@ def sizes(findings: Findings) -> list[Table]:
             "Units or slots": estimate(row, "units", "{:.1f}".format),
             "Hit its cap": Cell(percent(row["hit_cap"])),
             "Weights": Cell(f"{row['weights']:,.0f}"),
-            "Steps": estimate(row, "steps", _large),
-            "Multiply-adds": estimate(row, "multiply_adds", _large),
+            "Steps": estimate(row, "steps", large),
+            "Multiply-adds": estimate(row, "multiply_adds", large),
             "Test accuracy": estimate(row, "test_accuracy", percent),
         }
         for row in records(data)
@@ -37,10 +37,3 @@ def sizes(findings: Findings) -> list[Table]:
         "in training, in every candidate, and none for the frozen units, whose values are cached."
     )
     return [Table("sizes", "Size and cost", note, data, rows)]
-
-
-def _large(x: float) -> str:
-    size, letter = next(
-        pair for pair in ((1e9, " G"), (1e6, " M"), (1e3, " k"), (0, "")) if x >= pair[0]
-    )
-    return f"{float(f'{x / (size or 1):.3g}'):,g}{letter}"

@@ -72,3 +72,10 @@ def points(x: float) -> str:
 
 def decimal(x: float) -> str:
     return f"{x:z.2f}".replace("-", "−") if math.isfinite(x) else "∞"
+
+
+def large(x: float) -> str:
+    size, letter = next(
+        pair for pair in ((1e9, " G"), (1e6, " M"), (1e3, " k"), (0, "")) if x >= pair[0]
+    )
+    return f"{float(f'{x / (size or 1):.3g}'):,g}{letter}"

@@ -62,6 +62,7 @@ def test_new_writes_a_study_whose_comments_can_be_switched_on(command):
         "\n".join(line for line in settings if not re.search("= +#", line))
     )
     after = read_study("mine.toml")
+    assert after.search
     assert (len(after.conditions), len(after.contrasts)) == (4, 2)
     tested = after.conditions[1].tables
     assert (list(tested["suites"]), list(tested["relearning"])) == (

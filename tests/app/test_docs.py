@@ -9,6 +9,8 @@ from slotlab.studies.document import Document
 from slotlab.studies.published import Published
 from slotlab.studies.reading import read_study
 from slotlab.studies.relearning_table import RelearningTable
+from slotlab.studies.resources import Resources
+from slotlab.studies.search.plan import SearchTable
 from slotlab.studies.settings import settings_of
 from slotlab.studies.suites_table import SuiteTable
 from slotlab.studies.task_table import AnyTask
@@ -102,6 +104,7 @@ def test_every_setting_is_in_the_manual():
     optimizers = [module.Settings for module in OPTIMIZERS.values()]
     tables = Document, Contrast, Training, CurriculumTable, StageTable, Allocation, Analysis
     tables += Phases, Published, AnyTask, SuiteTable, RelearningTable, Withhold, Search
+    tables += SearchTable, Resources
     for target in (
         *tables,
         *optimizers,

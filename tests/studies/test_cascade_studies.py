@@ -82,7 +82,7 @@ def test_a_mistake_is_refused_before_training(study_file, changes, message):
 def test_conditions_that_differ_in_tolerance_are_each_marked_by_their_own(study_file, finish):
     changes = {"task.kind": "sine", "training.max_epochs": 1, "training.test_steps": 200}
     study = read_study(study_file(after='[grid]\n"task.tolerance" = [1e-9, 100.0]'), changes)
-    backends = choose_backends(study, print)
+    backends = choose_backends(study.conditions, print)
     strict, lax = (
         finish(Block(each.recipe(), backends[each.name], range(2))).results["test_accuracy"]
         for each in study.conditions

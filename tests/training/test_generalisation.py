@@ -199,4 +199,4 @@ def test_the_report_and_tensorboard_have_each_suite(study_file, opened):
     few = run.results.query("condition == 'few'")
     for tag in ("suite/long", "suite/long/criterion", "suite/held", "relearning/reversal"):
         assert board.Scalars(tag)[0].value == pytest.approx(few[tag].mean())
-    assert read_study(run.path / "study.toml").fingerprint() == run.manifest["fingerprint"]
+    assert read_study(run.path / "study.toml").fingerprint == run.manifest["fingerprint"]

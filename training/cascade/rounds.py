@@ -10,6 +10,8 @@ from slotlab.training.cascade.builder import Builder, Floats
 from slotlab.training.life import NEVER, Flags, Life, Rows, Services
 from slotlab.training.recipe import Recipe
 
+CACHED = ("seen", "target", "counted", "held")  # of the batches
+
 
 class Rounds(Life):
     """Victory meets the criterion, or passes a stage. Learners keep their units between stages."""
@@ -26,15 +28,27 @@ class Rounds(Life):
             "readouts": np.zeros((learners, room + 1, *readout.shape[1:]), np.float32),
             "held_errors": np.full((learners, room + 1), np.inf),
         }
-        self._take(
-            population | named("cascade", own) | {"growth/capped": np.zeros(learners, np.int64)}
-        )
+        own_arrays = named("cascade", own) | {"growth/capped": np.zeros(learners, np.int64)}
+        resumed = "life/live" in population
+        self._take(population if resumed else population | own_arrays)
         self.batches = Batches(recipe, self.backend, self.sampler, learners)
         self.builder = Builder(recipe, self.backend, self.batches, self.arrays)
-        self.batches.draw(self.arrays, np.arange(learners))
+        if resumed:
+            vars(self.batches).update({key: population[f"life/{key}"] for key in CACHED})
+        else:
+            self.batches.draw(self.arrays, np.arange(learners))
         stages, stream = recipe.curriculum.stages, not recipe.curriculum.open
         self._lengths = np.array([s.epochs if not (s.accuracy or stream) else 0 for s in stages])
         self._accuracy = np.array([stage.accuracy or 1 for stage in stages])
+
+    def near_cap(self) -> bool:
+        longest_round = 2 * self.settings.phase_epochs + 3
+        oldest = self.age.max(initial=0, where=self.live)
+        return bool(oldest + longest_round >= self.training.max_epochs)
+
+    def state(self) -> Population:
+        cached = {key: getattr(self.batches, key) for key in CACHED}
+        return self.arrays | named("life", cached | {"live": self.live})
 
     def epoch(self) -> None:
         """One round, of as many epochs as its phases take."""

@@ -19,7 +19,8 @@ def begin(recipe: "Recipe", learners: int) -> Population:
     if not recipe.tests.watcher:
         return {}
     shape = learners, len(recipe.curriculum.stages) + 1
-    states = {f"audit/{name}": np.zeros(learners, np.int64) for name in ("stream", "replay")}
+    sources = "stream", *recipe.remedy.tracks
+    states = {f"audit/{name}": np.zeros(learners, np.int64) for name in sources}
     return states | {f"audit/{name}": np.zeros(shape, np.int64) for name in ("steps", "sightings")}
 
 

@@ -12,7 +12,7 @@ from slotlab.training.generalisation.suites import Tests
 from slotlab.training.journal import Table
 from slotlab.training.recipe import Recipe
 
-FORGOTTEN = ("curriculum/", "visits/", "audit/")  # they have a place for each of the old stages
+FORGOTTEN = ("curriculum/", "visits/", "audit/", "streak/")
 KEPT = ("status", "epochs", "epochs_to_criterion", "epochs_to_solved", "units")
 
 

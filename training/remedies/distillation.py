@@ -1,7 +1,7 @@
 """At each boundary the net is copied. The copy's outputs are then targets too."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 import torch
@@ -34,7 +34,10 @@ class LwF(Remedy):
     ] = 2.0
 
     told = (BOUNDARIES,)
-    tracks: ClassVar[tuple[str, ...]] = ("teacher",)
+
+    @property
+    def tracks(self) -> tuple[str, ...]:
+        return ("teacher",)
 
     def equipment(self, recipe: "Recipe", models: Population) -> Population:
         known = np.zeros((count(models), recipe.encoding.heads), np.float32)
@@ -85,7 +88,9 @@ class LwF(Remedy):
 class PseudoRehearsal(LwF):
     """Keep the earlier net's outputs on random inputs (Robins 1995)."""
 
-    tracks = ("teacher", "pseudo")
+    @property
+    def tracks(self) -> tuple[str, ...]:
+        return "teacher", "pseudo"
 
     def begin(self, recipe: "Recipe", seeds: Rows) -> Population:
         return {"remedy/counter": hashed(seeds, Purpose.REMEDY, 0)}

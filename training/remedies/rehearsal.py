@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
+import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -29,8 +30,11 @@ class Rehearsal(Remedy):
     strength: Strength = 1.0
     buffer: Annotated[int, Field(ge=1, description="cases that it stores")] = 100
     span: Annotated[int, Field(ge=1, description="most steps that are stored of a case")] = 32
+    replays: Annotated[int, Field(ge=1, le=32, description="old cases beside each new one")] = 1
 
-    tracks = ("replay",)
+    @property
+    def tracks(self) -> tuple[str, ...]:
+        return ("replay", *(f"replay{k}" for k in range(2, self.replays + 1)))
 
     @property
     def stored_cases(self) -> int:
@@ -56,22 +60,27 @@ class Rehearsal(Remedy):
             "counter": hashed(seeds, Purpose.REMEDY, 0),
             "steps": np.zeros((len(seeds), self.buffer, span), np.uint32),
             "lengths": np.zeros((len(seeds), self.buffer), np.int32),
-            "place": np.tile([0, -1, 0, span], (len(seeds), 1)),
+            "place": np.tile([0, -1, *[0, span] * self.replays], (len(seeds), 1)),
         }
         return named("remedy", own)
 
     def case_shapes(self, recipe: "Recipe") -> Shapes:
-        return named("replay", recipe.encoding.shapes)
+        shapes = recipe.encoding.shapes
+        return {f"{track}/{key}": shape for track in self.tracks for key, shape in shapes.items()}
 
     def cases(self, recipe: "Recipe", arrays: Population, sample: Sample) -> Steps:
         from slotlab.training.remedies.reservoir import rehearse
 
-        replay, own = Sample.empty(*sample.symbol.shape), group(arrays, "remedy")
-        draws = uniforms(own["counter"], len(sample.symbol), 3)
+        (steps, learners), own = sample.symbol.shape, group(arrays, "remedy")
+        replays, cases = Sample.empty(self.replays * steps, learners), Steps()
+        draws = uniforms(own["counter"], steps, 2 + self.replays)
         buffer = own["steps"], own["lengths"], own["place"]
-        rehearse(recipe.curriculum.openers, *buffer, draws, sample, replay)
-        audit.read(recipe, arrays, replay.symbol, "replay")
-        return named("replay", recipe.encoding.cases(replay))
+        rehearse(recipe.curriculum.openers, *buffer, draws, sample, replays)
+        for k, track in enumerate(self.tracks):
+            replay = Sample._make(field[k * steps : (k + 1) * steps] for field in replays)
+            audit.read(recipe, arrays, replay.symbol, track)
+            cases |= named(track, recipe.encoding.cases(replay))
+        return cases
 
     def loss(
         self,
@@ -82,5 +91,17 @@ class Rehearsal(Remedy):
         case: Tensors,
         outputs: Tensor,
     ) -> Term:
-        after, records = recipe.step(weights, fixed, group(state, "replay"), group(case, "replay"))
-        return Term(named("replay", after), records["loss"], fixed["remedy/strength"])
+        states, cases = (
+            {
+                key: torch.stack([own[f"{t}/{key}"] for t in self.tracks])
+                for key in group(own, "replay")
+            }
+            for own in (state, case)
+        )
+        after, records = torch.vmap(recipe.step, (None, None, 0, 0))(weights, fixed, states, cases)
+        tracks = {
+            f"{track}/{key}": part
+            for key, parts in after.items()
+            for track, part in zip(self.tracks, parts.unbind(), strict=True)
+        }
+        return Term(tracks, records["loss"].mean(), fixed["remedy/strength"])

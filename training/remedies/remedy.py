@@ -51,7 +51,11 @@ class Remedy:
     """Train on the present task alone."""
 
     told: ClassVar[tuple[str, ...]] = ()
-    tracks: ClassVar[tuple[str, ...]] = ()  # further runs of the model, each with its own state
+
+    @property
+    def tracks(self) -> tuple[str, ...]:
+        """Further runs of the model, each with its own state."""
+        return ()
 
     @property
     def stored_cases(self) -> int:

@@ -5,20 +5,19 @@ from typing import Any
 import numba
 import numpy as np
 
-SEEN, WRITING, READING, POSITION = range(4)  # the columns of `place`
+SEEN, WRITING, READING, POSITION = range(4)  # the columns of `place`; the last two for each reader
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def rehearse(
     openers: Any, steps: Any, lengths: Any, place: Any, draws: Any, sample: Any, replay: Any
 ) -> None:
-    """Store the stream's steps in the buffer, and fill `replay` from it."""
-    learners, capacity, span = steps.shape
+    """Store the stream's steps in the buffer, and fill `replay` from it, a reader at a time."""
+    (learners, capacity, span), readers = steps.shape, draws.shape[1] - 2
     for first in range(0, learners, 16):  # so few that their buffers stay in the cache
         for step in range(len(draws)):
             for k in range(first, min(first + 16, learners)):
                 seen, writing = place[k, SEEN], place[k, WRITING]
-                reading, position = place[k, READING], place[k, POSITION]
                 symbol = sample.symbol[step, k]
                 if openers[symbol]:
                     seen += 1
@@ -26,16 +25,21 @@ def rehearse(
                     writing = seen - 1 if seen <= capacity else int(fine * seen)
                     if writing < capacity:
                         lengths[k, writing] = 0
-                        position = span if writing == reading else position
+                        for at in range(0, 2 * readers, 2):
+                            if place[k, at + READING] == writing:
+                                place[k, at + POSITION] = span
                 if 0 <= writing < capacity and lengths[k, writing] < span:
                     response, task = np.uint8(sample.response[step, k]), sample.task[step, k]
                     steps[k, writing, lengths[k, writing]] = symbol | response << 16 | task << 24
                     lengths[k, writing] += 1
-                if position >= lengths[k, reading]:
-                    reading = int(np.float64(draws[step, 2, k]) * min(seen, capacity))
-                    position = 0
-                word = steps[k, reading, position]
-                replay.symbol[step, k], replay.task[step, k] = word, word >> 24
-                replay.response[step, k] = word >> 16 if seen else -1
                 place[k, SEEN], place[k, WRITING] = seen, writing
-                place[k, READING], place[k, POSITION] = reading, position + 1
+                for reader in range(readers):
+                    at, row = 2 * reader, reader * len(draws) + step
+                    reading, position = place[k, at + READING], place[k, at + POSITION]
+                    if position >= lengths[k, reading]:
+                        reading = int(np.float64(draws[step, 2 + reader, k]) * min(seen, capacity))
+                        position = 0
+                    word = steps[k, reading, position]
+                    replay.symbol[row, k], replay.task[row, k] = word, word >> 24
+                    replay.response[row, k] = word >> 16 if seen else -1
+                    place[k, at + READING], place[k, at + POSITION] = reading, position + 1

@@ -1,0 +1,48 @@
+"""What comes before the slow imports: checking the study, and setting Ray going."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from slotlab.studies.cluster import check_address, cores
+from slotlab.studies.errors import StudyError
+from slotlab.studies.reading import read_study
+from slotlab.studies.study import Study
+from slotlab.studies.tune import OnTune, Request
+
+SMALLEST_BLOCK = 16
+
+
+def checked_study(
+    study: str | Path,
+    seeds: int | None,
+    changes: Mapping[str, Any] | None,
+    *,
+    local: bool,
+    address: str | None,
+) -> Study:
+    if address is not None:
+        if local:
+            raise StudyError("--local runs without Ray, so it cannot be used with --address.")
+        check_address(address)
+    return read_study(study, {**(changes or {}), **({} if seeds is None else {"seeds": seeds})})
+
+
+@contextlib.contextmanager
+def pool_for(study: Study, *, local: bool, address: str | None) -> Iterator[OnTune | None]:
+    """Ray starts, and its workers import torch, while this process is tracing the models."""
+    if local:
+        yield None
+        return
+    resources, warm = study.resources, 0
+    if not address:
+        gpus = torch.cuda.device_count() if resources.device != "cpu" else 0
+        resources.check(slots := resources.slots([{"CPU": cores(), "GPU": gpus}]), "no node here")
+        blocks = len(study.conditions) * math.ceil(len(study.seeds) / SMALLEST_BLOCK)
+        warm = slots["cpu"] if study.search else min(slots["cpu"], blocks)
+    with contextlib.closing(OnTune(Request(resources, address, warm, str(Path.cwd())))) as pool:
+        yield pool

@@ -1,0 +1,68 @@
+"""The cost of a run of right answers, in the task's outer loops."""
+
+import numpy as np
+import pandas as pd
+
+from slotlab.reports import statistics
+from slotlab.reports.findings import Findings, spread
+from slotlab.reports.tables.table import Cell, Table, estimate, out_of, records, row_name
+
+
+def loops_spent(results: pd.DataFrame) -> "pd.Series[float]":
+    """A learner that never met the criterion counts as the most that any had."""
+    return results["loops_to_criterion"].fillna(results["loops"].max())
+
+
+def streaks(findings: Findings) -> list[Table]:
+    found = []
+    for name, own in findings.by_condition.items():
+        if goal := findings.settings[name].get("training.criterion_streak"):
+            met, steps = own["loops_to_criterion"].notna().sum(), own["steps_to_criterion"]
+            found.append(
+                {"condition": name, "streak": goal, "learners": len(own), "met_count": met}
+                | {"stored_cases": own["stored_cases"].iloc[0]}
+                | spread(
+                    met=statistics.proportion(met, len(own)),
+                    loops=statistics.mean(loops_spent(own).to_numpy()),
+                    median=statistics.median(
+                        own["loops_to_criterion"].fillna(np.inf).to_numpy(), 1e18
+                    ),
+                    steps=statistics.mean(steps.fillna(own["steps"].max()).to_numpy()),
+                )
+            )
+    data = pd.DataFrame(found)
+    rows = [
+        {"Condition": row_name(row["condition"]), "In a row": Cell(f"{row['streak']:,}")}
+        | {"Got there": out_of(row, "met", row["met_count"], row["learners"])}
+        | {
+            "Mean loops": estimate(row, "loops", _whole),
+            "Median loops": estimate(row, "median", _whole),
+        }
+        | {
+            "Mean steps": estimate(row, "steps", _whole),
+            "Stored cases": Cell(f"{row['stored_cases']:,}"),
+        }
+        for row in records(data)
+    ]
+    note = (
+        "New loops and steps from birth to the end of the run, with every stage. Replayed ones are "
+        "not counted. A learner that never got there counts as the most that any had."
+    )
+    return [Table("streaks", "Right answers in a row", note, data, rows)] if found else []
+
+
+def streak_lead(findings: Findings) -> str:
+    rows = [row for table in streaks(findings) for row in records(table.data)]
+    if not rows:
+        return ""
+    best = min(rows, key=lambda row: row["loops"])
+    cell = estimate(best, "loops", _whole)
+    return (
+        f"The fewest loops to {best['streak']:,} right answers in a row were a mean of {cell.text}"
+        f"{f' ({cell.aside})' * bool(cell.aside)}, in “{best['condition']}”, where "
+        f"{best['met_count']:,} of {best['learners']:,} learners got there."
+    )
+
+
+def _whole(x: float) -> str:
+    return f"{x:,.0f}" if np.isfinite(x) else "never"

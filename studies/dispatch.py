@@ -1,0 +1,113 @@
+"""Feeds jobs to whatever workers are free, and sends again those that a worker took with it."""
+
+import itertools
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import torch
+
+from slotlab.studies.errors import Failure, IncompleteRun
+from slotlab.studies.jobs import Job, Worker
+from slotlab.studies.resources import Resources, Slots
+from slotlab.studies.work import Tables, Work
+from slotlab.training.block import Progress
+
+MOST_LOSSES = 2  # in a row, after which it is the job that kills its workers
+
+
+class Pool(Protocol):
+    resources: Resources
+    queued: float  # jobs that may wait for each slot, so that none stands idle between two
+
+    def slots(self) -> Slots: ...
+
+    def submit(self, number: int, job: Job) -> None: ...
+
+    def receive(self) -> tuple[int, Progress | Failure] | None:
+        """The next news. None means that the slots have changed."""
+
+
+class Here:
+    """This process, on one core or one GPU."""
+
+    queued = 0.0
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources, self.worker = resources, Worker()
+        gpu = resources.device != "cpu" and torch.cuda.is_available()
+        self._slots = {"cuda": int(gpu), "cpu": int(resources.device != "cuda" and not gpu)}
+        resources.check(self._slots, "no device here")
+
+    def slots(self) -> Slots:
+        return self._slots
+
+    def submit(self, number: int, job: Job) -> None:
+        self._news = zip(itertools.repeat(number), self.worker.run(job))
+
+    def receive(self) -> tuple[int, Progress | Failure]:
+        return next(self._news)
+
+
+class News(NamedTuple):
+    work: Work
+    progress: Progress | Failure
+    tables: Tables  # its new rows
+
+
+class Dispatcher:
+    def __init__(self, pool: Pool, announce: Callable[[str], None]) -> None:
+        self.pool, self.announce = pool, announce
+        self._numbers, self._broken = itertools.count(), set[str]()
+
+    def drain(self, take: Callable[[str, int], Work | None]) -> Iterator[News]:
+        """Run until nothing is left. `take` is told a free device, and the slots in all."""
+        running: dict[int, Work] = {}
+        again: deque[Work] = deque()
+        while True:
+            slots = {k: n * (k not in self._broken) for k, n in self.pool.slots().items()}
+            if not any(slots.values()):
+                raise IncompleteRun("No node that can run this study is left.")
+            for number in [n for n, work in running.items() if not slots[work.job.device]]:
+                again.append(running.pop(number))
+            busy = Counter(work.job.device for work in running.values())
+            for share, (device, count) in itertools.product((0, self.pool.queued), slots.items()):
+                while busy[device] < count * (1 + share * (device == "cpu")):
+                    if not (
+                        work := again.popleft() if again else take(device, sum(slots.values()))
+                    ):
+                        break
+                    running[self._submit(work, device)] = work
+                    busy[device] += 1
+            if not running:
+                return
+            if not (heard := self.pool.receive()) or heard[0] not in running:
+                continue
+            work, progress = running[heard[0]], heard[1]
+            if isinstance(progress, Progress):
+                if progress.learners is not None:
+                    del running[heard[0]]
+                yield News(work, progress, work.hear(progress))
+            elif self._is_worth_another_try(running.pop(heard[0]), progress):
+                again.append(work)
+            else:
+                yield News(work, progress, {})
+
+    def _submit(self, work: Work, device: str) -> int:
+        work.go_back()
+        seconds = self.pool.resources.checkpoint_seconds
+        work.job = replace(work.job, device=device, checkpoint_seconds=seconds)
+        self.pool.submit(number := next(self._numbers), work.job)
+        return number
+
+    def _is_worth_another_try(self, work: Work, failure: Failure) -> bool:
+        if failure.kind == "device":
+            if self.pool.resources.device == "cuda":
+                raise IncompleteRun(f"A node declares a GPU, but {failure.cause} there.")
+            if work.job.device not in self._broken:
+                self.announce(f"A node declares a GPU, but {failure.cause} there: using CPUs only.")
+            self._broken.add(work.job.device)
+            return True
+        work.losses += 1
+        return failure.kind == "lost" and work.losses <= MOST_LOSSES

@@ -1,0 +1,1 @@
+"""Finds each condition's settings, on seeds that the comparison never uses."""

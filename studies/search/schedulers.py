@@ -1,0 +1,158 @@
+"""Which trials go on. Each scheduler is a generator: it yields trials, and each is trained to its
+`epochs` before the scheduler is resumed.
+
+Every decision depends on scores alone, and never on which worker was quicker. So a search gives
+the same winner on a laptop and on a cluster, and can be taken up again after a crash.
+"""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import optuna
+
+from slotlab.engine.rule import Population
+from slotlab.studies.overrides import Key
+from slotlab.studies.schedule_table import changeable
+from slotlab.studies.search.plan import Plan, Space
+from slotlab.studies.search.ranges import Range
+from slotlab.studies.search.scores import Columns
+from slotlab.tasks.sampler import Purpose, hashed
+
+FIRST_SEED = 1_100_000_000  # beyond every study's
+OPTUNA_BATCH, RUNGS, GENERATIONS = 8, 4, 16
+REPLACED, FACTORS, RESAMPLED = 0.25, (0.8, 1.25), 0.25  # as in Jaderberg et al. (2017)
+SCHEDULE = "training", "schedule"
+
+
+@dataclass(eq=False)
+class Trial:
+    number: int
+    changes: dict[Key, Any]
+    seeds: range
+    epochs: int = 0
+    status: str = ""
+    donor: int | None = None
+    rows: Columns = field(default_factory=dict)
+    continuation: Population = field(default_factory=dict)
+    rank: tuple[float, float] = math.inf, math.inf  # its score and then its loss; lower is better
+
+    @property
+    def is_over(self) -> bool:
+        """Whether a higher cap would change nothing."""
+        return not self.continuation
+
+
+Rounds = Generator[list[Trial], None, list[Trial]]  # it returns those that reached the cap
+
+
+def halving(plan: Plan, space: Space) -> Rounds:
+    """ASHA (Li et al. 2020): a trial goes on if it is among the best that have reached its rung.
+    With no scheduler there is one rung, at the cap."""
+    own, cap = plan.settings, plan.cap(space)
+    first = own.first_epochs or cap / own.reduction ** (RUNGS - 1)
+    rungs = [
+        round(first * own.reduction**k) for k in range(64) if first * own.reduction**k < 0.9 * cap
+    ]
+    rungs = sorted({*(r for r in rungs if r and own.scheduler == "asha"), cap})
+    study, finished, seen = _searcher(plan), [], defaultdict[int, list[Any]](list)
+    size = own.batch or (OPTUNA_BATCH if own.searcher == "optuna" else own.trials)
+    for start in range(0, own.trials, size):
+        asked = [study.ask() for _ in range(min(size, own.trials - start))]
+        trials = batch = [_suggested(space, each, FIRST_SEED, own.seeds) for each in asked]
+        for rung in rungs:
+            for trial in trials:
+                trial.epochs = rung
+            yield trials
+            seen[rung] += [trial.rank for trial in trials]
+            bar = sorted(seen[rung] or [None])[math.ceil(len(seen[rung]) / own.reduction) - 1]
+            for trial in trials:
+                asked[trial.number - start].report(trial.rank[0], rung)
+                good = rung == cap or trial.rank <= bar or trial.is_over
+                trial.status = trial.status or ("" if good else "stopped")
+            trials = [trial for trial in trials if not trial.status]
+        for each, trial in zip(asked, batch, strict=True):
+            if trial in trials:
+                study.tell(each, trial.rank[0])
+            else:
+                study.tell(each, state=optuna.trial.TrialState.PRUNED)
+            trial.continuation = {}
+        finished += trials
+    return finished
+
+
+def population(plan: Plan, space: Space) -> Rounds:
+    """PBT. The worst take over the nets of the best, whatever their sizes, and go on with other
+    numbers. Each keeps its own seeds, and so its own streams."""
+    own, cap, study = plan.settings, plan.cap(space), _searcher(plan)
+    firsts = range(FIRST_SEED, FIRST_SEED + own.trials * own.seeds, own.seeds)
+    trials = [_suggested(space, study.ask(), first, own.seeds) for first in firsts]
+    draw, interval = random.Random(own.seed), own.first_epochs or math.ceil(cap / GENERATIONS)
+    for epochs in [*range(interval, cap, interval), cap]:
+        trials = [trial for trial in trials if not trial.status]
+        for trial in trials:
+            trial.epochs = epochs
+        yield trials
+        ranked = sorted(trials, key=lambda trial: trial.rank)
+        share = math.ceil(len(ranked) * REPLACED) * (len(ranked) > 1 and epochs < cap)
+        donors = [t for t in ranked[:share] if not t.is_over and t.rank[0] < math.inf]
+        for trial in trials:
+            trial.donor = None
+        for trial in ranked[len(ranked) - share :] if donors else []:
+            _take_over(trial, draw.choice(donors))
+            _perturb(trial, space, draw)
+    return [trial for trial in trials if not trial.status]
+
+
+def _take_over(trial: Trial, donor: Trial) -> None:
+    shift = trial.seeds.start - donor.seeds.start
+    trial.changes, trial.donor = dict(donor.changes), donor.number
+    trial.rows = donor.rows | {"seed": donor.rows["seed"] + shift}
+    state = {
+        k: a + shift if k.split("/")[-1] == "seed" else a for k, a in donor.continuation.items()
+    }
+    for key in (key for key in state if key.endswith("/counter")):
+        seeds = state[f"{key.partition('/')[0]}/seed"]
+        state[key] = hashed(seeds, Purpose.TRAIN, state[key])
+    trial.continuation = state
+
+
+def _perturb(trial: Trial, space: Space, draw: random.Random) -> None:
+    """The new numbers join its schedule, which is what a winner hands on."""
+    schedule, entry = trial.changes.get(SCHEDULE, []), {"epoch": trial.epochs}
+    for name in changeable(space.condition(trial.changes).training):
+        if (own := space.ranges.get(("training", name))) and ("training", name) in trial.changes:
+            now = next(
+                (e[name] for e in schedule[::-1] if name in e), trial.changes["training", name]
+            )
+            entry[name] = _near(own, now, draw)
+    trial.changes[SCHEDULE] = [*schedule, entry]
+
+
+def _near(own: Range, value: float, draw: random.Random) -> Any:
+    if own.kind == "choice":
+        return draw.choice(list(own.choices.values()))
+    if draw.random() >= RESAMPLED:
+        return own.tidy(value * draw.choice(FACTORS))
+    if "log" in own.kind:
+        return own.tidy(math.exp(draw.uniform(*np.log(own.values))))
+    return own.tidy(draw.uniform(*own.values))
+
+
+def _searcher(plan: Plan) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    own, samplers = plan.settings, optuna.samplers
+    if own.searcher == "random":
+        return optuna.create_study(sampler=samplers.RandomSampler(own.seed))
+    startup = own.batch or OPTUNA_BATCH
+    return optuna.create_study(sampler=samplers.TPESampler(seed=own.seed, n_startup_trials=startup))
+
+
+def _suggested(space: Space, asked: optuna.Trial, first: int, seeds: int) -> Trial:
+    values = {key: own.suggest(asked, ".".join(key)) for key, own in space.ranges.items()}
+    changes = {key: values[key] for key in space.used(values)}
+    return Trial(asked.number, changes, range(first, first + seeds))

@@ -1,0 +1,42 @@
+"""What a trial is judged by: the mean of one number for each of its learners."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slotlab.studies.condition import Condition
+from slotlab.studies.task_table import build_task
+
+Columns = dict[str, NDArray[np.float64]]  # of the results, with NaN for null
+
+
+class Score(NamedTuple):
+    column: str
+    sign: int  # 1 if lower is better
+    censored_at: str = ""  # the column that counts for a learner that never got there
+    suits: Callable[[Condition], object] = lambda condition: True
+
+    def values(self, rows: Columns, cap: int) -> NDArray[np.float64]:
+        """One that never got there counts as the cap, even if it diverged long before."""
+        if not self.censored_at:
+            return rows[self.column]
+        whole = rows[self.censored_at] * cap / rows["epochs"]
+        return np.where(np.isnan(rows[self.column]), whole, rows[self.column])
+
+
+SCORES = {
+    "solved": Score("epochs_to_solved", 1, "epochs"),
+    "criterion": Score("epochs_to_criterion", 1, "epochs"),
+    "loops": Score("loops_to_criterion", 1, "loops", lambda c: c.training.get("criterion_streak")),
+    "test-loss": Score("test_loss", 1),
+    "test-accuracy": Score("test_accuracy", -1),
+    "final-accuracy": Score(
+        "final_accuracy", -1, suits=lambda c: c.curriculum or build_task(c.task).blocks
+    ),
+}
+
+
+def score_named(name: str) -> Score:
+    return SCORES.get(name, Score(name, -1))

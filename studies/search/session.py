@@ -1,0 +1,213 @@
+"""Runs every condition's search side by side, and gives the conditions with their winning settings.
+
+Each result is saved under `search/` as it comes, and a search that was cut short replays them.
+"""
+
+import json
+import math
+import shutil
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file
+
+from slotlab.engine.rule import Population, group, named
+from slotlab.reports.folder import Run
+from slotlab.studies.condition import Condition
+from slotlab.studies.dispatch import Dispatcher
+from slotlab.studies.errors import Failure, IncompleteRun, StudyError
+from slotlab.studies.jobs import Job
+from slotlab.studies.overrides import Key
+from slotlab.studies.search.plan import Plan, Space
+from slotlab.studies.search.schedulers import Trial, halving, population
+from slotlab.studies.search.scores import Columns, score_named
+from slotlab.studies.store import with_scores, write_arrays, write_table
+from slotlab.studies.work import Work
+
+SHORT_TEST = 500  # steps, where the test only breaks ties
+Z = 1.959964
+
+
+class Searching:
+    """One condition's search. `ready` holds the work that it is waiting to hand out."""
+
+    def __init__(self, plan: Plan, space: Space, folder: Path) -> None:
+        self.plan, self.space, self.folder = plan, space, folder
+        self.score = score_named(plan.settings.score)
+        self.rounds = (population if plan.settings.scheduler == "pbt" else halving)(plan, space)
+        self.ready: deque[Trial] = deque()
+        self.running: dict[Work, Trial] = {}
+        self.rows: list[dict[str, Any]] = []
+        self.finished: list[Trial] | None = None
+
+    def take(self) -> Work | None:
+        while self.finished is None and (self.ready or not self.running):
+            if not self.ready:
+                try:
+                    self.ready.extend(next(self.rounds))
+                except StopIteration as end:
+                    self.finished = end.value
+            elif work := self._begin(trial := self.ready.popleft()):
+                self.running[work] = trial
+                return work
+        return None
+
+    def checkpoint(self, work: Work) -> None:
+        write_arrays(self._path(self.running[work], ".checkpoint"), work.checkpoint())
+
+    def conclude(self, work: Work, failure: Failure | None) -> None:
+        trial = self.running.pop(work)
+        outcome = _failed(failure.cause) if failure else self._outcome(trial, work)
+        write_arrays(self._path(trial), outcome)
+        self._path(trial, ".checkpoint").unlink(missing_ok=True)
+        self._note(trial, outcome)
+
+    def table(self) -> pd.DataFrame:
+        """A row for each trial and rung. Raises if no trial has a score."""
+        best = min(self.finished or [], key=lambda trial: trial.rank, default=None)
+        table = pd.DataFrame(self.rows).sort_values(["trial", "epochs"])
+        if best is None or best.rank[0] == math.inf:
+            cause = next(iter(table["cause"].dropna()), "its score was NaN")
+            raise StudyError(
+                f"every trial of the search for '{self.space.base.name}' failed: {cause}"
+            )
+        last = ~table["trial"].duplicated(keep="last")
+        ending = np.where(table["epochs"] == self.plan.cap(self.space), "complete", "stopped")
+        table["status"] = np.where(
+            table["cause"].notna(), "failed", np.where(last, ending, "going")
+        )
+        return table.assign(winner=last & (table["trial"] == best.number))
+
+    def _begin(self, trial: Trial) -> Work | None:
+        """None if nothing need be trained."""
+        try:
+            if self._path(trial).exists():
+                outcome = load_file(self._path(trial))
+            elif trial.rows and trial.is_over:
+                outcome = named("rows", trial.rows) | {"steps": np.zeros(1)}
+            else:
+                return self._work(trial)
+        except StudyError as error:
+            outcome = _failed(str(error))
+        self._note(trial, outcome)
+        return None
+
+    def _work(self, trial: Trial) -> Work:
+        condition = self._cut_down(self.space.condition(trial.changes), trial.epochs)
+        saved, checkpoint = trial.continuation or None, self._path(trial, ".checkpoint")
+        job = Job(condition, saved["seed"].tolist() if saved else trial.seeds, saved=saved)
+        return Work.resumed(job, load_file(checkpoint)) if checkpoint.exists() else Work(job)
+
+    def _cut_down(self, condition: Condition, epochs: int) -> Condition:
+        """With nothing but what the score needs."""
+        training, column = condition.training | {"max_epochs": epochs}, self.score.column
+        if self.score.censored_at:
+            training["test_steps"] = min(SHORT_TEST, training["test_steps"])
+        suites = {name: own for name, own in condition.suites.items() if column == f"suite/{name}"}
+        analysis = condition.analysis | {"seeds": 0}
+        return replace(
+            condition, training=training, suites=suites, relearning={}, analysis=analysis
+        )
+
+    def _outcome(self, trial: Trial, work: Work) -> Population:
+        results = with_scores(work.job.condition, work.tables())
+        keys = {"seed", "epochs", "test_loss", self.score.column, self.score.censored_at} - {""}
+        rows: Columns = {key: results[key].to_numpy().astype(float) for key in keys}
+        ages = (trial.continuation.get(f"{key}/progress/epochs", 0) for key in ("rung", "growing"))
+        before = sum(map(np.sum, ages))
+        steps = (rows["epochs"].sum() - before) * work.job.condition.training["epoch_steps"]
+        if trial.rows:
+            kept = ~np.isin(trial.rows["seed"], rows["seed"])
+            rows = {key: np.r_[trial.rows[key][kept], own] for key, own in rows.items()}
+        rows = {key: own[np.argsort(rows["seed"])] for key, own in rows.items()}
+        state = {k: a for k, a in work.continuation.items() if not k.startswith("rows/")}
+        return named("rows", rows) | named("state", state) | {"steps": np.array([steps])}
+
+    def _note(self, trial: Trial, outcome: Population) -> None:
+        trial.rows, trial.continuation = group(outcome, "rows"), group(outcome, "state")
+        cause = outcome["cause"].tobytes().decode() if "cause" in outcome else None
+        score = margin = loss = math.nan
+        if cause is None:
+            with np.errstate(all="ignore"):
+                values = self.score.values(trial.rows, trial.epochs)
+                score, loss = values.mean(), trial.rows["test_loss"].mean()
+                margin = Z * values.std() / np.sqrt(len(values) - 1)
+        else:
+            trial.status = "failed"
+        worst = [own if math.isfinite(own) else math.inf for own in (self.score.sign * score, loss)]
+        trial.rank = worst[0], worst[1]
+        ranges = self.space.ranges
+        self.rows.append(
+            {"condition": self.space.base.name, "trial": trial.number, "epochs": trial.epochs}
+            | {"first_seed": trial.seeds.start, "steps": int(outcome["steps"][0])}
+            | {"score": score, "score_low": score - margin, "score_high": score + margin}
+            | {"loss": loss, "donor": trial.donor, "cause": cause}
+            | {"changes": json.dumps({".".join(key): v for key, v in trial.changes.items()})}
+            | {".".join(k): ranges[k].label(v) for k, v in trial.changes.items() if k in ranges}
+        )
+
+    def _path(self, trial: Trial, kind: str = "") -> Path:
+        return self.folder / f"{trial.number}-{trial.epochs}{kind}.safetensors"
+
+
+def search(
+    plan: Plan, run: Run, dispatcher: Dispatcher, progress: Callable[[int], None]
+) -> dict[str, dict[Key, Any]]:
+    """Each condition's winning changes. `progress` hears of each trial that begins."""
+    done = run.search
+    going = deque(
+        Searching(plan, space, run.folder_of("search", name))
+        for name, space in plan.spaces.items()
+        if space.ranges and name not in set(done["condition"])
+    )
+    if searches := list(going):
+        _drain(going, dispatcher, progress)
+        tables = [done] * bool(len(done)) + [own.table() for own in searches]
+        place = {name: k for k, name in enumerate(plan.spaces)}
+        done = pd.concat(tables, ignore_index=True).sort_values(
+            "condition", key=lambda c: c.map(place), kind="stable"
+        )
+        write_table(run, "search", done.astype({"donor": "Int64", "cause": "string"}))
+    shutil.rmtree(run.path / "search", ignore_errors=True)
+    winners = done.loc[done["winner"], ["condition", "changes"]].to_numpy()
+    return {
+        name: {tuple(key.split(".")): value for key, value in json.loads(changes).items()}
+        for name, changes in winners
+    }
+
+
+def _drain(
+    going: deque[Searching], dispatcher: Dispatcher, progress: Callable[[int], None]
+) -> None:
+    owners: dict[Work, Searching] = {}
+
+    def take(device: str, slots: int) -> Work | None:
+        for own in list(going):
+            if work := own.take():
+                owners[work] = own
+                progress(not own.running[work].rows)
+                return work
+            if own.finished is not None:
+                going.remove(own)
+        return None
+
+    for work, news, _ in dispatcher.drain(take):
+        if isinstance(news, Failure):
+            if news.kind == "lost":
+                raise IncompleteRun(
+                    f"A trial of the search for '{work.job.condition.name}' failed: {news.cause}"
+                )
+            owners.pop(work).conclude(work, news)
+        elif news.learners is not None:
+            owners.pop(work).conclude(work, None)
+        elif news.checkpoint:
+            owners[work].checkpoint(work)
+
+
+def _failed(cause: str) -> Population:
+    return {"cause": np.frombuffer(cause.encode() or b"?", np.uint8), "steps": np.zeros(1)}

@@ -1,0 +1,58 @@
+"""How much a learner takes up, and so how many go in a block."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slotlab.training.recipe import Recipe
+from slotlab.training.rung import VECTOR
+
+LARGEST = {"cpu": 1024, "cuda": 16_384}  # learners in a block
+SMALLEST = {"cpu": 128, "cuda": 2048}  # that are worth a trial of their own
+NUMBERS = {"cpu": 20_000_000, "cuda": 400_000_000}  # in a block; on CUDA, with a whole GPU
+WORK_IN_EPOCH = {"cpu": 5e10, "cuda": 2e12}  # weights × steps, since a checkpoint waits for it
+ROWS_IN_BLOCK = 5_000_000
+
+
+class Footprint(NamedTuple):
+    """Of one learner, at its largest."""
+
+    weights: int
+    held: int  # further numbers: a buffer, or a cascade's cached values
+    window: int  # numbers that the torch back end keeps of a window
+    epoch_steps: int
+    rows: int  # of its curve, at most
+
+    @staticmethod
+    def of(recipe: Recipe) -> "Footprint":
+        recipe, training = recipe.largest(), recipe.training
+        held = sum(array.size for array in recipe.remedy.begin(recipe, np.arange(1)).values())
+        rows = 25 + round(45 * math.log10(max(training.max_epochs / 25, 1)))
+        rows = training.max_epochs // training.log_every + 1 if training.log_every else rows
+        if recipe.phases:
+            width = len(recipe.machine.inputs) + recipe.learner.units + 4 * recipe.machine.outputs
+            held, rows = recipe.epoch_steps * (width + recipe.phases.pool), 4 * width
+        weights = recipe.learner.parameters
+        window = weights * training.window * (1 + len(recipe.remedy.tracks))
+        return Footprint(weights, held, window, recipe.epoch_steps, min(rows, training.max_epochs))
+
+    def largest_block(self, device: str, on_lanes: bool, share: float = 1) -> int:
+        numbers = self.held + (self.weights if on_lanes else self.window)
+        limits = (
+            LARGEST[device],
+            share * NUMBERS[device] / numbers,
+            WORK_IN_EPOCH[device] / (self.weights * self.epoch_steps),
+            ROWS_IN_BLOCK / self.rows,
+        )
+        return _in_vectors(min(limits))
+
+
+def block_size(largest: int, device: str, left: int, planned: int, slots: int) -> int:
+    """Blocks shrink as the queue does, so that the workers end together."""
+    floor = min(SMALLEST[device], planned / slots if device == "cpu" else math.inf)
+    return min(largest, _in_vectors(max(floor, left / (2 * slots)))) if slots > 1 else largest
+
+
+def _in_vectors(learners: float) -> int:
+    return math.ceil(max(learners, 1) / VECTOR) * VECTOR

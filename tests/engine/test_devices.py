@@ -1,0 +1,103 @@
+"""The CUDA path without a GPU: on meta tensors, and with a stand-in for the capture."""
+
+import contextlib
+
+import pytest
+import torch
+
+from slotlab import StudyError, doctor
+from slotlab.engine import devices
+from slotlab.engine.batched import Batched, BatchedCohort
+from slotlab.models import MODELS
+from slotlab.studies.dispatch import Here
+from slotlab.studies.reading import read_study
+from slotlab.studies.resources import Resources
+from slotlab.training.backends import Backend
+from slotlab.training.block import Block
+from slotlab.training.remedies import REMEDIES
+
+SHORT = {"training.max_epochs": 4, "training.test_steps": 3, "training.epoch_steps": 4}
+ONLINE = SHORT | {"training.window": 2, "analysis.steps": 200, "analysis.score_steps": 3}
+STAGED = ONLINE | {"curriculum.stages": [{"epochs": 1}], "analysis.seeds": 0}
+GROWING = {"growth": {"rule": "manual", "max_slots": 5}, "training.state_noise": 0.1}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        *((SHORT if "cascade" in kind else ONLINE) | {"model.kind": kind} for kind in MODELS),
+        *(STAGED | GROWING | {"remedy.kind": kind} for kind in REMEDIES),
+    ],
+    ids=lambda changes: changes.get("model.kind") or changes["remedy.kind"],
+)
+def test_every_rule_runs_wholly_on_another_device(study_file, monkeypatch, changes):
+    """Each distinct rule of a block's life is run again on meta tensors, which refuse to mix."""
+    advance, seen = BatchedCohort.advance, set()
+
+    def also_on_meta(cohort, tensors, cases, learns):
+        rule = cohort._engine.rule
+        if (key := (rule.step.__name__, *cases, learns)) not in seen:
+            seen.add(key)
+            given = tensors | {f"case/{k}": a[: rule.window] for k, a in cases.items()}
+            meta = Batched(rule, torch.device("meta"))
+            after = meta.window({k: a.to("meta") for k, a in given.items()}, learns)
+            expected = cohort._engine.window(given, learns)
+            assert {k: (a.shape, a.is_meta) for k, a in after.items()} == {
+                k: (a.shape, True) for k, a in expected.items()
+            }
+        return advance(cohort, tensors, cases, learns)
+
+    monkeypatch.setattr(BatchedCohort, "advance", also_on_meta)
+    if "cascade" in changes.get("model.kind", ""):
+        changes = changes | {
+            "model.max_units": 2,
+            "model.phase_epochs": 1,
+            "training.max_epochs": 9,
+        }
+    recipe = read_study(study_file(), changes | {"training.probe_steps": 3}).conditions[0].recipe()
+    assert Block(recipe, Backend(), range(2)).advance(100).learners
+    assert len(seen) >= 2
+
+
+@pytest.mark.parametrize("faithful", [True, False])
+def test_a_captured_window_is_used_only_if_its_first_replay_is_right(monkeypatch, faithful):
+    replays = []
+
+    def capture(function, inputs):
+        outputs = {"y": torch.zeros(2)}
+
+        def replay():
+            replays.append(outputs["y"].copy_(function(inputs)["y"] * faithful))
+
+        return replay, outputs
+
+    monkeypatch.setattr(devices, "capture", capture)
+    doubled = devices.Replayed(lambda given: {"y": 2 * given["x"]})
+    with contextlib.nullcontext() if faithful else pytest.warns(match="no CUDA graph"):
+        results = [doubled({"x": torch.full([2], float(k))})["y"].tolist() for k in range(1, 5)]
+    assert results == [[2, 2], [4, 4], [6, 6], [8, 8]]
+    assert len(replays) == (3 if faithful else 1)
+
+
+def test_slots_follow_the_nodes_and_the_share_of_a_gpu():
+    nodes = [{"CPU": 8}, {"CPU": 8, "GPU": 2}]
+    assert Resources().slots(nodes) == {"cuda": 0, "cpu": 16}
+    assert Resources(device="auto", gpus=0.3, cpus=2).slots(nodes) == {"cuda": 6, "cpu": 5}
+    assert Resources(device="cuda", gpus=0.1).slots(nodes) == {"cuda": 20, "cpu": 0}
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_cuda_with_no_gpu_is_refused_and_auto_takes_the_cpu():
+    assert Here(Resources(device="auto")).slots() == {"cuda": 0, "cpu": 1}
+    with pytest.raises(StudyError, match="asks for a CUDA GPU"):
+        Here(Resources(device="cuda"))
+
+
+def test_the_doctor_passes_a_sound_back_end_and_fails_a_faulty_one(monkeypatch):
+    monkeypatch.setattr(doctor, "SECONDS", 0.01)
+    monkeypatch.setattr(doctor, "MODELS", ("gated-memory",))
+    monkeypatch.setattr(BatchedCohort, "downloaded", lambda *_: {})  # it forgets what it learnt
+    lines = []
+    assert not doctor.examine(lines.append)
+    assert any(line.startswith("  lanes on cpu: agrees") for line in lines)
+    assert any(line.startswith("  torch on cpu: DISAGREES") for line in lines)
