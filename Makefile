@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 SOURCES := $(sort $(shell find app engine models reports studies tasks training -type f -not -path '*/__pycache__/*'))
 LINKED := .venv/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: install demo test lint bench bench-growth
+.PHONY: install demo test lint bench bench-growth bench-scale bench-survival
 
 install: $(LINKED)
 
@@ -26,6 +26,12 @@ bench: install .venv/.bench
 
 bench-growth: install
 	$(BIN)/python benchmarks/growth.py $(ARGS)
+
+bench-scale: install
+	$(BIN)/python benchmarks/scale.py $(ARGS)
+
+bench-survival: install
+	$(BIN)/python benchmarks/survival.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

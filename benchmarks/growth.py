@@ -74,7 +74,7 @@ def race(nets: list[tuple[Recipe, Backend]], lengths: list[float]) -> list[Timed
 
 
 def measure(name: str, changes: dict[str, Any], repeats: int) -> list[str]:
-    conditions = read_study("shaping", COMMON | changes).conditions
+    conditions = read_study("shaping", COMMON | changes | {"tuned": {}, "search": {}}).conditions
     recipe = next(each for each in conditions if each.name == name).recipe()
     nets = [(recipe, Backend.choose(recipe))]
     steps = steps_by_size(*nets[0])

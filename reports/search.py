@@ -72,7 +72,15 @@ def importance(trials: pd.DataFrame, key: str) -> float:
     """The share of the variance in standing that this setting explains alone: ε², less chance."""
     own = trials.dropna(subset=key)
     groups = own["standing"].groupby(levels(own[key]))
-    if not 1 < groups.ngroups < len(own) or not own["standing"].var():
+    if not 1 < groups.ngroups <= len(own) / 2 or not trials["standing"].var():
         return math.nan
-    within = (own["standing"] - groups.transform("mean")).pow(2).sum() / (len(own) - groups.ngroups)
-    return max(0.0, 1 - float(within / own["standing"].var()))
+    spread, noise = (
+        (own["standing"] - own["standing"].mean()),
+        own["standing"] - groups.transform("mean"),
+    )
+    explained = spread.pow(2).sum() - noise.pow(2).sum() * (len(own) - 1) / (
+        len(own) - groups.ngroups
+    )
+    return max(
+        0.0, float(explained / (trials["standing"] - trials["standing"].mean()).pow(2).sum())
+    )

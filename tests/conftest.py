@@ -100,7 +100,7 @@ def finish():
 def small_run(tmp_path_factory):
     """The shipped study, cut short so that some seeds are unsolved."""
     out = tmp_path_factory.mktemp("runs") / "small"
-    changes = {"training.max_epochs": 140}
+    changes = {"training.max_epochs": 140, "training.learning_rate": 0.01, "training.window": 30}
     return slotlab.run("12ax", out=out, seeds=24, set=changes, local=True, quiet=True)
 
 

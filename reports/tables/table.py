@@ -76,6 +76,6 @@ def decimal(x: float) -> str:
 
 def large(x: float) -> str:
     size, letter = next(
-        pair for pair in ((1e9, " G"), (1e6, " M"), (1e3, " k"), (0, "")) if x >= pair[0]
+        pair for pair in ((1e9, "\xa0G"), (1e6, "\xa0M"), (1e3, "\xa0k"), (0, "")) if x >= pair[0]
     )
     return f"{float(f'{x / (size or 1):.3g}'):,g}{letter}"

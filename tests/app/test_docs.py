@@ -114,3 +114,8 @@ def test_every_setting_is_in_the_manual():
         *REMEDIES.values(),
     ):
         assert [key for key in settings_of(target) if not re.search(rf"`\[?{key}\b", manual)] == []
+
+
+def test_the_example_search(write):
+    spaces = read_study(write("s.toml", example("search.md", "toml"))).search.spaces
+    assert [len(space.ranges) for space in spaces.values()] == [2, 3]

@@ -158,7 +158,15 @@ def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, wri
         (node[-8:], device, engine)
         for node, device, engine in results[["node", "device", "engine"]].to_numpy()
     }
-    assert where - {(gpu, "cpu", "lanes")} == {(head, "cpu", "lanes"), (spare, "cpu", "lanes"), (gpu, "cuda", "torch")}
+    assert where - {(gpu, "cpu", "lanes")} == {
+        (head, "cpu", "lanes"),
+        (spare, "cpu", "lanes"),
+        (gpu, "cuda", "torch"),
+    }
     given = {(node, *resources.items()) for node, resources, _ in notes()}
-    assert given - {(gpu, ("CPU", 1))} == {(head, ("CPU", 1)), (spare, ("CPU", 1)), (gpu, ("GPU", 1))}
+    assert given - {(gpu, ("CPU", 1))} == {
+        (head, ("CPU", 1)),
+        (spare, ("CPU", 1)),
+        (gpu, ("GPU", 1)),
+    }
     assert not any(file.startswith(str(tmp_path)) for *_, file in notes())

@@ -43,6 +43,7 @@ def watched(tmp_path_factory):
     """The same study as `small_run`, with more seeds in other blocks, watched from outside."""
     out = tmp_path_factory.mktemp("ray") / "out"
     settings = ["--seeds", "30", "--set", "training.max_epochs=140", "--set", "block_size=7"]
+    settings += ["--set", "training.learning_rate=0.01", "--set", "training.window=30"]
     process = subprocess.Popen([*SLOTLAB, "run", "12ax", "--out", out, *settings], **PIPES)
     seen = {"processes": set(), "commands": set(), "listening": set(), "peers": set()}
     while process.poll() is None:

@@ -15,7 +15,9 @@ from slotlab.training.rung import is_logged
 
 @pytest.fixture(scope="module")
 def setup():
-    recipe = read_study("12ax", {"analysis.seeds": 3}).conditions[0].recipe()
+    recipe = (
+        read_study("12ax", {"analysis.seeds": 3, "tuned": {}, "search": {}}).conditions[0].recipe()
+    )
     return recipe, Backend.choose(recipe)
 
 
