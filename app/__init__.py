@@ -5,6 +5,7 @@
 """
 
 # Imports are inside the functions, so that the command line starts, and refuses, at once.
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,8 @@ from slotlab.reports.errors import FolderError
 from slotlab.studies.errors import IncompleteRun, StudyError
 
 if TYPE_CHECKING:
+    import pandas
+
     from slotlab.runs import Run
 
 __all__ = ["FolderError", "IncompleteRun", "StudyError", "load", "run"]
@@ -24,20 +27,27 @@ def run(
     out: str | Path | None = None,
     seeds: int | None = None,
     set: Mapping[str, Any] | None = None,
+    data: "pandas.DataFrame | None" = None,
     local: bool = False,
     address: str | None = None,
     quiet: bool = False,
 ) -> "Run":
     """Run a shipped study or a study file, and write its run folder and report.
 
-    `set` changes settings, as in `{"training.window": 20}`. `local` trains in this process, and
-    `address` on an existing Ray cluster. Bad input raises `StudyError` or `FolderError`, before
-    any training. `IncompleteRun` says which seeds did not finish.
+    `set` changes settings, as in `{"training.window": 20}`. `data` takes the place of a `table`
+    task's file. `local` trains in this process, and `address` on an existing Ray cluster.
+
+    Bad input raises `StudyError` or `FolderError`, before any training. `IncompleteRun` says which
+    seeds did not finish.
     """
     from slotlab.launch import checked_study, pool_for
+    from slotlab.studies.table_files import frame_as_file
 
-    checked = checked_study(study, seeds, set, local=local, address=address)
-    with pool_for(checked, local=local, address=address) as pool:
+    with contextlib.ExitStack() as stack:
+        if data is not None:
+            set = {**(set or {}), "task.path": stack.enter_context(frame_as_file(data))}
+        checked = checked_study(study, seeds, set, local=local, address=address)
+        pool = stack.enter_context(pool_for(checked, local=local, address=address))
         from slotlab.pipeline import run_study
 
         return run_study(checked, out, pool, quiet=quiet)

@@ -19,12 +19,15 @@ from slotlab.studies.reading import read_study
 from slotlab.studies.relearning_table import RelearningTable
 from slotlab.studies.resources import Resources
 from slotlab.studies.search.plan import SearchTable
-from slotlab.studies.settings import Setting, settings_of
+from slotlab.studies.settings import REQUIRED, Setting, settings_of
 from slotlab.studies.suites_table import SuiteTable
 from slotlab.studies.task_table import AnyTask
 from slotlab.studies.user_code import CODE_KEYS, is_reference
 from slotlab.studies.withhold_table import Withhold
 from slotlab.tasks import CURRICULA, TASKS
+from slotlab.tasks.data import DATASETS
+from slotlab.tasks.data.lesson import Use
+from slotlab.training.fitting.heads import Fit
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
@@ -78,7 +81,7 @@ EXAMPLES = {
     "search": """\
 # Find each condition's settings first, on other seeds:
 # [search]
-# ranges."training.window" = { integer = [5, 60] }
+# ranges."training.learning_rate" = { log = [0.001, 0.1] }
 """,
     "tuned": "",
     "resources": """\
@@ -111,7 +114,7 @@ def listing() -> Iterator[str]:
         conditions = "; ".join(study.get("conditions", []))
         yield f"      seeds = {study['seeds']}; conditions: {conditions}"
     registries: dict[str, Mapping[str, Any]] = {
-        "Tasks": TASKS,
+        "Tasks": {**TASKS, **DATASETS},
         "Models": MODELS,
         "Optimizers": OPTIMIZERS,
         "Growth rules": RULES,
@@ -124,7 +127,13 @@ def listing() -> Iterator[str]:
             settings = model_settings if registry is MODELS else settings_of
             yield from _listed(settings(getattr(entry, "Settings", entry)))
     yield f"\nCurricula\n  {', '.join(CURRICULA)}: the stages that lead up to 12ax"
-    others = {"Any task": AnyTask, "suites.NAME": SuiteTable, "relearning.NAME": RelearningTable}
+    others = {
+        "Any state machine": AnyTask,
+        "Any task of rows": Use,
+        "Training on rows": Fit,
+        "suites.NAME": SuiteTable,
+        "relearning.NAME": RelearningTable,
+    }
     for section, table in (COMMON | others | WHOLE_STUDY).items():
         yield f"\n{section[0].upper()}{section[1:]}"
         yield from _listed(settings_of(table))
@@ -135,7 +144,8 @@ def new_study(name: str, source: str | None) -> Path:
     path = Path(name if name.endswith(".toml") else f"{name}.toml")
     document, folder = dict[str, Any](STARTER), Path()
     if source:
-        read_study(source)
+        if source not in shipped():  # which may wait for its data
+            read_study(source)
         document, folder = parse(locate(source)), locate(source).parent
     document = _relocated(document, folder, path.parent) | {"name": path.stem}
 
@@ -171,14 +181,21 @@ def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
         rule = RULES.get(str(table.get("rule")).lower())
         more: Any = {"training": optimizer and optimizer.Settings, "growth": rule}.get(section)
         return settings_of(COMMON[section]) | (settings_of(more) if more else {})
-    kinds: dict[str, Mapping[str, Any]] = {"task": TASKS, "model": MODELS, "remedy": REMEDIES}
+    kinds: dict[str, Mapping[str, Any]] = {
+        "task": {**TASKS, **DATASETS},
+        "model": MODELS,
+        "remedy": REMEDIES,
+    }
     entry = kinds[section].get(str(table.get("kind")).lower())
-    return (model_settings if section == "model" else settings_of)(entry) if entry else {}
+    own = (model_settings if section == "model" else settings_of)(entry) if entry else {}
+    return own | (settings_of(Use) if entry in DATASETS.values() else {})
 
 
 def _listed(settings: Mapping[str, Setting]) -> Iterator[str]:
     for key, setting in settings.items():
-        shown = key if setting.default is None else f"{key} = {json.dumps(setting.default)}"
+        shown = (
+            key if setting.default in (None, REQUIRED) else f"{key} = {json.dumps(setting.default)}"
+        )
         yield f"      {shown:<32}{setting.description}"
 
 
@@ -216,5 +233,7 @@ def _relocated(node: Any, old: Path, new: Path, key: str = "") -> Any:
         return {name: _relocated(value, old, new, name) for name, value in node.items()}
     if isinstance(node, list):
         return [_relocated(value, old, new, key) for value in node]
-    is_file = key == "files" or (key.endswith(CODE_KEYS) and is_reference(node))
+    is_file = (key in ("files", "path") and node) or (
+        key.endswith(CODE_KEYS) and is_reference(node)
+    )
     return os.path.relpath(old / node, new) if is_file else node

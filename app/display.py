@@ -18,6 +18,7 @@ from slotlab.reports import wording
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import shown_path
 from slotlab.reports.tables.conditions import conditions
+from slotlab.reports.tables.metrics import metrics
 from slotlab.reports.tables.retention import retention
 from slotlab.reports.tables.table import Cell
 from slotlab.reports.tables.verdicts import reach, verdicts
@@ -75,7 +76,8 @@ class ProgressDisplay:
         self.overall, self.jobs[key] = Standing._make(t + n - o for t, n, o in changes), new
         finished, solved, work = self.overall
 
-        text = f"{finished:,}/{self.total:,} seeds done, {solved / self.total:.0%} solved"
+        text = f"{finished:,}/{self.total:,} seeds done"
+        text += f", {solved / self.total:.0%} solved" * bool(solved)
         self.first = self.first or (now, work)
         if work > self.first[1] and finished < self.total:
             left = (now - self.first[0]) * (self.total - work) / (work - self.first[1])
@@ -97,9 +99,12 @@ def counting(screen: Console, what: str, total: int) -> Iterator[Callable[[int],
 def print_summary(
     screen: Console, findings: Findings, report: Path, folder: Path | None = None
 ) -> None:
-    rows = (retention if findings.sequential else conditions)(findings)[0].rows
+    tables = (
+        retention(findings) if findings.sequential else metrics(findings) + conditions(findings)
+    )
     shown = ("Condition", "Met", "Median", "Solved", "Test", "Final", "All", "Last", "Stored")
-    _print_table(screen, rows, shown)
+    for table in tables:
+        _print_table(screen, table.rows, (*shown, "Training", "Divergence", "Trapped"))
     lines = filter(None, [wording.partial(findings.runs), *wording.answer(findings)])
     screen.print("\n".join(lines), soft_wrap=False)
     screen.print(f"\nReport: {shown_path(report)}")

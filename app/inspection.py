@@ -10,6 +10,7 @@ from slotlab.reports.folder import Run
 from slotlab.studies.errors import StudyError
 from slotlab.studies.saved import saved_condition, saved_learner
 from slotlab.tasks.machine import Machine
+from slotlab.training.fitting.exported import Scaled
 from slotlab.training.traces import trace
 
 LONGEST_STRING = 200_000
@@ -32,7 +33,8 @@ class Subject:
 
     def module(self) -> nn.Module:
         with self.condition.blamed():
-            return self.recipe.learner.module(self.learner, 0)
+            module = self.recipe.learner.module(self.learner, 0)
+        return Scaled(module, self.learner, self.recipe) if self.recipe.fit else module
 
     def responses(self, text: str) -> str:
         if not (symbols := read_symbols(self.machine, text)):
@@ -71,6 +73,8 @@ class Subject:
 
 
 def read_symbols(machine: Machine, text: str) -> list[int]:
+    if machine.lesson:
+        raise StudyError("a task of rows has no strings. In Python, `model` gives the learner.")
     try:
         symbols = machine.read(text)
     except ValueError as error:

@@ -12,6 +12,7 @@ from slotlab.studies.cluster import check_address, cores
 from slotlab.studies.errors import StudyError
 from slotlab.studies.reading import read_study
 from slotlab.studies.study import Study
+from slotlab.studies.table_files import home_of
 from slotlab.studies.tune import OnTune, Request
 
 SMALLEST_BLOCK = 16
@@ -44,5 +45,8 @@ def pool_for(study: Study, *, local: bool, address: str | None) -> Iterator[OnTu
         resources.check(slots := resources.slots([{"CPU": cores(), "GPU": gpus}]), "no node here")
         blocks = len(study.conditions) * math.ceil(len(study.seeds) / SMALLEST_BLOCK)
         warm = slots["cpu"] if study.search else min(slots["cpu"], blocks)
-    with contextlib.closing(OnTune(Request(resources, address, warm, str(Path.cwd())))) as pool:
+    homes = {name: home_of(name) for name in study.tables}
+    tables = {k: (str(home), home.read_bytes() if address else b"") for k, home in homes.items()}
+    request = Request(resources, address, warm, str(Path.cwd()), tables)
+    with contextlib.closing(OnTune(request)) as pool:
         yield pool

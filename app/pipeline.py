@@ -28,6 +28,7 @@ from slotlab.studies.runner import Queue, train
 from slotlab.studies.settings import resolved, settings_of
 from slotlab.studies.store import Store
 from slotlab.studies.study import Study
+from slotlab.studies.table_files import home_of
 from slotlab.studies.tune import OnTune
 from slotlab.studies.verifying import verify
 from slotlab.training.backends import Backend
@@ -44,6 +45,8 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         console(stderr=True).print,
     )
     pool: Pool = tune or Here(study.resources)
+    for name, lines in study.tables.items():
+        screen.print("\n  ".join([f"{home_of(name)}: {lines[0]}", *lines[1:]]))
     check_room(study, folder)
     on_cpu = study.resources.device != "cuda"
     backends = choose_backends(study.conditions if on_cpu and not study.search else [], warn)
@@ -67,7 +70,7 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         log.unlink(missing_ok=True)
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
         save_examples(run := Run(folder), study.conditions)
-        if study.verify is not None and len(run.read("verdicts")) < 2 * len(run.results):
+        if study.verify is not None and run.unverified:
             _verify(run, Search(**study.verify), cores() if tune else 1, screen)
         return _publish(run, screen, verdicts=False)
 
@@ -121,7 +124,8 @@ def _train(
             with contextlib.suppress(OSError):  # a full disk will stop the next save
                 live.update(news)
 
-        train(Queue(study, backends, missing, store), store, dispatcher, watch)
+        queue = Queue(study, backends, missing, store, alike=dispatcher.pool.alike)
+        train(queue, store, dispatcher, watch)
 
 
 def _verify(run: Run, search: Search, threads: int, screen: Console) -> None:

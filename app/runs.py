@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 class Run(folder.Run):
     """Its tables are data frames. Its methods run any model code that the folder holds."""
 
+    @property
+    def unverified(self) -> bool:
+        return len(self.read("verdicts")) < 2 * len(self.results)
+
     def model(self, condition: str, seed: int) -> "torch.nn.Module":
         """One learner as a plain module, with its final weights.
 
@@ -28,8 +32,8 @@ class Run(folder.Run):
 
         return Subject(self, condition, seed).module()
 
-    def inputs(self, condition: str, symbols: str) -> "torch.Tensor":
-        """What that condition's models see of a string, as `[step, input]`."""
+    def inputs(self, condition: str, symbols: str | list[int]) -> "torch.Tensor":
+        """What that condition's models take for a string, or for these rows, as `[step, input]`."""
         import torch
 
         from slotlab.inspection import read_symbols
@@ -37,7 +41,9 @@ class Run(folder.Run):
         from slotlab.studies.task_table import build_task
 
         machine = build_task(saved_condition(self, condition).task)
-        return torch.tensor(machine.features[read_symbols(machine, symbols)])
+        if machine.lesson:
+            return torch.tensor(machine.lesson.data.x[torch.as_tensor(symbols).numpy()])
+        return torch.tensor(machine.features[read_symbols(machine, str(symbols))])
 
     def respond(self, condition: str, seed: int, symbols: str, lesion: int | None = None) -> str:
         """One learner's responses, written as `slotlab task --respond` writes the right ones."""

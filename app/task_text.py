@@ -10,6 +10,8 @@ SAMPLE_STEPS, BLOCK_STEPS, MOST_BLOCKS = 36, 12, 8
 
 
 def responses(machine: Machine, text: str) -> str:
+    if machine.lesson:
+        raise StudyError("a task of rows has no symbols to respond to.")
     try:
         answers = machine.answers(machine.read(text))
     except ValueError as error:
@@ -19,6 +21,15 @@ def responses(machine: Machine, text: str) -> str:
 
 def sample(machine: Machine, seed: int) -> str:
     """The start of the seed's training stream, or of each task's first block."""
+    if lesson := machine.lesson:
+        data, (train, validation, test) = lesson.data, lesson.counts
+        heads = ", ".join(
+            h.name + f" ({', '.join(h.classes)})" * bool(h.classes) for h in data.heads
+        )
+        split = (
+            f"split: about {train:,} rows to train, {validation:,} to validate and {test:,} to test"
+        )
+        return "\n".join([*data.about, f"inputs: {len(data.inputs):,}", f"targets: {heads}", split])
     if not machine.blocks or machine.blocks.order == "interleaved":
         return _start(machine, seed, 0, SAMPLE_STEPS)
     parts = list(machine.blocks.parts.items())[:MOST_BLOCKS]

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import cascade
 import logic
 import pandas as pd
+import rows
 
 from slotlab.engine.lanes.native import Processor
 
@@ -95,7 +96,7 @@ def report(workloads: list[Workload], repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*WORKLOADS, "logic", "spirals"]
+    names = [*WORKLOADS, "logic", "spirals", "rows"]
     parser.add_argument("workloads", nargs="*", default=names, help=f"of {', '.join(names)}")
     parser.add_argument("--repeats", type=int, default=1, help="report the median of this many")
     options = parser.parse_args()
@@ -110,6 +111,8 @@ def main() -> None:
     print(f"{host.cpu}, {host.lanes} lanes, {cores}\n")
     if "logic" in options.workloads:
         logic.report(options.repeats)
+    if "rows" in options.workloads:
+        rows.report(options.repeats)
     if "spirals" in options.workloads:
         baselines = [peer("jax", WORKLOADS["reference"]) for _ in range(options.repeats)]
         cascade.report(options.repeats, statistics.median(baselines))

@@ -40,7 +40,7 @@ def workers(process: subprocess.Popen[bytes]) -> list[psutil.Process]:
     found = []
     for child in psutil.Process(process.pid).children(recursive=True):
         with contextlib.suppress(psutil.Error):
-            found += [child] * "".join(child.cmdline()).startswith("ray::BlockTrial")
+            found += [child] * ("Trainable" in "".join(child.cmdline()[:1]))
     return found
 
 
@@ -60,7 +60,7 @@ def main() -> None:
             if process.poll() == 0:
                 compare(out, reference)
                 out = Path(scratch, str(folders := folders + 1))
-            elif process.poll() is None and draw.random() < 0.6 and (own := workers(process)):
+            elif process.poll() is None and draw.random() < 0.7 and (own := workers(process)):
                 draw.choice(own).kill()
                 kills["worker"] += 1
                 continue

@@ -11,8 +11,10 @@ slot_axes()                      optional: each position's slot, for growth, les
 from torch import nn
 
 from slotlab.models.cascade import Cascade, RecurrentCascade
+from slotlab.models.feature_net import FeatureNet
 from slotlab.models.gated_memory import GatedMemory
 from slotlab.models.gru import GRU
+from slotlab.models.kernel_regression import KernelRegression
 from slotlab.models.lstm import LSTM
 from slotlab.models.mlp import MLP
 from slotlab.models.srn import SRN
@@ -23,6 +25,8 @@ MODELS: dict[str, type[nn.Module]] = {
     "gru": GRU,
     "srn": SRN,
     "mlp": MLP,
+    "feature-net": FeatureNet,
+    "kernel-regression": KernelRegression,
     "cascade": Cascade,
     "recurrent-cascade": RecurrentCascade,
 }

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from slotlab.models.types import State
+from slotlab.models.types import Layout, State
 
 Squash = Literal["tanh", "sigmoid", "relu", "leaky-relu", "elu", "gelu", "linear"]
 SQUASHES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -37,18 +37,31 @@ class MLP(nn.Module):
         init_std: Annotated[
             float | None, Field(ge=0, description="spread of normal initial weights; else torch's")
         ] = None,
+        private: Annotated[
+            int, Field(ge=0, le=1024, description="further hidden units, for the main target alone")
+        ] = 0,
+        layout: Layout | None = None,
     ) -> None:
         super().__init__()
-        widths = [inputs, *([hidden] if isinstance(hidden, int) else hidden)]
+        # A net could copy an input to its output, so only the private units see one that is both.
+        self.shared_inputs = inputs - (layout.extra_inputs if layout else 0)
+        if self.shared_inputs < inputs and not private:
+            raise ValueError('with task.extras = "both", it needs some private units')
+        widths = [self.shared_inputs, *([hidden] if isinstance(hidden, int) else hidden)]
         if len(widths) > 33:
             raise ValueError(f"it has {len(widths) - 1} hidden layers, and the limit is 32")
         self.units, self.squash, self.output = (
-            sum(widths[1:]),
+            sum(widths[1:]) + private,
             SQUASHES[activation],
             SQUASHES[output],
         )
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(widths))
         self.readout = nn.Linear(widths[-1], outputs)
+        self.private = nn.Linear(inputs, private) if private else None
+        if private:
+            self.private_readout = nn.Linear(
+                private, layout.main if layout else outputs, bias=False
+            )
         if init_std is not None:
             for weight in self.parameters():
                 nn.init.normal_(weight, std=init_std)
@@ -57,10 +70,16 @@ class MLP(nn.Module):
         return ()
 
     def activations(self, state: State, x: Tensor) -> dict[str, Tensor]:
-        shown = {}
+        shown, hidden = {}, x[..., : self.shared_inputs] if self.private else x
         for number, layer in enumerate(self.layers, 1):
-            shown[f"layer {number}"] = x = self.squash(layer(x))
-        return shown | {"output": self.output(self.readout(x))}
+            shown[f"layer {number}"] = hidden = self.squash(layer(hidden))
+        outputs = self.readout(hidden)
+        if self.private:
+            shown["private"] = self.squash(self.private(x))
+            main = self.private_readout(shown["private"])
+            own = main.shape[-1]
+            outputs = torch.cat([outputs[..., :own] + main, outputs[..., own:]], -1)
+        return shown | {"output": self.output(outputs)}
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
         return (), self.activations(state, x)["output"]

@@ -88,6 +88,8 @@ class Board:
             }
             means = own[[key for key in SCORES if key in own]].mean().dropna()
             scores |= {f"result/{key}": mean for key, mean in means.items()}
+            metrics = own.filter(regex="^(train_|test_rmse|divergence)").mean().dropna()
+            scores |= {f"result/{key}": mean for key, mean in metrics.items()}
             tests = own.filter(regex="^(suite|relearning)/").mean().dropna()
             scores |= {str(key): mean for key, mean in tests.items()}
             for domain, rows in verdicts.get(condition, run.verdicts[:0]).groupby("domain"):

@@ -12,21 +12,21 @@ from slotlab.reports.course import plateaus
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import Run, Settings, schema
 from slotlab.reports.generalisation import relearning_times
-from slotlab.reports.measures import MEASURES, SCORES
+from slotlab.reports.measures import MEASURES, SCORES, leading
 from slotlab.reports.statistics import Estimate, Floats
 from slotlab.reports.suite_findings import SuiteFindings
 
 MILESTONES = ("criterion", "solved")
 USUAL_SEEDS = (20, 100)
-UNSEEDED = ("search", "references")  # tables whose rows are not the learners'
+UNSEEDED = ("search", "references", "sharing")  # tables whose rows are not the learners'
 CASCADES = ("cascade", "recurrent-cascade")
 
 
 class Findings:
     """The conditions of one run folder, or of several side by side."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self.runs = runs
+    def __init__(self, runs: Sequence[Run], only: Sequence[str] | None = None) -> None:
+        self.runs, self._only = runs, only
         labels = [run.path.name for run in runs]
         if len(set(labels)) < len(labels):
             labels = [f"{label} ({number})" for number, label in enumerate(labels, 1)]
@@ -67,29 +67,50 @@ class Findings:
         self.streams = [name for name in self.scored if not self.stages[name]]
         self.in_turn = [name for name in self.streams if _in_turn(self.settings[name])]
         self.sequential = self.streams == self.conditions and bool(self.in_turn)
+        # Nothing solves rows of data, or a grammar.
+        self.untimed = [
+            name
+            for name, own in self.by_condition.items()
+            if own.filter(["train_loss", "divergence"]).notna().any(axis=None)
+            or "task.extras" in self.settings[name]
+        ]
         self.suites = SuiteFindings(self)
         self._plateaus: dict[str, pd.DataFrame] = {}
 
         # Epochs of different lengths cannot be compared, so then time is counted in steps.
         lengths = {name: own["training.epoch_steps"] for name, own in self.settings.items()}
-        self.unit = "epochs" if len(set(lengths.values())) == 1 else "steps"
+        compared = {n for name, n in lengths.items() if name not in self.untimed} or {
+            *lengths.values()
+        }
+        self.unit = "epochs" if len(compared) == 1 else "steps"
         self.scale: dict[str, int] = lengths if self.unit == "steps" else dict.fromkeys(lengths, 1)
         self.cap = self._common_cap()
+
+    @cached_property
+    def timed(self) -> "Findings | None":
+        """The conditions that have a time to solve."""
+        names = [name for name in self.conditions if name not in self.untimed]
+        return self if not self.untimed else Findings(self.runs, names) if names else None
 
     def _common_cap(self) -> int:
         """The lowest that cut a learner short. A stream in blocks ends by design, and cuts none."""
         caps, binding = [], []
         for name, own in self.by_condition.items():
-            if self.sequential or name not in self.in_turn:
+            timed = name not in self.untimed or self.untimed == self.conditions
+            if (
+                self.sequential
+                or (timed and name not in self.in_turn)
+                or self.in_turn == self.conditions
+            ):
                 most = self.settings[name]["training.max_epochs"]
                 caps.append(most * self.scale[name])
                 if ((own["epochs"] >= most) & (own["status"] != "solved")).any():
                     binding.append(caps[-1])
-        return int(min(binding) if binding and not self.sequential else max(caps))
+        return int(min(binding) if binding and not self.sequential else max(caps, default=1))
 
     def table(self, name: str, conditions: Sequence[str] | None = None) -> pd.DataFrame:
         """The runs' tables as one, for these conditions or for all."""
-        frames = []
+        frames, conditions = [], self._only if conditions is None else conditions
         for prefix, run, counted in zip(self._prefixes, self.runs, self._counted, strict=True):
             names = [
                 own for own in run.settings if conditions is None or prefix + own in conditions
@@ -184,7 +205,7 @@ class Findings:
                 share_solved=statistics.share(solved, self.cap),
                 median_to_solved=statistics.median(solved, self.cap),
                 restricted_mean_to_solved=statistics.restricted_mean(solved, self.cap),
-                test_accuracy=statistics.mean(own["test_accuracy"].to_numpy()),
+                test_accuracy=statistics.mean(own["test_accuracy"].dropna().to_numpy()),
             )
             about = {
                 "condition": name,
@@ -231,9 +252,16 @@ class Findings:
     @cached_property
     def contrasts(self) -> pd.DataFrame:
         """The declared contrasts or, failing any, each condition against the first."""
-        first, *others = self.conditions
-        usual = {"against": first, "measure": "final-accuracy" if self.sequential else "solved"}
-        wanted = self.declared or [{"condition": name, **usual} for name in others]
+        firsts: dict[str, str] = {}
+        usual = []
+        for name, own in self.by_condition.items():
+            measure = leading(own).replace("_", "-") if name in self.untimed else "solved"
+            measure = "final-accuracy" if self.sequential else measure
+            if firsts.setdefault(measure, name) != name and len(self.values(name, measure)):
+                usual.append({"condition": name, "against": firsts[measure], "measure": measure})
+        wanted = self.declared or [
+            own for own in usual if len(self.values(own["against"], own["measure"]))
+        ]
         table = pd.DataFrame([self._contrast(**contrast) for contrast in wanted])
         if wanted:
             table["p_holm"] = statistics.holm(table["p"])
@@ -290,6 +318,8 @@ def counted_seeds(run: Run) -> dict[str, range]:
 
 
 def _in_turn(stream: dict[str, Any]) -> bool:
+    if "task.stage_by" in stream:
+        return bool(stream["task.order"] != "interleaved")
     blocks = len(stream["task.sequence"] or stream["task.operators"]) * stream["task.repeats"]
     return bool(stream["task.order"] != "interleaved" and blocks > 1)
 

@@ -54,6 +54,7 @@ COLUMNS = {
     "suites": {"epoch": "int64"}
     | dict.fromkeys(["moment", "suite", "part"], "string")
     | {"level": "float64", "trials": "int64", "errors": "int64", "accuracy": "float64"},
+    "heads": {"head": "string", "measure": "string", "epoch": "int64", "test_score": "float64"},
     "audit": {"source": "string", "steps": "int64", "sightings": "int64"},
     "relearning": dict.fromkeys(["test", "start", "status"], "string")
     | dict.fromkeys(["epochs", "epochs_to_criterion", "epochs_to_solved", "units"], "int64"),
@@ -200,6 +201,21 @@ class Run:
         return self.read("verdicts")
 
     @cached_property
+    def heads(self) -> pd.DataFrame:
+        """A row for each learner and head, if a task of rows has several."""
+        return self.read("heads")
+
+    @cached_property
+    def slices(self) -> pd.DataFrame:
+        """The loss along a line, for the median learner of each condition that learnt rows."""
+        return self._optional("slices")
+
+    @cached_property
+    def sharing(self) -> pd.DataFrame:
+        """A row for each pair of heads, if there are three or more."""
+        return self._optional("sharing")
+
+    @cached_property
     def search(self) -> pd.DataFrame:
         """A row for each trial of a search, and each time that it was judged."""
         return self._optional("search")
@@ -228,7 +244,7 @@ class Run:
         )
 
     def learners(
-        self, condition: str, seed: int | None = None, units: int | None = None
+        self, condition: str, seed: int | range | None = None, units: int | None = None
     ) -> dict[str, NDArray[Any]]:
         """The whole state of a condition's learners, as `[learner, ...]` arrays.
 
@@ -236,16 +252,23 @@ class Run:
         """
         condition = self.condition(condition)
         blocks, sizes = [], set()
+        wanted = (
+            seed
+            if isinstance(seed, range)
+            else self.seeds
+            if seed is None
+            else range(seed, seed + 1)
+        )
         for file in self.folder_of("learners", condition).glob("*.safetensors"):
             first, last, size = map(int, re.split("[-.]", file.stem))
-            if units in (None, size) and (seed is None or first <= seed <= last):
+            if units in (None, size) and first < wanted.stop and wanted.start <= last:
                 block = load_file(file)
-                if seed is None or seed in block["seed"]:
+                if np.isin(block["seed"], wanted).any():
                     blocks.append(block)
                     sizes.add(size)
         if not blocks:
             own = self.results[self.results["condition"] == condition]
-            what = "seed" if seed is not None and seed not in own["seed"].to_numpy() else "units"
+            what = "seed" if seed is not None and not own["seed"].isin(wanted).any() else "units"
             raise FolderError(
                 f"{condition!r} has no learner with {what} {seed if what == 'seed' else units}. "
                 f"There are: {spelt_ranges(own[what].unique()) or 'none yet'}."
@@ -256,7 +279,7 @@ class Run:
                 f"{', '.join(map(str, sorted(sizes)))}."
             )
         seeds, rows = np.unique(np.concatenate([b["seed"] for b in blocks]), return_index=True)
-        rows = rows if seed is None else rows[seeds == seed]
+        rows = rows[np.isin(seeds, wanted)]
         return {key: np.concatenate([block[key] for block in blocks])[rows] for key in blocks[0]}
 
     def condition(self, name: str) -> str:

@@ -19,6 +19,7 @@ class Measure(NamedTuple):
     aside: str  # beside a contrast's name
     goal: str = ""  # of a time, which is then in epochs: "needed more epochs ..."
     subject: str = ""  # of any other measure, with its verb
+    is_share: bool = True  # and so is written as a percentage
 
     @property
     def is_time(self) -> bool:
@@ -64,6 +65,16 @@ def _last_task(findings: "Findings", condition: str) -> "pd.Series[float]":
 def _column(name: str) -> Values:
     return lambda findings, condition: (
         findings.by_condition[condition].set_index("seed")[name].dropna()
+    )
+
+
+LEADING = ("divergence", "test_rmse", "test_accuracy")
+
+
+def leading(results: pd.DataFrame) -> str:
+    """The column that a condition is judged by."""
+    return next(
+        (key for key in LEADING if key in results and results[key].notna().any()), "test_accuracy"
     )
 
 
@@ -119,6 +130,15 @@ MEASURES = Measures(
         "criterion": Measure(_epochs("criterion"), "criterion", "to meet the criterion"),
         "last-stage": Measure(_epochs("solved", "final_stage"), "last stage", "in the last stage"),
         "last-task": Measure(_last_task, "last task", "to learn the last task"),
+        "test-accuracy": Measure(_column("test_accuracy"), "test", "", "test accuracy was"),
+        "train-accuracy": Measure(
+            _column("train_accuracy"), "training", "", "training accuracy was"
+        ),
+        "test-rmse": Measure(_column("test_rmse"), "test RMSE", "", "test RMSE was", False),
+        "train-rmse": Measure(
+            _column("train_rmse"), "training RMSE", "", "training RMSE was", False
+        ),
+        "divergence": Measure(_column("divergence"), "divergence", "", "divergence was", False),
         "plateau": Measure(_plateau, "plateau", "to cross its plateau"),
         "ay-errors": Measure(
             _while_learning("ay_errors"), "AY errors", "", "AY errors while learning were"

@@ -24,6 +24,7 @@ HEADINGS = {
     "conditions": "Conditions",
     "contrasts": "Contrasts",
     "search": "The search for settings",
+    "heads": "The heads",
     "verdicts": "Was the rule learnt?",
     "suites": "Test suites",
     "relearning": "Relearning",
@@ -68,7 +69,8 @@ def write_report(findings: Findings, folder: Path) -> Path:
     headings = {k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)}
     if findings.sequential:  # what was kept comes first, and the time to solve later
         headings = {k: headings[k] for k in ("retention", "contrasts") if k in headings} | headings
-        headings["conditions"] = "Time to know every task"
+        if not findings.untimed:
+            headings["conditions"] = "Time to know every task"
     studies = [run.study for run in findings.runs]
     page = render(
         "page.html.jinja",

@@ -10,7 +10,7 @@ NEARLY_ALL = 0.95
 
 def retention_lead(findings: Findings) -> str:
     rows = records(findings.retention)
-    blocked = [row for row in rows if row["in_turn"]]
+    blocked = [row for row in rows if row["in_turn"] and row["last_task_agreement"] >= 0]
     if len(rows) <= MOST_SPOKEN:
         accuracies = "; ".join(_stated(row, "final_accuracy") for row in rows)
         lead = f"Final accuracy over all the tasks was {accuracies}."
@@ -18,6 +18,8 @@ def retention_lead(findings: Findings) -> str:
         ranked = sorted(rows, key=lambda row: row["final_accuracy"])
         low, high = (_stated(row, "final_accuracy") for row in (ranked[0], ranked[-1]))
         lead = f"Final accuracy over all the tasks ran from {low} to {high}."
+    if not blocked:
+        return lead
     if len(blocked) <= MOST_SPOKEN:
         shares = "; ".join(_stated(row, "last_task_agreement") for row in blocked)
         return f"{lead} The share of final answers that followed the last task's rule was {shares}."

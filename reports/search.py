@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from slotlab.reports.findings import Findings
 
 EDGE = 0.05  # of a range, on its own scale
-LOWER_IS_BETTER = ("solved", "criterion", "loops", "test-loss", "validation-loss")
+LOWER_IS_BETTER = ("solved", "criterion", "loops", "test-loss", "validation-loss", "divergence")
 SCORE_NAMES = {
     "solved": "Restricted mean epochs to solve",
     "criterion": "Restricted mean epochs to the criterion",

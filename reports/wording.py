@@ -11,9 +11,11 @@ from slotlab.reports.generalisation_wording import generalisation_lead
 from slotlab.reports.measures import MEASURES
 from slotlab.reports.retention_wording import retention_lead
 from slotlab.reports.tables.contrasts import quoted, sides
+from slotlab.reports.tables.metrics import metric_lead
 from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.published import published
 from slotlab.reports.tables.search import edge_warning
+from slotlab.reports.tables.sharing import sharing_lead
 from slotlab.reports.tables.streaks import streak_lead
 from slotlab.reports.tables.table import (
     Cell,
@@ -23,6 +25,7 @@ from slotlab.reports.tables.table import (
     percent,
     records,
     signed,
+    small,
     time,
 )
 
@@ -32,6 +35,8 @@ MOST_NAMED = 16
 
 def answer(findings: Findings) -> list[str]:
     """Paragraphs that say what happened, and no more than the intervals allow."""
+    if findings.untimed:
+        return _by_metrics(findings)
     summary, cap = findings.summary, f"{findings.cap:,} {findings.unit}"
     learners = summary["seeds"].sum()
     met, solved = (round((summary[f"share_{m}"] * summary["seeds"]).sum()) for m in MILESTONES)
@@ -96,6 +101,26 @@ def answer(findings: Findings) -> list[str]:
     else:
         sentences += tests
     return [text for text in (lead, beside, *sentences, " ".join(notes)) if text]
+
+
+def _by_metrics(findings: Findings) -> list[str]:
+    """Any conditions that can be solved have their own answer, after that of the rest."""
+    lead = [retention_lead(findings)] if findings.sequential else []
+    lead += [metric_lead(findings), sharing_lead(findings)]
+    lead.append(
+        " ".join(_beside(row) for table in published(findings) for row in table.rows[:MOST_SPOKEN])
+    )
+    contrasts = [row for row in records(findings.contrasts) if row["condition"] in findings.untimed]
+    named = [row for row in contrasts if row["name"]][:MOST_NAMED]
+    spoken = named or (contrasts if len(contrasts) <= MOST_SPOKEN else [])
+    for row in spoken:
+        text = _contrast(row, findings)
+        lead.append(f"{row['name']}: {text}" if named else text[0].upper() + text[1:])
+    if len(spoken) < len(contrasts):
+        clear = sum(row["clear"] for row in contrasts)
+        lead.append(f"{clear} of the {len(contrasts)} contrasts show a clear difference.")
+    rest = answer(findings.timed) if findings.timed else [edge_warning(findings)]
+    return [text for text in (*lead, *rest) if text]
 
 
 def partial(runs: Sequence[Run]) -> str:
@@ -173,10 +198,8 @@ def _contrast(row: Row, findings: Findings) -> str:
     ]
     a, b, *rest = map(quoted, sides(row)[0] if row["name"] else full)
     if not measure.is_time:
-        rates = [
-            f"{findings.values(name, row['measure']).mean():z.1%}".replace("-", "−")
-            for name in full
-        ]
+        means = (findings.values(name, row["measure"]).mean() for name in full)
+        rates = [f"{x:z.1%}".replace("-", "−") if measure.is_share else small(x) for x in means]
         counts = [
             (len(findings.values(name, row["measure"])), len(findings.by_condition[name]))
             for name in full
@@ -185,19 +208,21 @@ def _contrast(row: Row, findings: Findings) -> str:
             f"{rate} in {name}" + f" ({counted:,} of its {total:,} learners)" * (counted < total)
             for rate, name, (counted, total) in zip(rates, (a, b, *rest), counts, strict=True)
         ]
-        difference = estimate(row, "difference", lambda x: signed(100 * x, 1))
+        difference = estimate(
+            row, "difference", (lambda x: signed(100 * x, 1)) if measure.is_share else small
+        )
         interval = f", {difference.aside}" * bool(difference.aside)
         return (
             f"{measure.subject} {', '.join(stated[:-1])} and {stated[-1]} "
-            f"({'an interaction' if rest else 'a difference'} of {difference.text} "
-            f"points{interval}{'; not clear' * (not row['clear'])})."
+            f"({'an interaction' if rest else 'a difference'} of {difference.text}"
+            f"{' points' * measure.is_share}{interval}{'; not clear' * (not row['clear'])})."
         )
     what, cell = f"time {measure.goal}", estimate(row, "ratio", decimal)
     if rest:
-        means = [
+        times = [
             np.minimum(findings.times(name, row["measure"]), findings.cap).mean() for name in full
         ]
-        first, second = (decimal(x / y if y else math.inf) for x, y in (means[:2], means[2:]))
+        first, second = (decimal(x / y if y else math.inf) for x, y in (times[:2], times[2:]))
         interval = f" (95% interval {cell.aside})" * bool(cell.aside)
         doubt = ", not clearly other than 1" * (not row["clear"])
         return (
@@ -211,9 +236,9 @@ def _contrast(row: Row, findings: Findings) -> str:
     if ratio >= 2:
         cell = estimate(row, "ratio", "{:.1f}".format)
         cut_short = [(findings.times(name, row["measure"]) > findings.cap).any() for name in full]
-        times = "at least " * (cut_short == [True, False]) + cell.text
+        factor = "at least " * (cut_short == [True, False]) + cell.text
         interval = f" ({cell.aside})" * bool(cell.aside)
-        return f"{a} needed {times} times as many {unit} as {b} {measure.goal}{interval}."
+        return f"{a} needed {factor} times as many {unit} as {b} {measure.goal}{interval}."
     low, high = sorted(abs(row[end] - 1) for end in ("ratio_low", "ratio_high"))
     change = f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'fewer'} {unit}"
     return f"{a} needed {change} than {b} {measure.goal} ({low:.0%} to {high:.0%})."

@@ -11,8 +11,11 @@ from slotlab.studies.curriculum_table import CurriculumTable
 from slotlab.studies.growth_table import growth_code, growth_settings
 from slotlab.studies.overrides import Key, overridden
 from slotlab.studies.settings import Setting, Table, settings_of
+from slotlab.studies.task_table import task_settings
 from slotlab.studies.user_code import UserClass, is_reference
 from slotlab.tasks import TASKS
+from slotlab.tasks.data import DATASETS
+from slotlab.training.fitting.heads import Fit
 from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.remedies import REMEDIES
 from slotlab.training.settings import Analysis, Training
@@ -29,16 +32,19 @@ def section_settings(
     table = tables[section]
     kind = str(table.get("kind")).lower()
     match section:
-        case "task" | "remedy":
-            entry = {"task": TASKS, "remedy": REMEDIES}[section].get(kind)  # type: ignore[attr-defined]
-            return settings_of(entry) if entry else {}
+        case "task" if kind in (*TASKS, *DATASETS):
+            return task_settings(kind)
+        case "remedy" if kind in REMEDIES:
+            return settings_of(REMEDIES[kind])
         case "model" if kind in MODELS or "model.kind" in code:
             return model_settings(model_class(kind, code.get("model.kind")))
         case "training" if is_cascade(tables["model"]):
             return {key: settings_of(Training)[key] for key in TRAINING}
         case "training":
             optimizer = OPTIMIZERS.get(optimizer_of(table))
-            return settings_of(Training) | (settings_of(optimizer.Settings) if optimizer else {})
+            fit = settings_of(Fit) if str(tables["task"].get("kind")).lower() in DATASETS else {}
+            own = settings_of(optimizer.Settings) if optimizer else {}
+            return settings_of(Training) | own | fit
         case "growth" if table.get("rule", "none") != "none":
             return growth_settings(table, code)
         case "curriculum" if table.get("stages"):
@@ -66,5 +72,5 @@ def applied(tables: Table, changes: Mapping[Key, Any], folder: Path) -> tuple[Ta
         tables[section] = {key: v for key, v in tables[section].items() if takes(section, key)}
     if ("model", "kind") in leading:
         tables["training"] = {k: v for k, v in tables["training"].items() if takes("training", k)}
-    used = {key: value for key, value in changes.items() if takes(*key)}
+    used = {key: value for key, value in changes.items() if takes(*key[:2])}
     return overridden(tables, used), list(used)

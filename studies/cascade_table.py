@@ -3,6 +3,7 @@
 from slotlab.models import MODELS
 from slotlab.studies.errors import StudyError
 from slotlab.studies.settings import Table
+from slotlab.tasks.data.lesson import TRAIN, VALIDATION
 from slotlab.training.curriculum import Curriculum
 
 KINDS = ("cascade", "recurrent-cascade")
@@ -25,6 +26,13 @@ def cascade_training(model: Table, training: Table, written: Table, stages: Curr
     recurrent = getattr(MODELS[model["kind"]], "recurrent")  # noqa: B009
     quizzes = [quiz for stage in stages.stages if (quiz := stage.machine.quiz)]
     cases = max((len(quiz.script(quiz.passes(recurrent))[0]) for quiz in quizzes), default=0)
+    if lesson := stages.machine.lesson:
+        cases = lesson.counts[TRAIN] + lesson.counts[VALIDATION] * (not stages.machine.blocks)
+        if cases > LARGEST_BATCH:
+            raise StudyError(
+                f"a cascade's batch would be {cases:,} rows, and the limit is {LARGEST_BATCH:,}. "
+                "Set task.train and task.validation to fewer."
+            )
     given = written["training"].get("epoch_steps")
     if cases and given not in (None, cases):
         raise StudyError(

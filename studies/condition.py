@@ -15,6 +15,7 @@ from torch import nn
 
 from slotlab.models import MODELS
 from slotlab.models.cascade import Cascade
+from slotlab.studies import rows_table
 from slotlab.studies.cascade_table import KINDS, MAX_EPOCHS, cascade_training, is_cascade
 from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculum
 from slotlab.studies.errors import StudyError, choose
@@ -23,7 +24,7 @@ from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.relearning_table import resolve_relearning
 from slotlab.studies.remedy_table import build_remedy, resolve_remedy
 from slotlab.studies.schedule_table import resolve_schedule
-from slotlab.studies.settings import INPUT_NAMES, Setting, Table, checked, resolved, settings_of
+from slotlab.studies.settings import FROM_TASK, Setting, Table, checked, resolved, settings_of
 from slotlab.studies.stream_defaults import fitted_to_stream
 from slotlab.studies.suites_table import build_suites, resolve_suites
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
@@ -33,6 +34,7 @@ from slotlab.training.cascade.settings import Phases
 from slotlab.training.checks import check_model
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
+from slotlab.training.fitting.heads import Fit, RowEncoding
 from slotlab.training.generalisation.suites import Tests
 from slotlab.training.growth.checks import check_growth
 from slotlab.training.learner import Learner
@@ -74,7 +76,7 @@ class Condition:
 
     @staticmethod
     def resolve(name: str, tables: Table, folder: Path, first_seed: int) -> "Condition":
-        task = resolve_task(tables["task"])
+        task = resolve_task(tables["task"], folder)
         kind, given = split_kind("model", tables["model"])
         own = UserClass.read(kind, folder) if is_reference(kind) else None
         kind = kind if own else choose("model", kind, MODELS)
@@ -84,6 +86,8 @@ class Condition:
             )
         machine = build_task(task)
         training = {"epoch_steps": machine.epoch_steps} | tables["training"]
+        if machine.lesson and not is_cascade(model):
+            training = {"max_epochs": rows_table.MAX_EPOCHS} | training
         if is_cascade(model):
             training = {"max_epochs": MAX_EPOCHS} | training
         elif machine.targets is not None and training.setdefault("loss", REGRESSION) != REGRESSION:
@@ -91,7 +95,9 @@ class Condition:
         for key, registry in (("optimizer", OPTIMIZERS), ("loss", LOSSES)):
             value = training.get(key, Training.model_fields[key].default)
             training[key] = choose(f"training.{key}", value, registry)
-        training = resolved(training, training_settings(training), "training.")
+        fit = settings_of(Fit) if machine.lesson else {}
+        training = resolved(training, training_settings(training) | fit, "training.")
+        rows_table.check_rows(machine, is_cascade(model), training, tables)
         training["schedule"] = resolve_schedule(training, training_settings(training))
         analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
         curriculum = resolve_curriculum(tables["curriculum"], task, training)
@@ -140,6 +146,7 @@ class Condition:
             self.code.get("model.kind"),
             machine.inputs,
             machine.outputs,
+            rows_table.layout(machine),
         )
 
     def stages(self) -> Curriculum:
@@ -152,22 +159,27 @@ class Condition:
         settings = checked(given, model_settings(model))
         added = {k: settings.pop(k) for k in list(settings) if k not in settings_of(model)}
         separate, regression = added.get("heads") == "separate", machine.targets is not None
-        if INPUT_NAMES in inspect.signature(model).parameters:
-            settings[INPUT_NAMES] = machine.inputs
+        offered = dict(zip(FROM_TASK, (machine.inputs, rows_table.layout(machine)), strict=True))
+        settings |= {k: v for k, v in offered.items() if k in inspect.signature(model).parameters}
         curriculum = self.stages()
         columns, inputs = TASK in remedy.told, len(machine.inputs)  # each column is a head
         heads = len(curriculum.tasks) if separate or columns else 1
         outputs = machine.outputs * (1 if columns else heads)
         learner = Learner(functools.partial(model, inputs, outputs, **settings), inputs)
+        encoding = Encoding(machine.features, machine.outputs, heads, machine.targets)
+        if lesson := machine.lesson:
+            encoding = RowEncoding(lesson.data.x, machine.outputs, heads, None, data=lesson.data)
+        known = Training.model_fields | Fit.model_fields
         return Recipe(
             learner.wrapped(remedy.wrapper(curriculum, learner.template)),
-            Encoding(machine.features, machine.outputs, heads, machine.targets),
+            encoding,
             Training.model_validate(({"loss": REGRESSION} if regression else {}) | self.training),
-            {k: v for k, v in self.training.items() if k not in Training.model_fields},
+            {k: v for k, v in self.training.items() if k not in known},
             curriculum,
             build_growth(self.growth, self.code),
             remedy,
             Phases(**added) if is_cascade(self.model) else None,
+            Fit.model_validate(self.training) if lesson else None,
             Tests(
                 curriculum.numbered(machine),
                 watcher := build_watcher(self.withhold, self.task),
@@ -188,6 +200,7 @@ class Condition:
             recipe = self.recipe()
             _check_size(recipe.learner, "it has")
             check_model(recipe)
+            recipe.population([self.first_seed])
             if self.relearning and (recipe.encoding.heads > 1 or recipe.has_columns):
                 raise ValueError("it has a head for each task, and so none for a relearning test")
             if growth:

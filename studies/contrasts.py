@@ -11,6 +11,7 @@ from slotlab.studies.overrides import Cell
 from slotlab.studies.settings import Table, checked, settings_of
 from slotlab.studies.suites_table import suite_measures
 from slotlab.studies.task_table import build_task
+from slotlab.tasks.machine import Machine
 
 Scored = Literal[
     "final-accuracy",
@@ -76,8 +77,21 @@ def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
     return found
 
 
+def metrics_of(machine: Machine) -> list[str]:
+    if machine.predicts:
+        return ["divergence", "test-accuracy"]
+    kind = "accuracy" if machine.targets is None else "rmse"
+    return [f"test-{kind}", f"train-{kind}"] if machine.lesson else ["test-accuracy"]
+
+
 def _check_measure(measure: str, condition: Condition) -> None:
-    known = [*get_args(Measure), *VERDICTS, *suite_measures(condition.suites)]
+    machine = build_task(condition.task)
+    known = [*get_args(Measure), *VERDICTS, *suite_measures(condition.suites), *metrics_of(machine)]
+    if measure in ("solved", "criterion") and (machine.lesson or machine.predicts):
+        raise StudyError(
+            f"nothing solves the task of '{condition.name}', so its contrast needs a measure: "
+            f"{', '.join(metrics_of(machine))}."
+        )
     known += [f"relearning/{name}" for name in condition.relearning]
     if measure not in known:
         raise unknown(f"measure for '{condition.name}' in contrasts:", measure, known)

@@ -21,6 +21,10 @@ class Pool(Protocol):
     resources: Resources
     queued: float  # jobs that may wait for each slot, so that none stands idle between two
 
+    @property
+    def alike(self) -> bool:
+        """Whether its workers are known to be equally fast."""
+
     def slots(self) -> Slots: ...
 
     def submit(self, number: int, job: Job) -> None: ...
@@ -32,7 +36,7 @@ class Pool(Protocol):
 class Here:
     """This process, on one core or one GPU."""
 
-    queued = 0.0
+    queued, alike = 0.0, True
 
     def __init__(self, resources: Resources) -> None:
         self.resources, self.worker = resources, Worker()

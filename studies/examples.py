@@ -9,6 +9,7 @@ import pandas as pd
 from slotlab.reports.folder import Run
 from slotlab.studies.condition import Condition
 from slotlab.studies.store import write_table
+from slotlab.training.fitting.landscape import MOST_NETS, loss_slice, sharing
 from slotlab.training.generalisation.references import references
 from slotlab.training.journal import Table
 from slotlab.training.recipe import Recipe
@@ -22,7 +23,8 @@ def save_examples(run: Run, conditions: Iterable[Condition]) -> None:
     It is one of those whose slots were analysed, so that its trace and its roles can be compared.
     """
     ranked = run.results.sort_values(["epochs_to_solved", "test_loss", "seed"])
-    by_condition, frames = dict(iter(ranked.groupby("condition"))), defaultdict(list)
+    by_condition = dict(iter(ranked.groupby("condition")))
+    frames: dict[str, list[pd.DataFrame]] = defaultdict(list)
     compared: dict[str, list[pd.DataFrame]] = {}
     for condition in conditions:
         recipe, own = condition.recipe(), by_condition[condition.name]
@@ -31,6 +33,9 @@ def save_examples(run: Run, conditions: Iterable[Condition]) -> None:
         seed, units = map(int, own[["seed", "units"]].iloc[(len(own) - 1) // 2])
         with condition.blamed():
             tables = _shown(recipe, run.learners(condition.name, seed), units)
+        if recipe.fit and not recipe.phases:
+            pairs = sharing(recipe, run.learners(condition.name, run.seeds[:MOST_NETS]))
+            frames["sharing"] += [] if pairs is None else [pairs.assign(condition=condition.name)]
         for name, columns in tables.items():
             if columns:
                 whose = {"condition": condition.name, "seed": seed}
@@ -41,11 +46,14 @@ def save_examples(run: Run, conditions: Iterable[Condition]) -> None:
         for frame in compared.get(key, []):
             frames["references"].append(frame.assign(condition=condition.name))
     for name, own_frames in frames.items():
-        write_table(run, name, pd.concat(own_frames))
+        if own_frames:
+            write_table(run, name, pd.concat(own_frames))
 
 
 def _shown(recipe: Recipe, learner: Table, units: int) -> dict[str, Table]:
     recipe = recipe.fitted(learner)
+    if recipe.fit:
+        return {} if recipe.phases else {"slices": loss_slice(recipe, learner)}
     traced = trace(recipe.learner.module(learner, 0), recipe)
     if recipe.phases:  # its empty places have nothing to show
         shown = (traced["activation"] != "hidden") | (traced["unit"] <= units)

@@ -16,7 +16,7 @@ from slotlab.studies.store import Store, write_arrays
 from slotlab.studies.study import Study
 from slotlab.studies.work import packed_tables
 
-DERIVED = ("verdicts", "traces", "surfaces")
+DERIVED = ("verdicts", "traces", "surfaces", "slices", "sharing")
 
 
 def reopen_capped(store: Store, study: Study) -> None:

@@ -5,6 +5,7 @@ import datetime
 import importlib.metadata
 import json
 import platform
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from filelock import FileLock, Timeout
 from slotlab.engine.lanes.native import Processor
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import FORMAT_VERSION, Run, default_folders
-from slotlab.reports.whole import write_whole
+from slotlab.reports.whole import whole, write_whole
 from slotlab.studies.cluster import cores
 from slotlab.studies.differences import differences
 from slotlab.studies.extension import reopen_capped
 from slotlab.studies.store import Store
 from slotlab.studies.study import Study
+from slotlab.studies.table_files import checked_home
 
 LIBRARIES = ("slotlab", "torch", "llvmlite", "numba", "numpy", "ray", "pandas", "pyarrow", "scipy")
 LOCK, MANIFEST = ".lock", "manifest.json"
@@ -71,11 +73,18 @@ def open_store(study: Study, folder: Path) -> Iterator[Store]:
             reopen_capped(Store(run := Run(folder)), study)
             if run.study.get("verify") != study.verify and study.verify is not None:
                 (folder / "verdicts.parquet").unlink(missing_ok=True)
+        for name in (name for name in study.tables if not (folder / name).exists()):
+            with whole(folder / name) as draft:
+                shutil.copyfile(checked_home(name), draft)
         for name, content in files.items():
             if not (folder / name).exists() or (folder / name).read_bytes() != content:
                 write_whole(folder / name, content)
         if (run := Run(folder)).manifest["fingerprint"] != study.fingerprint:
-            now = {"format_version": FORMAT_VERSION, "fingerprint": study.fingerprint}
+            now: dict[str, Any] = {
+                "format_version": FORMAT_VERSION,
+                "fingerprint": study.fingerprint,
+            }
+            now |= {"tables": study.tables}
             write_whole(folder / MANIFEST, json.dumps(run.manifest | now, indent=2))
         yield Store(run)
 
@@ -123,6 +132,7 @@ def _manifest(study: Study) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "fingerprint": study.fingerprint,
+        "tables": study.tables,
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "versions": {"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in LIBRARIES},

@@ -101,7 +101,11 @@ def flattened(table: Any, where: str) -> dict[Key, Any]:
         if not setting and not isinstance(value, dict):
             raise StudyError(f"{where}.{section} should be a table of settings.")
         for key, own in ({setting: value} if setting else value).items():
-            flat |= _within(section, key, own) if section in NAMED else {(section, key): own}
+            flat |= (
+                _within(section, key, own)
+                if section in NAMED
+                else {(section, *key.split(".", 1)): own}
+            )
     return flat
 
 

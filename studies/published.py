@@ -1,19 +1,21 @@
 """Figures from the literature, which the report sets beside a study's own."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from slotlab.studies.errors import unknown
 from slotlab.studies.settings import Table, checked, settings_of
 
+QUANTITIES = (
+    *("solved", "units", "epochs", "loops", "test-errors", "test-accuracy", "test-rmse"),
+    *("divergence", "sharing", "errors/TRIAL TYPE"),
+)
+
 
 class Published(BaseModel, frozen=True):
     condition: str = Field(description="the condition that it bears on")
-    quantity: Literal["solved", "units", "epochs", "loops", "test-errors"] = Field(
-        description="of ours"
-    )
+    quantity: str = Field(description="of ours")
     figure: str = Field(max_length=200, description="as it was published")
     source: str = Field(max_length=200, description="where")
 
@@ -23,6 +25,8 @@ def resolve_published(tables: Sequence[Table], names: Mapping[str, str]) -> list
     found = []
     for table in tables:
         entry = Published(**checked(table, settings_of(Published), "published."))
+        if entry.quantity not in QUANTITIES and not entry.quantity.startswith("errors/"):
+            raise unknown("published.quantity", entry.quantity, QUANTITIES)
         if not (meant := [full for full, own in names.items() if entry.condition in (full, own)]):
             raise unknown("condition in published:", entry.condition, names)
         found += [entry.model_copy(update={"condition": name}) for name in meant]

@@ -21,7 +21,10 @@ from slotlab.studies.search.plan import Plan
 from slotlab.studies.search.tuned import tuned_changes
 from slotlab.studies.settings import Table, checked, resolved, settings_of
 from slotlab.studies.study import Study
+from slotlab.studies.task_table import build_task
 from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference, with_data
+from slotlab.tasks.data import DATASETS
+from slotlab.training.fitting.heads import Fit
 from slotlab.training.remedies.remedy import BOUNDARIES
 from slotlab.training.settings import Training
 from slotlab.training.verify.settings import Search
@@ -39,6 +42,8 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     edits = {
         key: _from_here(value) if key[-1] in CODE_KEYS else value for key, value in edits.items()
     }
+    for key in (key for key in edits if key[-2:] == ("task", "path")):
+        edits[key] = str(Path(own).absolute()) if Path(own := str(edits[key])).is_file() else own
     written = parse(path)
     _check_names(edits, written)
     document = Document(**checked(edited(written, edits), settings_of(Document)))
@@ -62,14 +67,21 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
         [table["growth"] for table in tables],
         lambda growth, key: key in growth_settings(growth, growth_code(growth, path.parent)),
     )
+    of_rows = {
+        id(own["training"]) for own in tables if str(own["task"].get("kind")).lower() in DATASETS
+    }
+    _share_out(
+        [table["training"] for table in tables],
+        lambda training, key: id(training) in of_rows or key not in Fit.model_fields,
+    )
     _share_out([table["remedy"] for table in tables], remedy_takes)
     # What a condition, the grid or the command line sets is neither tuned nor searched.
     pinned = [{*arm.overrides, *edits} for arm in arms]
     assumptions = list(document.assumptions)
     if document.tuned:
         found = tuned_changes(document.tuned, arms, edits)
-        for k, own in enumerate(found):
-            free = {key: value for key, value in (own or {}).items() if key not in pinned[k]}
+        for k, best in enumerate(found):
+            free = {key: value for key, value in (best or {}).items() if key not in pinned[k]}
             tables[k] = applied(tables[k], free, path.parent)[0]
         if untuned := [arm.name for arm, own in zip(arms, found, strict=True) if own is None]:
             assumptions.append(f"No settings were tuned for: {'; '.join(untuned)}.")
@@ -97,13 +109,19 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
             *(condition.remedy and [condition.task, condition.curriculum]),
         )
         sizes = [condition.remedy.get(key) for key in ("kind", "buffer", "span")]
+        rows = condition.task["kind"] in DATASETS and [condition.task, condition.training]
         tests = condition.remedy and condition.withhold, bool(condition.relearning)
-        key = condition.model_key, json.dumps([tables_used, sizes, tests])
-        if distinct.setdefault(key, condition) is condition:
+        kind = condition.model_key, json.dumps([tables_used, sizes, tests, rows])
+        if distinct.setdefault(kind, condition) is condition:
             condition.check()
 
     verify = document.verify
     verify = None if verify is None else resolved(verify, settings_of(Search), "verify.")
+    machines = (build_task(condition.task) for condition in conditions)
+    if verify is not None and all(own.lesson or own.predicts for own in machines):
+        raise StudyError(
+            "[verify] needs a task with one right rule, which rows and next words lack."
+        )
     return Study(
         document.name or path.stem,
         document.question,

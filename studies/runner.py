@@ -10,7 +10,7 @@ from slotlab.studies.condition import Condition
 from slotlab.studies.dispatch import Dispatcher, News
 from slotlab.studies.errors import Failure, IncompleteRun
 from slotlab.studies.jobs import Job
-from slotlab.studies.sizes import Footprint, block_size
+from slotlab.studies.sizes import Footprint, block_size, equal_share
 from slotlab.studies.store import Store
 from slotlab.studies.study import Study
 from slotlab.studies.work import Work
@@ -26,7 +26,11 @@ class Queue:
         backends: Mapping[str, Backend],
         missing: Mapping[str, Sequence[int]],
         store: Store | None = None,
+        *,
+        alike: bool = False,
     ) -> None:
+        """`alike` is whether the workers are, as the cores of one machine."""
+        self.alike, self.missing = alike, missing
         self.study, self.backends, self.store = study, backends, store
         self.checkpoints: deque[tuple[Condition, Sequence[int]]] = deque()
         self.turns: deque[tuple[Condition, Footprint, deque[int]]] = deque()
@@ -56,7 +60,12 @@ class Queue:
         on_lanes = device == "cpu" and bool(backend and backend.lowered)
         share = self.study.resources.gpus if device == "cuda" else 1
         largest = footprint.largest_block(device, on_lanes, share)
-        size = self.study.block_size or block_size(largest, device, self.left, self.planned, slots)
+        if self.study.block_size:
+            size = self.study.block_size
+        elif self.alike:
+            size = equal_share(largest, len(self.missing[condition.name]), self.planned, slots)
+        else:
+            size = block_size(largest, device, self.left, self.planned, slots)
         seeds = [waiting.popleft() for _ in range(min(size, len(waiting)))]
         self.left -= len(seeds)
         if waiting:

@@ -14,7 +14,7 @@ from slotlab.studies.errors import StudyError, unknown
 
 Table = dict[str, Any]
 REQUIRED = inspect.Parameter.empty
-INPUT_NAMES = "input_names"  # the task fills this argument of a model, and the first two
+FROM_TASK = ("input_names", "layout")  # it fills these arguments of a model, and the first two
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
         parameters = [
             p
             for p in parameters[2 if hasattr(target, "forward") else 0 :]
-            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name != INPUT_NAMES
+            if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in FROM_TASK
         ]
         hints: Table = {
             p.name: Any if p.annotation is p.empty else p.annotation for p in parameters

@@ -33,8 +33,16 @@ class Footprint(NamedTuple):
         if recipe.phases:
             width = len(recipe.machine.inputs) + recipe.learner.units + 4 * recipe.machine.outputs
             held, rows = recipe.epoch_steps * (width + recipe.phases.pool), 4 * width
+        if lesson := recipe.machine.lesson:  # its split, a piece of an epoch, and what it stores
+            width = len(lesson.data.inputs) + len(lesson.data.heads)
+            held += 2 * sum(lesson.counts) + 2 * width * max(1024, training.window)
+            held += sum(own.numel() for own in recipe.learner.template.buffers())
         weights = recipe.learner.parameters
         window = weights * training.window * (1 + len(recipe.remedy.tracks))
+        if recipe.fit:  # its steps are taken together, so no weight's gradient is kept for each
+            window = 8 * weights + 4 * training.window * (
+                recipe.learner.units + recipe.machine.outputs
+            )
         return Footprint(weights, held, window, recipe.epoch_steps, min(rows, training.max_epochs))
 
     def largest_block(self, device: str, on_lanes: bool, share: float = 1) -> int:
@@ -49,9 +57,19 @@ class Footprint(NamedTuple):
 
 
 def block_size(largest: int, device: str, left: int, planned: int, slots: int) -> int:
-    """Blocks shrink as the queue does, so that the workers end together."""
+    """On a cluster, blocks shrink as the queue does, so that unlike workers end together."""
     floor = min(SMALLEST[device], planned / slots if device == "cpu" else math.inf)
     return min(largest, _in_vectors(max(floor, left / (2 * slots)))) if slots > 1 else largest
+
+
+def equal_share(largest: int, own: int, planned: int, slots: int) -> int:
+    """Where the workers are alike, they end together if each has as much of a condition's seeds.
+
+    Those of a small condition stay in one block, since each block has a cost in every epoch.
+    """
+    if own <= min(largest, planned / (4 * slots)):
+        return largest
+    return _in_vectors(own / (slots * math.ceil(own / (slots * largest))))
 
 
 def _in_vectors(learners: float) -> int:

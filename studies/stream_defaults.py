@@ -34,5 +34,5 @@ def fitted_to_stream(
     usual = {key: value for key, value in usual.items() if key not in written["training"]}
     # A look at every task's cases should take no longer than the training between looks.
     cases = sum(len(part.quiz.names) for part in blocks.parts.values() if part.quiz)
-    every = written["analysis"].get("every", gap * -(-cases // (gap * length)))
+    every = written["analysis"].get("every", gap * max(1, -(-cases // (gap * length))))
     return training | usual | {"max_epochs": epochs}, analysis | {"every": every}

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
@@ -14,6 +15,7 @@ from slotlab.studies.published import Published
 from slotlab.studies.resources import Resources
 from slotlab.studies.search.plan import Plan
 from slotlab.studies.settings import Table
+from slotlab.studies.task_table import build_task
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,15 @@ class Study:
             **_factored(conditions),
         }
         return files | {"study.toml": tomli_w.dumps(document).encode()}
+
+    @property
+    def tables(self) -> dict[str, list[str]]:
+        """Its `table` files, by their names in a run folder, and what each was read as."""
+        found: dict[str, dict[str, None]] = {}
+        for task in (own.task for own in self.conditions if "path" in own.task):
+            lesson: Any = build_task(task).lesson
+            found.setdefault(task["path"], {}).update(dict.fromkeys(lesson.data.about))
+        return {name: list(lines) for name, lines in found.items()}
 
     @cached_property
     def fingerprint(self) -> str:

@@ -3,6 +3,8 @@
 import difflib
 import functools
 import json
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,12 @@ from pydantic import BaseModel, Field
 
 from slotlab.studies.errors import StudyError, choose, unknown
 from slotlab.studies.overrides import Key, overridden
-from slotlab.studies.settings import Table, checked, resolved, settings_of
+from slotlab.studies.settings import Setting, Table, checked, resolved, settings_of
+from slotlab.studies.table_files import checked_home, home_of, registered
 from slotlab.tasks import TASKS
+from slotlab.tasks.data import DATASETS
+from slotlab.tasks.data.dataset import Dataset
+from slotlab.tasks.data.lesson import Use, lesson_machine
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.swaps import swapped, with_new_symbols
 
@@ -23,6 +29,9 @@ class AnyTask(BaseModel):
     swap_responses: list[str] = Field([], description="pairs of responses that do")
     new_symbols: list[str] = Field(
         [], max_length=64, description="further inputs, which only a swap brings into use"
+    )
+    memory_span: int = Field(
+        0, ge=0, description="training wipes the state after so many steps, or one more"
     )
 
 
@@ -37,10 +46,18 @@ def split_kind(section: str, table: Table) -> tuple[Any, Table]:
     return table["kind"], {key: value for key, value in table.items() if key != "kind"}
 
 
-def resolve_task(table: Table) -> Table:
+def task_settings(kind: str) -> dict[str, Setting]:
+    if kind in DATASETS:
+        return settings_of(DATASETS[kind]) | settings_of(Use)
+    return settings_of(TASKS[kind]) | settings_of(AnyTask)
+
+
+def resolve_task(table: Table, folder: Path = Path()) -> Table:
     kind, given = split_kind("task", table)
-    kind = choose("task", kind, TASKS)
-    own = resolved(given, settings_of(TASKS[kind]) | settings_of(AnyTask), "task.")
+    kind = choose("task", kind, [*TASKS, *DATASETS])
+    own = resolved(given, task_settings(kind), "task.")
+    if "path" in own:
+        own["path"] = registered(own["path"], folder)
     return {"kind": kind} | {k: v for k, v in own.items() if k in given or k not in COMMON}
 
 
@@ -56,6 +73,8 @@ def changed_task(task: Table, changes: Table) -> Table:
                 f"the {what} are {', '.join(mine)}, but the task's are {', '.join(needed)}. "
                 "Every stage and test must share the model's inputs and outputs."
             )
+    if own.lesson and usual.lesson and not usual.lesson.has_the_splits_of(own.lesson):
+        raise StudyError("a stage may change only task.teach and task.sweep, and never the rows.")
     if own.outputs != usual.outputs or not np.array_equal(own.features, usual.features):
         raise StudyError("the symbols look different to the model than they do in the task.")
     return changed
@@ -69,6 +88,8 @@ def build_task(table: Table) -> Machine:
 @functools.lru_cache(maxsize=64)
 def _built(text: str) -> Machine:
     kind, given = split_kind("task", json.loads(text))
+    if kind in DATASETS:
+        return _rows(kind, given)
     common = AnyTask(**{key: given.pop(key) for key in COMMON if key in given})
     try:
         machine = TASKS[kind](**checked(given, settings_of(TASKS[kind])))
@@ -76,6 +97,24 @@ def _built(text: str) -> Machine:
             machine = with_new_symbols(machine, common.new_symbols)
         if common.swap or common.swap_responses:
             machine = swapped(machine, common.swap, common.swap_responses)
-        return machine
+        return replace(machine, span=common.memory_span)
     except ValueError as error:
         raise StudyError(f"task: {error}.") from None
+
+
+def _rows(kind: str, given: Table) -> Machine:
+    use = Use(**{key: given.pop(key) for key in Use.model_fields if key in given})
+    try:
+        return lesson_machine(_dataset(kind, json.dumps(given)), use)
+    except (ValueError, OSError) as error:
+        where = home_of(given["path"]) if "path" in given else "task"
+        raise StudyError(f"{where}: {str(error).removesuffix('.')}.") from None
+
+
+@functools.lru_cache(maxsize=8)
+def _dataset(kind: str, text: str) -> Dataset:
+    """Every condition and stage that has these rows shares one copy."""
+    settings = checked(json.loads(text), settings_of(DATASETS[kind]))
+    if "path" in settings:
+        settings["path"] = str(checked_home(settings["path"]))
+    return DATASETS[kind](**settings)

@@ -21,6 +21,7 @@ import ray
 from ray import tune
 
 from slotlab.studies.errors import Failure
+from slotlab.studies.table_files import received
 from slotlab.studies.tune import Request
 
 Send = Callable[[int | str, object], None]
@@ -54,6 +55,7 @@ class BlockTrial(tune.Trainable):  # type: ignore[misc]
     def worker(self) -> Any:
         from slotlab.studies.jobs import Worker
 
+        received(self.request.tables, Path(self.logdir))
         node = f"{socket.gethostname()}/{ray.get_runtime_context().get_node_id()[:8]}"
         return Worker(node if self.request.address else "local", Path(self.logdir))
 

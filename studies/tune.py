@@ -40,6 +40,7 @@ class Request(NamedTuple):
     address: str | None
     warm: int  # workers to start before there is any job for them
     folder: str
+    tables: dict[str, tuple[str, bytes]]  # each one's path, or for another machine its bytes
 
 
 class OnTune:
@@ -62,6 +63,10 @@ class OnTune:
             start_new_session=True,  # Ctrl-C is the caller's to handle
         )
         self._send(request)
+
+    @property
+    def alike(self) -> bool:
+        return not (self.request.address or self.slots().get("cuda"))
 
     def slots(self) -> Slots:
         while not self._slots:

@@ -8,8 +8,10 @@ import pyarrow as pa
 
 from slotlab.engine.rule import count
 from slotlab.reports.folder import Run, schema
+from slotlab.studies.errors import StudyError
 from slotlab.studies.saved import saved_blocks, saved_condition
 from slotlab.studies.store import write_table
+from slotlab.studies.task_table import build_task
 from slotlab.training.backends import Backend
 from slotlab.training.verify.settings import Search
 from slotlab.training.verify.verifier import Verifier
@@ -22,6 +24,8 @@ def verify(run: Run, search: Search, threads: int, progress: Callable[[int], Non
     tables = [schema("verdicts").empty_table()]
     for name in run.results["condition"].unique():
         condition = saved_condition(run, name)
+        if (machine := build_task(condition.task)).lesson or machine.predicts:
+            continue
         task = json.dumps([condition.task, condition.withhold, len(condition.stages().tasks)])
         with condition.blamed():
             for recipe, learners in saved_blocks(run, condition):
@@ -33,5 +37,7 @@ def verify(run: Run, search: Search, threads: int, progress: Callable[[int], Non
                 labelled = [row | {"condition": name} for row in rows]
                 tables.append(pa.Table.from_pylist(labelled, schema("verdicts")))
                 progress(count(learners))
+    if not tables[1:]:
+        raise StudyError("there is nothing to verify: rows and next words have no one right rule.")
     table: pd.DataFrame = pa.concat_tables(tables).to_pandas()
     write_table(run, "verdicts", run.in_order(table.sort_values("domain")))

@@ -7,6 +7,7 @@ from typing import Any
 from slotlab.tasks.ax_cpt import ax_cpt
 from slotlab.tasks.counting import counter, running_parity
 from slotlab.tasks.finite import parity, sine, two_spirals
+from slotlab.tasks.grammar import grammar
 from slotlab.tasks.logic import logic
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.reber import embedded_reber, reber
@@ -27,6 +28,7 @@ TASKS: dict[str, Callable[..., Machine]] = {
     "counter": counter,
     "reber": reber,
     "embedded-reber": embedded_reber,
+    "grammar": grammar,
     "two-spirals": two_spirals,
     "parity": parity,
     "sine": sine,

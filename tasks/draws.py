@@ -95,3 +95,51 @@ def sightings(following: Any, hit: Any, state: Any, symbols: Any) -> Any:
             counts[k] += hit[state[k], symbols[step, k]]
             state[k] = following[state[k], symbols[step, k]]
     return counts
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def wipes(spans: Any, since: Any, coins: Any) -> Any:
+    """After `span` steps or, by a coin, one more. `coins` becomes the result."""
+    for step in range(len(coins)):
+        for k in range(len(spans)):
+            due = spans[k] > 0 and since[k] >= spans[k] + (coins[step, k] < 0.5)
+            coins[step, k], since[k] = due, 1 if due else since[k] + 1
+    return coins
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def gather(table: Any, rows: Any) -> Any:
+    """`[step, column, learner]`, from `[step, learner]` rows of a table."""
+    out = np.empty((len(rows), table.shape[1], rows.shape[1]), np.float32)
+    for step in range(len(rows)):
+        for first in range(0, rows.shape[1], 16):  # so few that their rows stay in the cache
+            own = rows[step, first : first + 16]
+            for column in range(table.shape[1]):
+                line = out[step, column, first : first + 16]
+                for k in range(len(own)):
+                    line[k] = table[own[k], column]
+    return out
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def moments(table: Any, rows: Any) -> Any:
+    """Each column's mean and standard deviation over these rows, leaving out NaN."""
+    count, total, squares = np.zeros((3, table.shape[1]))
+    for row in rows:
+        for k, value in enumerate(table[row]):
+            count[k] += value == value
+            total[k] += value if value == value else 0
+    mean = total / np.maximum(count, 1)
+    for row in rows:
+        for k, value in enumerate(table[row]):
+            squares[k] += (value - mean[k]) ** 2 if value == value else 0
+    return mean, np.sqrt(squares / np.maximum(count, 1))
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def add_up(totals: Any, records: Any) -> None:
+    """Step by step, so that the bits of `[row, learner]` totals never depend on the block."""
+    for step in range(len(records)):
+        for row in range(len(totals)):
+            for k in range(totals.shape[1]):
+                totals[row, k] += records[step, row, k]

@@ -6,12 +6,15 @@ symbol in every state, so it can answer strings that it would never produce.
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.tasks.quiz import Quiz
+
+if TYPE_CHECKING:
+    from slotlab.tasks.data.lesson import Lesson
 
 State = TypeVar("State", bound=Hashable)
 Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
@@ -71,6 +74,9 @@ class Machine:
     targets: NDArray[np.float32] | None = None  # `[symbol, output]`, for regression
     tolerance: float = 0  # within which such an answer is right
     loop: Loop | None = None
+    predicts: bool = False  # a stream asks for its next symbol; `response` is only the likeliest
+    span: int = 0  # steps after which training wipes the learner's state
+    lesson: "Lesson | None" = None  # the rows that its one symbol stands for
 
     @staticmethod
     def explore(

@@ -30,17 +30,19 @@ class Purpose(enum.IntEnum):
     VALIDATION = 9
     SUITE = 10
     NOISE = 11
+    GUESS = 12
 
 
 class Stream(NamedTuple):
-    """Where each learner has got to. `Sampler.draw` moves both arrays on in place."""
+    """Where each learner has got to. `Sampler.draw` moves the first two on in place."""
 
     counter: NDArray[np.uint64]
     state: NDArray[np.uint32]
+    seed: NDArray[np.int64]
 
     @staticmethod
     def start(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike = 0) -> "Stream":
-        return Stream(hashed(seeds, purpose, occasion), np.zeros(len(seeds), np.uint32))
+        return Stream(hashed(seeds, purpose, occasion), np.zeros(len(seeds), np.uint32), seeds)
 
 
 def hashed(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> NDArray[np.uint64]:
@@ -106,7 +108,7 @@ class Sampler:
     """
 
     def __init__(self, *machines: Machine) -> None:
-        self.columns = np.uint64(len(machines[0].symbols))
+        self.columns, self.predicts = np.uint64(len(machines[0].symbols)), machines[0].predicts
         distinct = list(dict.fromkeys(machines))
         starts = np.cumsum([0, *(len(machine.probability) for machine in distinct[:-1])])
         self.starts = starts[[distinct.index(machine) for machine in machines]]
@@ -118,6 +120,10 @@ class Sampler:
 
         sample = Sample.empty(steps, len(stream.state))
         draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, *sample)
+        if self.predicts and steps:
+            ahead, place = Sample.empty(1, len(stream.state)), (a.copy() for a in stream[:2])
+            draw(self.columns, self.threshold, self.outcome, *place, *ahead)
+            sample.response[:] = np.r_[sample.symbol[1:], ahead.symbol]
         return sample
 
 

@@ -58,6 +58,15 @@ def recipe_for(study_file):
     return recipe_for
 
 
+@pytest.fixture
+def data_for(write):
+    """The changes that give a shipped study its data, if it needs any."""
+    bases = np.random.default_rng(0).choice([*"ACGT"], (1100, 9))
+    rows = [f"{('EI', 'IE', 'N')[k % 3]},gene-{k},{''.join(own)}" for k, own in enumerate(bases)]
+    path = write("splice.data", "\n".join(rows))
+    return lambda name: {"task.path": str(path)} if name == "splice" else {}
+
+
 BACKENDS = {}
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from slotlab.engine import devices
 from slotlab.engine.batched import Batched
+from slotlab.engine.bunched import Bunched, bunched
 from slotlab.engine.lanes.backend import Lanes
 from slotlab.engine.lanes.memory import Memory
 from slotlab.engine.lanes.program import Unsupported
@@ -16,6 +17,8 @@ from slotlab.training.analysis.observer import observed, observing_rule
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
+LARGEST_BUNCH, TORCH_BUNCH = 8, 128
+TORCH_WEIGHTS, TORCH_BATCH = 20_000, 32
 MOST_NUMBERS = 32_000_000  # for one learner, which is 2 GB for a vector of 16
 
 
@@ -40,13 +43,16 @@ class Backend:
     @staticmethod
     def choose(recipe: Recipe) -> "Backend":
         lacking = None
-        if recipe.training.engine != "torch":
+        if (engine := recipe.training.engine) == "lanes" or (
+            engine == "auto" and not _suits_torch(recipe)
+        ):
             try:
                 sizes = {each.learner.units: each for each in (recipe, recipe.largest())}
                 backend = Backend({units: _lowered(each) for units, each in sizes.items()})
                 if recipe.analysed and recipe.analyses_slots:
                     backend.observer(recipe)
-                backend.examining(recipe)
+                if not recipe.fit:
+                    backend.examining(recipe)
                 return backend
             except Unsupported as operation:
                 lacking = str(operation)
@@ -62,17 +68,18 @@ class Backend:
 
     def engine(self, recipe: Recipe) -> Engine:
         if not self.lowered:
-            return Batched(recipe.rule, devices.torch_device(self.device))
+            return self._batched(recipe.rule, _bunch(recipe, TORCH_BUNCH))
         if (units := recipe.learner.units) not in self.lowered:
             self.lowered[units] = _lowered(recipe)
-        return self._lanes(self.lowered[units])
+        return _served(self._lanes(self.lowered[units]), _bunch(recipe))
 
     def examining(self, recipe: Recipe) -> Engine:
         """Runs `frozen` learners, without noise or a remedy's further runs of the model."""
         if recipe.trains_plainly:
             return self.engine(recipe)
         rule = Rule(recipe.step, None, 1, recipe.encoding.shapes)
-        return self.aid("examining", recipe, lambda: (rule, frozen(recipe.population([0]))))
+        bunch = LARGEST_BUNCH if recipe.fit else 1
+        return self.aid("examining", recipe, lambda: (rule, frozen(recipe.population([0]))), bunch)
 
     def observer(self, recipe: Recipe) -> Engine:
         """Runs the same learners with their gates and state on record."""
@@ -80,21 +87,26 @@ class Backend:
         return self.aid("observer", recipe, lambda: (rule, observed(recipe.population([0]))))
 
     def aid(
-        self, purpose: str, recipe: Recipe, make: Callable[[], tuple[Rule, Population]]
+        self,
+        purpose: str,
+        recipe: Recipe,
+        make: Callable[[], tuple[Rule, Population]],
+        bunch: int = 1,
     ) -> Engine:
         """Runs another rule for the same learners. `make` gives it, and an example of them."""
         key = purpose, recipe.learner.units
         if (self.lowered or self.aids_on_lanes) and key not in self.aids:
             try:
-                self.aids[key] = lower(*make())
+                self.aids[key] = _lower(*make(), bunch)
             except Unsupported:  # `activations` may need what training did not
                 self.aids[key] = None
-        lowered = self.aids.get(key)
-        return (
-            self._lanes(lowered)
-            if lowered
-            else Batched(make()[0], devices.torch_device(self.device))
-        )
+        if lowered := self.aids.get(key):
+            return _served(self._lanes(lowered), bunch)
+        return self._batched(make()[0], TORCH_BUNCH if bunch > 1 else 1)
+
+    def _batched(self, rule: Rule, bunch: int) -> Engine:
+        rule = bunched(rule, bunch) if bunch > 1 else rule
+        return _served(Batched(rule, devices.torch_device(self.device)), bunch)
 
     def _lanes(self, lowered: Lowered) -> Lanes:
         if id(lowered) not in self._compiled:
@@ -102,8 +114,28 @@ class Backend:
         return self._compiled[id(lowered)]
 
 
+def _bunch(recipe: Recipe, largest: int = LARGEST_BUNCH) -> int:
+    """The rows of a batch are independent, so a step can take several."""
+    sizes = range(1, 1 + largest) if recipe.fit and not recipe.phases else [1]
+    return max(size for size in sizes if recipe.training.window % size == 0)
+
+
+def _lower(rule: Rule, example: Population, bunch: int) -> Lowered:
+    return lower(bunched(rule, bunch) if bunch > 1 else rule, example)
+
+
+def _served(engine: Engine, bunch: int) -> Engine:
+    return Bunched(engine, bunch) if bunch > 1 else engine
+
+
+def _suits_torch(recipe: Recipe) -> bool:
+    """With many weights and a batch of rows, a learner's own products fill the processor."""
+    large = recipe.learner.weights >= TORCH_WEIGHTS and recipe.training.window >= TORCH_BATCH
+    return bool(recipe.fit and not recipe.phases and large)
+
+
 def _lowered(recipe: Recipe) -> Lowered:
-    lowered = lower(recipe.rule, recipe.population([0]))
+    lowered = _lower(recipe.rule, recipe.population([0]), _bunch(recipe))
     if (numbers := Memory(lowered, lowered.train or lowered.run).size) > MOST_NUMBERS:
         raise ValueError(
             f"with this training.window it needs {numbers:,} numbers of working memory, "

@@ -8,17 +8,19 @@ import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from slotlab.engine.rule import Population, count, group, named, select
-from slotlab.tasks.sampler import Purpose, hashed
 from slotlab.training import noise, streaks
 from slotlab.training.analysis.analyst import Analyst
 from slotlab.training.backends import Backend
 from slotlab.training.cascade.rounds import Rounds
 from slotlab.training.donors import Donors
 from slotlab.training.evaluation import Examiner
+from slotlab.training.fitting.marker import Marker
+from slotlab.training.fitting.stopping import Fitting, Guessing
 from slotlab.training.generalisation import audit
 from slotlab.training.generalisation.proctor import Proctor
 from slotlab.training.generalisation.relearning import Sitting, sittings
@@ -56,7 +58,9 @@ class Block:
     ) -> None:
         """The learners are newborn, or `trained` on an earlier task, or a `saved` state's."""
         self.recipe, self.backend, self.journal = recipe, backend, Journal()
-        self.sampler, self.examiner = recipe.curriculum.sampler(), Examiner(recipe)
+        self.sampler = recipe.curriculum.sampler()
+        examiner: Any = Marker if recipe.fit else Examiner
+        self.examiner = examiner(recipe, backend)
         self.analyst = Analyst(self.examiner, backend, self.journal)
         self.proctor, self.nursery = Proctor(backend, self.journal), Nursery()
         self._begin = functools.partial(Block, backend=backend)
@@ -200,16 +204,16 @@ class Block:
     def _rung(self, recipe: Recipe, population: Population) -> Life:
         shared = self.sampler, self.examiner, self.scorer, self.proctor, self.journal
         services = Services(self.backend, *shared, self.donors.grew)
-        return (Rounds if recipe.phases else Rung)(recipe, population, services)
+        fitting = Guessing if recipe.training.optimizer == "random-search" else Fitting
+        life = Rounds if recipe.phases else fitting if recipe.fit else Rung
+        return life(recipe, population, services)
 
     def _conclude(self, recipe: Recipe, population: Population) -> None:
         """Test and analyse the learners that finished at one size."""
         population = select(population, np.argsort(population["seed"]))
         self.learners[recipe.learner.units] = population
         progress, engine = group(population, "progress"), self.backend.engine(recipe)
-        test = self.examiner.test(
-            self.backend.examining(recipe), population, recipe.training.test_steps
-        )
+        test = self.examiner.final_test(recipe, population)
         status = np.where(progress["solved_at"] != NEVER, "solved", "unsolved")
         stage = population["curriculum/stage"]
         results = {
@@ -239,6 +243,8 @@ class Block:
             "results", results | test.scores | self.analyst.conclude(recipe, population)
         )
         self.journal.add("errors", test.errors)
+        if test.heads:
+            self.journal.add("heads", test.heads)
         if recipe.tests.watcher:
             self.journal.add("audit", audit.table(recipe, population))
 
@@ -247,6 +253,5 @@ def _newborn(recipe: Recipe, seeds: Sequence[int]) -> Population:
     population = recipe.population(seeds)
     if recipe.growth:
         population |= recipe.growth.begin(len(seeds), recipe.learner.units)
-    if noise.shapes(recipe):
-        population["noise/counter"] = hashed(population["seed"], Purpose.NOISE, 0)
+    population |= noise.begin(recipe, population["seed"])
     return population | recipe.remedy.begin(recipe, population["seed"])

@@ -30,7 +30,7 @@ PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "num
 def check_model(recipe: Recipe) -> None:
     """Raises ValueError, or whatever the model's own code raises."""
     learner, encoding = recipe.learner, recipe.encoding
-    inputs = torch.tensor(encoding.features[:FEW_SYMBOLS])
+    inputs = torch.tensor(encoding.features[:FEW_SYMBOLS]).nan_to_num()
     if not learner.weights:
         raise ValueError("it has no parameters to learn")
     _check_tensors(learner.template)
@@ -38,7 +38,12 @@ def check_model(recipe: Recipe) -> None:
         learner.template, _pure_step(learner.template, inputs[0]), encoding.heads * encoding.outputs
     )
     _check_second_seed(learner, inputs)
-    trace(learner.template, recipe)
+    if not recipe.fit:
+        trace(learner.template, recipe)
+    elif learner.state_size:
+        raise ValueError(
+            "it has a memory, but the rows of this task are independent. Use mlp or cascade"
+        )
 
 
 def _check_tensors(module: nn.Module) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from slotlab.engine.rule import Population, count, group, named
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Sampler, hashed, stage_occasion, uniform
+from slotlab.training.samplers import sampler_of
 
 FINAL = "final"  # the stage of the study's own task
 
@@ -92,7 +93,8 @@ class Curriculum:
     def sampler(self) -> Sampler:
         pairs = [(stage.machine, k) for stage, k in zip(self.stages, self.task_of, strict=True)]
         numbered = {(m, k): self.machine if k < 0 else replace(m, task=k) for m, k in pairs}
-        return Sampler(*map(numbered.__getitem__, pairs))
+        sampler: Sampler = sampler_of(*map(numbered.__getitem__, pairs))
+        return sampler
 
     def begin(self, seeds: NDArray[np.int64], sampler: Sampler) -> Population:
         """Newborn learners' places, and their streams."""

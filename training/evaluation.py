@@ -1,19 +1,23 @@
 """Frozen weights on fresh streams. Each starts from the learner's initial state."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from slotlab.engine.rule import Engine, Population, count, select
+from slotlab.tasks.data.lesson import TEST
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream
+from slotlab.training.backends import Backend
+from slotlab.training.divergence import divergence
 from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
 from slotlab.training.pieces import pieces
 from slotlab.training.recipe import Recipe
+from slotlab.training.samplers import sampler_of
 from slotlab.training.steps import Tally
 
 FIRST_LOOK = 256  # most probes that fail do so within this many steps
@@ -25,6 +29,7 @@ class Test:
     errors: Table  # a row for each learner and trial type
     rates: Table  # each trial type's error rate; NaN if it never came
     metrics: Table  # the task's own, which are among the scores too
+    heads: Table = field(default_factory=dict)  # a row for each learner and head, if it has several
 
 
 class Paper:
@@ -42,19 +47,22 @@ class Paper:
                 machine.tasks_at(path),
             )
         else:
-            self._sampler = Sampler(machine)
+            self._sampler = sampler_of(machine)
 
     def samples(
         self, seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike, steps: int
     ) -> Iterator[Sample]:
-        """In pieces, of which the first is short. A quiz has its own length."""
+        """In pieces, of which the first is short. A quiz has its own length, as test rows do."""
+        if self.machine.lesson:
+            yield from self._sampler.every(seeds, TEST, FIRST_LOOK)
+            return
         steps = len(self.cases) if self.machine.quiz else steps
         stream, first, done = Stream.start(seeds, purpose, occasion), min(steps, FIRST_LOOK), 0
         for length in (first, *pieces(steps - first)):
             if self.machine.quiz:
                 sample = Sample.empty(length, len(seeds))
-                for field, script in zip(sample, self.script, strict=True):
-                    np.asarray(field)[:] = script[done : done + length, None]
+                for own, script in zip(sample, self.script, strict=True):
+                    np.asarray(own)[:] = script[done : done + length, None]
             else:
                 sample = self._sampler.draw(stream, length)
             done += length
@@ -82,7 +90,8 @@ class Paper:
 
 
 class Examiner:
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, backend: Backend) -> None:
+        self.backend = backend
         self.machine, self.cases = (machine := recipe.machine), recipe.encoding.cases
         self.majority, self.natural = machine.majority_response(), Sampler(machine)
         self.held_out = self.natural if machine.held_out is None else Sampler(machine.for_test())
@@ -101,10 +110,12 @@ class Examiner:
                 break
         return rows[clean]
 
-    def test(
-        self, engine: Engine, population: Population, steps: int, purpose: Purpose = Purpose.TEST
-    ) -> Test:
+    def final_test(self, recipe: Recipe, population: Population) -> Test:
+        return self.test(recipe, population, recipe.training.test_steps, Purpose.TEST)
+
+    def test(self, recipe: Recipe, population: Population, steps: int, purpose: Purpose) -> Test:
         """Score every learner. Only the final test meets whatever the task holds out."""
+        engine = self.backend.examining(recipe)
         names = self.machine.trial_types
         learners, types = count(population), len(names)
         cohort, stream = engine.load(frozen(population)), Stream.start(population["seed"], purpose)
@@ -123,6 +134,8 @@ class Examiner:
         )
         majority = 1 - sum(missed.values()) / np.maximum(tally.asked, 1)
         metrics = self.machine.metrics(errors, trials) if self.machine.metrics else {}
+        if self.machine.predicts:
+            metrics["divergence"] = divergence(recipe, self.backend, population, steps, purpose)
         return Test(
             {"test_loss": loss, "test_accuracy": accuracy, "majority_accuracy": majority} | metrics,
             {

@@ -93,13 +93,17 @@ class Learner:
         self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor
     ) -> tuple[Tensors, Tensor]:
         lent, before = self._lent(weights, fixed, state)
-        after, logits = torch.func.functional_call(self.template, lent, (before, x))
+        after, logits = torch.func.functional_call(self.template, lent, (before, scaled(fixed, x)))
         return {str(k): tensor for k, tensor in enumerate(after)}, logits
 
     def activations(self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor) -> Tensors:
         lent, before = self._lent(weights, fixed, state)
         lent = {f"model.{name}": tensor for name, tensor in lent.items()}
-        return dict(torch.func.functional_call(_Activations(self.template), lent, (before, x)))
+        return dict(
+            torch.func.functional_call(
+                _Activations(self.template), lent, (before, scaled(fixed, x))
+            )
+        )
 
     def module(self, population: Population, row: int) -> nn.Module:
         """One learner as a plain module."""
@@ -148,9 +152,20 @@ def _slots(module: Any, inputs: int) -> Slots:
     return Slots(module.slot_axes(), {name: tuple(t.shape) for name, t in tensors.items()})
 
 
+def scaled(fixed: Tensors, x: Tensor) -> Tensor:
+    """A row, as its learner's training rows have scaled it. A missing number is at their mean."""
+    if "scaling/shift" not in fixed:
+        return x
+    return ((x - fixed["scaling/shift"]) * fixed["scaling/scale"]).where(x == x, 0)
+
+
 def frozen(population: Population) -> Population:
     """What it takes to run learners from their initial state."""
-    kept = {key: a for key, a in population.items() if key.startswith(("weights/", "fixed/model/"))}
+    kept = {
+        key: a
+        for key, a in population.items()
+        if key.startswith(("weights/", "fixed/model/", "fixed/scaling/"))
+    }
     return kept | named("state", group(population, "initial_state"))
 
 

@@ -2,15 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.rule import Population, count, group, select
+from slotlab.engine.rule import Engine, Population, count, group, select
 from slotlab.tasks.sampler import Sampler
 from slotlab.training.backends import Backend
-from slotlab.training.evaluation import Examiner
 from slotlab.training.generalisation.proctor import Proctor
 from slotlab.training.journal import Journal
 from slotlab.training.recipe import Recipe
@@ -38,7 +38,7 @@ class Services(NamedTuple):
 
     backend: Backend
     sampler: Sampler
-    examiner: Examiner
+    examiner: Any  # an `Examiner`, or for a task of rows a `Marker`
     scorer: Scorer | None
     proctor: Proctor
     journal: Journal
@@ -52,9 +52,12 @@ class Life(ABC):
         self.backend, self.sampler, self.examiner, self.scorer = services[:4]
         self.proctor, self.journal, self.donor_grew = services[4:]
         self.recipe, self.training = recipe, recipe.training
-        self.examining = self.backend.examining(recipe)
         self.finished: list[Population] = []
         self.growing: list[Population] = []
+
+    @cached_property
+    def examining(self) -> Engine:
+        return self.backend.examining(self.recipe)
 
     @abstractmethod
     def epoch(self) -> None:

@@ -2,8 +2,12 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+from numpy.typing import NDArray
+
 from slotlab.engine.rule import Population, Steps, Tensors, group, named
-from slotlab.tasks.sampler import normals
+from slotlab.tasks.sampler import Purpose, hashed, normals
+from slotlab.training import wiping
 
 if TYPE_CHECKING:
     from slotlab.training.recipe import Recipe
@@ -14,6 +18,12 @@ def shapes(recipe: "Recipe") -> dict[str, tuple[int, ...]]:
     inputs = {"input": (len(recipe.machine.inputs),)} if recipe.training.input_noise else {}
     states = recipe.learner.state_shapes if recipe.training.state_noise else {}
     return named("noise", inputs | named("state", states))
+
+
+def begin(recipe: "Recipe", seeds: NDArray[np.int64]) -> Population:
+    if not (shapes(recipe) or wiping.shapes(recipe)):
+        return {}
+    return named("noise", {"counter": hashed(seeds, Purpose.NOISE, 0), "since_wiped": 0 * seeds})
 
 
 def cases(recipe: "Recipe", arrays: Population, steps: int) -> Steps:

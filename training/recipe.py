@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
+from slotlab.tasks.data.lesson import VALIDATION
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
-from slotlab.training import noise
+from slotlab.training import noise, wiping
 from slotlab.training.cascade.settings import Phases
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
+from slotlab.training.fitting.births import from_training_rows
+from slotlab.training.fitting.heads import Fit, RowEncoding
 from slotlab.training.generalisation import audit
 from slotlab.training.generalisation.suites import Tests
 from slotlab.training.growth.allocation import Growth, rate_index
@@ -37,6 +40,7 @@ class Recipe:
     growth: Growth | None
     remedy: Remedy
     phases: Phases | None  # of a cascade, which they train in place of `update`
+    fit: Fit | None  # for a task of rows
     tests: Tests
     analysis: Analysis
     analysed: range  # seeds
@@ -56,20 +60,21 @@ class Recipe:
     @property
     def rule(self) -> Rule:
         shapes = self.encoding.shapes | self.remedy.case_shapes(self) | noise.shapes(self)
+        shapes |= wiping.shapes(self)
         update = None if self.phases else self.update
         return Rule(self._training_step, update, self.training.window, shapes)
 
     @property
     def trains_plainly(self) -> bool:
         """Whether a step of training is the same as a step of a test."""
-        return not (self.remedy.tracks or noise.shapes(self))
+        return not (self.remedy.tracks or noise.shapes(self) or wiping.shapes(self) or self.fit)
 
     @property
     def structure(self) -> tuple[object, ...]:
         """All that the rule depends on, the model aside. Other settings are per-learner numbers."""
         t, cap = self.training, self.growth and self.growth.settings.max_slots
         learning = t.optimizer, t.window, t.clip > 0, cap, type(self.remedy), self.remedy.tracks
-        return *self.frozen_structure, *learning, *noise.shapes(self)
+        return *self.frozen_structure, *learning, *noise.shapes(self), *wiping.shapes(self)
 
     @property
     def frozen_structure(self) -> tuple[object, ...]:
@@ -77,7 +82,23 @@ class Recipe:
         machine, columns = self.machine, self.has_columns and type(self.remedy)
         task = machine.inputs, machine.features.tobytes(), machine.outputs, machine.responses
         marking = self.encoding.heads, machine.tolerance, self.training.loss
-        return *task, *marking, columns, self.learner.parameters, self.training.engine
+        heads = machine.lesson and [len(head.classes) for head in machine.lesson.data.heads]
+        layout = machine.lesson and machine.lesson.data.extra_inputs
+        return (
+            *task,
+            *marking,
+            str(heads),
+            layout,
+            columns,
+            self.learner.parameters,
+            self.training.engine,
+        )
+
+    @property
+    def validates(self) -> bool:
+        """Whether its rows include some for validation. A stream of blocks has a set length."""
+        lesson = self.machine.lesson
+        return bool(lesson and lesson.counts[VALIDATION] and not self.machine.blocks)
 
     @property
     def has_columns(self) -> bool:
@@ -129,6 +150,7 @@ class Recipe:
         """What the rule takes, for these learners to train on this sample."""
         audit.read(self, arrays, sample.symbol)
         further = self.remedy.cases(self, arrays, sample)
+        further |= wiping.cases(self, arrays, len(sample.symbol))
         return self.encoding.cases(sample) | further | noise.cases(self, arrays, len(sample.symbol))
 
     def logits(self, outputs: Tensor, case: Tensors) -> Tensor:
@@ -139,7 +161,7 @@ class Recipe:
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
     ) -> tuple[Tensors, Tensors]:
         state, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
-        return state, self._marks(outputs, case)
+        return state, self._marks(outputs, fixed, case)
 
     def margin(self, outputs: Tensor, case: Tensors) -> Tensor:
         """By how much the answer is right. A tie is an error, and so is NaN."""
@@ -152,7 +174,9 @@ class Recipe:
     def _target(self, case: Tensors) -> Tensor:
         return case["response"] == torch.arange(len(self.machine.responses))
 
-    def _marks(self, outputs: Tensor, case: Tensors) -> Tensors:
+    def _marks(self, outputs: Tensor, fixed: Tensors, case: Tensors) -> Tensors:
+        if isinstance(self.encoding, RowEncoding):
+            return self.encoding.marks(self.loss, outputs, fixed, case, self.machine.tolerance)
         asked, right = case["response"] >= 0, self.margin(outputs, case) > 0
         if "target" in case:
             loss = self.loss.of(self.encoding.head(outputs, case), case["target"])
@@ -164,13 +188,13 @@ class Recipe:
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
     ) -> tuple[Tensors, Tensors]:
         """A remedy's term changes the gradient, but the recorded loss is the task's own."""
-        state, case = noise.added(self, fixed, state, case)
+        state, case = noise.added(self, fixed, wiping.wiped(self, state, case), case)
         if not self.remedy.tracks:
             return self.step(weights, fixed, state, case)
         after, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
         term, marks = (
             self.remedy.loss(self, weights, fixed, state, case, outputs),
-            self._marks(outputs, case),
+            self._marks(outputs, fixed, case),
         )
         mean = (marks["loss"] + term.weight * term.loss) / (1 + term.weight)
         return after | term.tracks, marks | {
@@ -201,6 +225,9 @@ class Recipe:
             gradient = gradients[name] + settings["weight_decay"] * weight
             own = settings | {key: self._own(value, name) for key, value in timely.items()}
             step, state = method.step(gradient, group(optimizer, name), own)
+            by_head = name.startswith("readout.") and "output_rates" in settings
+            if by_head and len(weight) == len(settings["output_rates"]):
+                step = step * settings["output_rates"].view(-1, *[1] * (step.dim() - 1))
             new_weights[name] = weight - self._own(rates, name, rate=True) * step
             change = new_weights[name] - weight
             state |= self.remedy.remembered(own_gradients[name], change, group(optimizer, name))
@@ -209,7 +236,8 @@ class Recipe:
 
     def population(self, seeds: Sequence[int]) -> Population:
         """Newborn learners."""
-        return self.equipped(self.learner.population(seeds))
+        models, lesson = self.learner.population(seeds), self.machine.lesson
+        return self.equipped(models | from_training_rows(lesson, models) if lesson else models)
 
     def equipped(self, models: Population) -> Population:
         """The models' arrays, with their settings and a fresh optimiser."""
@@ -220,6 +248,8 @@ class Recipe:
         settings = self.training.model_dump(
             include={"learning_rate", "weight_decay", "clip", *noises}
         )
+        if self.fit and self.machine.lesson:
+            settings |= self.fit.numbers(self.machine.lesson.data)
         shared = {k: torch.tensor(v) for k, v in {**settings, **self.optimizer_settings}.items()}
         shared = named("fixed/training", shared)
         numbers = {k: v for k, v in asdict(self.remedy).items() if isinstance(v, float)}

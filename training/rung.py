@@ -50,18 +50,7 @@ class Rung(Life):
         if self.scorer:
             self.scorer.count(self.recipe, self.arrays, errors, self.live)
 
-        progress["clean_epochs"] += 1
-        progress["clean_epochs"] *= final & (errors == 0)
-        meets = progress["clean_epochs"] >= training.criterion_epochs
-        if training.criterion_streak:
-            meets = self.live & streaks.meets(self.recipe, self.arrays)
-        self._mark("criterion", np.flatnonzero(meets & (progress["criterion_at"] == NEVER)))
-        self._probe(meets if training.probe_when == "criterion" else final)
-
-        ending = ~np.isfinite(loss) | (progress["epochs"] >= training.max_epochs)
-        if training.stop_when_solved:
-            solved_at = progress["solved_at"]
-            ending |= (solved_at != NEVER) & (self.age - solved_at >= training.after_solved)
+        ending = self._ended(final, errors) | ~np.isfinite(loss) | (self.age >= training.max_epochs)
         self._log(np.flatnonzero(self.live & (ending | is_logged(self.age, training.log_every))))
         self._finish(rows := np.flatnonzero(ending & self.live), loss[rows])
 
@@ -77,6 +66,20 @@ class Rung(Life):
         live, lanes = np.count_nonzero(self.live), len(self.live)
         if 0 < live <= (1 - IDLE_SHARE) * lanes and (live - 1) // VECTOR < (lanes - 1) // VECTOR:
             self._load(select(self.arrays, self.live))
+
+    def _ended(self, final: Flags, errors: Floats) -> Flags:
+        """Apply the criterion and the probe. The result marks those that stop as solved."""
+        training, progress = self.training, self.progress
+        progress["clean_epochs"] += 1
+        progress["clean_epochs"] *= final & (errors == 0)
+        meets = progress["clean_epochs"] >= training.criterion_epochs
+        if training.criterion_streak:
+            meets = self.live & streaks.meets(self.recipe, self.arrays)
+        self._mark("criterion", np.flatnonzero(meets & (progress["criterion_at"] == NEVER)))
+        self._probe(meets if training.probe_when == "criterion" else final)
+        solved_at = progress["solved_at"]
+        stops = (solved_at != NEVER) & (self.age - solved_at >= training.after_solved)
+        return np.asarray(stops & training.stop_when_solved)
 
     def _learn(self) -> Tally:
         """An epoch of training, and its own totals."""
@@ -167,7 +170,7 @@ class Rung(Life):
     def _load(self, population: Population) -> None:
         self.cohort = self.engine.load(population)
         self._take(self.cohort.arrays)
-        self.stream = Stream(**group(self.arrays, "stream"))
+        self.stream = Stream(**group(self.arrays, "stream"), seed=self.arrays["seed"])
         self.tally = Tally(**group(self.arrays, "tally"))
 
     def _log(self, rows: Rows) -> None:

@@ -10,6 +10,7 @@ from slotlab.reports.figures.errors import errors
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.learning import learning
 from slotlab.reports.figures.matrices import score_matrices, truth_tables
+from slotlab.reports.figures.metrics import head_trees, loss_slices, metric_dots
 from slotlab.reports.figures.retention import final_accuracy, stage_times
 from slotlab.reports.figures.roles import roles
 from slotlab.reports.figures.search import history, setting_effects
@@ -22,6 +23,8 @@ from slotlab.reports.findings import Findings
 
 # By the section of the page in which they stand.
 FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
+    "conditions": [metric_dots],
+    "heads": [head_trees],
     "contrasts": [effects, sweep],
     "search": [history, setting_effects],
     "verdicts": [refutations],
@@ -38,7 +41,7 @@ FIGURES: dict[str, list[Callable[[Findings], list[Figure]]]] = {
     ],
     "cascades": [error_by_units, median_cascades],
     "course": [course, plateau_ends],
-    "learning": [survival, learning, errors],
+    "learning": [survival, learning, errors, loss_slices],
     "slots": [roles],
     "traces": [traces],
 }

@@ -17,6 +17,8 @@ def errors(findings: Findings, conditions: list[str]) -> Figure | None:
         return None
     table = findings.table("errors", conditions)
     table, rows = table[table["trials"] > 0], []
+    if table.empty:
+        return None
     for (condition, kind), own in table.groupby(["condition", "trial_type"], sort=False):
         rate = statistics.mean((own["errors"] / own["trials"]).to_numpy())
         totals: dict[Any, Any] = own[["trials", "errors", "majority_errors"]].sum().to_dict()
@@ -55,7 +57,7 @@ def errors(findings: Findings, conditions: list[str]) -> Figure | None:
     )
     overall = percent(1 - data["majority_errors"].sum() / data["trials"].sum())
     caption = (
-        "Each learner's final weights, frozen, on a fresh stream: the mean error rate over seeds, "
+        "Each learner's final weights, frozen, on the final test: the mean error rate over seeds, "
         "with a 95% interval. The baseline, on its own scale, always gives the commonest response, "
         f"and is right on {overall} of steps."
     )

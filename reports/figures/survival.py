@@ -14,7 +14,8 @@ MOST_STEPS = 300
 
 @in_groups
 def survival(findings: Findings, conditions: list[str]) -> Figure | None:
-    if findings.sequential:
+    conditions = [name for name in conditions if name not in findings.untimed]
+    if findings.sequential or not conditions:
         return None
     times = {(c, m): findings.times(c, m) for c in conditions for m in MILESTONES}
     end = min(findings.cap, np.ceil(1.05 * max(own.max() for own in times.values())))

@@ -9,17 +9,31 @@ import pandas as pd
 from slotlab.reports.figures.figure import COLOURS, Figure, banded_lines, canvas, log_ticks
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import slug, varied
+from slotlab.reports.tables.metrics import HEADINGS, metric_summary
 
 FEWEST_POINTS = 3
 
 
 def sweep(findings: Findings) -> list[Figure]:
-    figures, measure = [], "final_accuracy" if findings.sequential else "restricted_mean_to_solved"
-    summary = (findings.retention if findings.sequential else findings.summary).set_index(
-        "condition"
-    )
+    if not findings.untimed or findings.sequential:
+        measure = "final_accuracy" if findings.sequential else "restricted_mean_to_solved"
+        return _sweeps(
+            findings, findings.retention if findings.sequential else findings.summary, measure
+        )
+    figures = sweep(findings.timed) if findings.timed else []
+    for leading, summary in metric_summary(findings).groupby("leading"):
+        figures += _sweeps(findings, summary, str(leading))
+    return figures
+
+
+def _sweeps(findings: Findings, summary: pd.DataFrame, measure: str) -> list[Figure]:
+    figures, summary = [], summary.set_index("condition")
     for key, values in varied(findings.settings).items():
-        found = {k: own for k, own in findings.lines(key).items() if len(own) >= FEWEST_POINTS}
+        found = {
+            k: own
+            for k, own in findings.lines(key).items()
+            if len(own) >= FEWEST_POINTS and own[0] in summary.index
+        }
         names, lines = list(found), {name: line for line, own in found.items() for name in own}
         numeric = all(type(value) in (int, float) for value in values.values())
         if numeric and 0 < len(names) <= 2 * len(COLOURS):
@@ -34,19 +48,25 @@ def sweep(findings: Findings) -> list[Figure]:
                 len(names) / math.ceil(len(names) / len(COLOURS))
             )
             figures += [
-                _draw(findings, key, own, k) for k, (_, own) in enumerate(data.groupby(part))
+                _draw(findings, measure, key, own, k)
+                for k, (_, own) in enumerate(data.groupby(part))
             ]
     return figures
 
 
-def _draw(findings: Findings, key: str, data: pd.DataFrame, part: int) -> Figure:
+def _draw(findings: Findings, measure: str, key: str, data: pd.DataFrame, part: int) -> Figure:
     steps = sorted(set(data["time"]))
     x: Any = alt.X("time:Q", title=key).axis(values=steps, format="~g")
     kind = "log" if 0 < 8 * steps[0] <= steps[-1] else "linear"
     x = x.scale(type=kind, domain=[steps[0], steps[-1]], nice=False)
-    if findings.sequential:
-        title, caption = "Final accuracy", "A diverged net's answers are wrong."
-        y = alt.Y("value:Q", title=title).scale(zero=False).axis(format="%")
+    named = f"{measure.replace('_', '-')}-" * (measure in HEADINGS)
+    if measure != "restricted_mean_to_solved":
+        title, caption = HEADINGS.get(measure, ["Final accuracy"])[0], "Each is a mean over seeds."
+        y = (
+            alt.Y("value:Q", title=title)
+            .scale(zero=False)
+            .axis(format="~%" if "accuracy" in measure else "~g")
+        )
     else:
         title = "Time to solve"
         caption = f"An unsolved learner counts as {findings.cap:,} {findings.unit}."
@@ -57,7 +77,7 @@ def _draw(findings: Findings, key: str, data: pd.DataFrame, part: int) -> Figure
         )
     chart = banded_lines(canvas(520, 300), list(data["condition"].unique()), x, y, "linear")
     return Figure(
-        f"sweep-{slug(key)}" + f"-{part + 1}" * (part > 0),
+        f"sweep-{named}{slug(key)}" + f"-{part + 1}" * (part > 0),
         f"{title}, by {key}",
         f"With 95% bands. {caption}",
         data,

@@ -8,12 +8,14 @@ from slotlab.reports.tables.context import context
 from slotlab.reports.tables.contrasts import contrasts
 from slotlab.reports.tables.costs import costs
 from slotlab.reports.tables.growth import growth
+from slotlab.reports.tables.metrics import data_read, extra_heads, metrics
 from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.published import published
 from slotlab.reports.tables.relearning import relearning
 from slotlab.reports.tables.retention import retention, transfer
 from slotlab.reports.tables.search import importances, winners
 from slotlab.reports.tables.settings import settings, stages
+from slotlab.reports.tables.sharing import sharing
 from slotlab.reports.tables.sizes import sizes
 from slotlab.reports.tables.streaks import streaks
 from slotlab.reports.tables.suites import audit, size_by_strings, suites
@@ -22,7 +24,7 @@ from slotlab.reports.tables.verdicts import verdicts
 
 # By the section of the page in which they stand.
 TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
-    "conditions": [conditions, streaks, published, sizes],
+    "conditions": [metrics, conditions, streaks, published, sizes],
     "search": [winners, importances],
     "contrasts": [contrasts],
     "verdicts": [verdicts],
@@ -31,5 +33,6 @@ TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
     "retention": [retention, transfer],
     "stages": [costs, growth],
     "course": [context, plateaus],
-    "settings": [settings, stages],
+    "heads": [extra_heads, sharing],
+    "settings": [data_read, settings, stages],
 }

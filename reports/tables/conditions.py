@@ -5,6 +5,8 @@ from slotlab.reports.tables.table import Cell, Table, estimate, percent, records
 
 
 def conditions(findings: Findings) -> list[Table]:
+    if findings.untimed:
+        return conditions(findings.timed) if findings.timed else []
     shown, unit = time(findings.cap, "never" * findings.sequential), findings.unit
     rows = [
         {

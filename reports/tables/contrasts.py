@@ -11,6 +11,7 @@ from slotlab.reports.tables.table import (
     points,
     records,
     signed,
+    small,
 )
 
 
@@ -23,7 +24,13 @@ def contrasts(findings: Findings) -> list[Table]:
         {
             "Contrast": Cell(label(row)),
             "Difference" + f" in {findings.unit}" * times: estimate(
-                row, "difference", signed if MEASURES[row["measure"]].is_time else points
+                row,
+                "difference",
+                signed
+                if (own := MEASURES[row["measure"]]).is_time
+                else points
+                if own.is_share
+                else small,
             ),
             "Ratio": estimate(row, "ratio", decimal),
             f"Chance of being {'sooner' if times else 'lower'}": estimate(

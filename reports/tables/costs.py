@@ -9,6 +9,8 @@ from slotlab.reports.tables.table import Cell, Table, estimate, percent, records
 
 
 def costs(findings: Findings) -> list[Table]:
+    if findings.untimed:
+        return costs(findings.timed) if findings.timed else []
     if not any(findings.stages.values()):
         return []
     found, cap = [], findings.cap

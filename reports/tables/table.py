@@ -70,6 +70,11 @@ def points(x: float) -> str:
     return signed(100 * x, 1) + "%"
 
 
+def small(x: float) -> str:
+    """Three significant digits."""
+    return f"{x:#.3g}".replace("-", "−").removesuffix(".") if abs(x) < 1000 else f"{x:,.0f}"
+
+
 def decimal(x: float) -> str:
     return f"{x:z.2f}".replace("-", "−") if math.isfinite(x) else "∞"
 

@@ -49,12 +49,12 @@ def read_ranges(table: Table) -> dict[Key, Range]:
     ranges: dict[Key, Range] = {}
     for name, spec in _flat(table):
         section, _, setting = name.partition(".")
-        if section not in SEARCHABLE or not setting or "." in setting or name in FIXED:
+        if section not in SEARCHABLE or not setting or name in FIXED:
             raise StudyError(
                 f"search.ranges cannot have {name}. It takes settings of {', '.join(SEARCHABLE)}, "
                 "other than those that say how a run is measured."
             )
-        ranges[section, setting] = _checked(f"search.ranges.{name}", spec)
+        ranges[section, *setting.split(".", 1)] = _checked(f"search.ranges.{name}", spec)
     return ranges
 
 

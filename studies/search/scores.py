@@ -1,7 +1,7 @@
 """What a trial is judged by: the mean of one number for each of its learners."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,12 +26,25 @@ class Score(NamedTuple):
         return np.where(np.isnan(rows[self.column]), whole, rows[self.column])
 
 
+def _lesson(condition: Condition) -> Any:
+    return build_task(condition.task).lesson
+
+
+def _solvable(condition: Condition) -> bool:
+    return not (_lesson(condition) or build_task(condition.task).predicts)
+
+
 SCORES = {
-    "solved": Score("epochs_to_solved", 1, "epochs"),
-    "criterion": Score("epochs_to_criterion", 1, "epochs"),
+    "solved": Score("epochs_to_solved", 1, "epochs", _solvable),
+    "criterion": Score("epochs_to_criterion", 1, "epochs", _solvable),
     "loops": Score("loops_to_criterion", 1, "loops", lambda c: c.training.get("criterion_streak")),
-    "test-loss": Score("test_loss", 1),
-    "test-accuracy": Score("test_accuracy", -1),
+    # Every seed's test rows are in the same table, so a search on them would leak.
+    "test-loss": Score("test_loss", 1, suits=lambda c: not _lesson(c)),
+    "test-accuracy": Score("test_accuracy", -1, suits=lambda c: not _lesson(c)),
+    "validation-loss": Score(
+        "validation_loss", 1, suits=lambda c: _lesson(c) and _lesson(c).counts[1]
+    ),
+    "divergence": Score("divergence", 1, suits=lambda c: build_task(c.task).predicts),
     "final-accuracy": Score(
         "final_accuracy", -1, suits=lambda c: c.curriculum or build_task(c.task).blocks
     ),

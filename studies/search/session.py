@@ -116,8 +116,11 @@ class Searching:
 
     def _outcome(self, trial: Trial, work: Work) -> Population:
         results = with_scores(work.job.condition, work.tables())
-        keys = {"seed", "epochs", "test_loss", self.score.column, self.score.censored_at} - {""}
+        keys = {"seed", "epochs", self.score.column, self.score.censored_at} - {""}
         rows: Columns = {key: results[key].to_numpy().astype(float) for key in keys}
+        rows["loss"] = results[
+            "train_loss" if "train_loss" in results.column_names else "test_loss"
+        ].to_numpy()
         ages = (trial.continuation.get(f"{key}/progress/epochs", 0) for key in ("rung", "growing"))
         before = sum(map(np.sum, ages))
         steps = (rows["epochs"].sum() - before) * work.job.condition.training["epoch_steps"]
@@ -135,7 +138,7 @@ class Searching:
         if cause is None:
             with np.errstate(all="ignore"):
                 values = self.score.values(trial.rows, trial.epochs)
-                score, loss = values.mean(), trial.rows["test_loss"].mean()
+                score, loss = values.mean(), trial.rows["loss"].mean()
                 margin = Z * values.std() / np.sqrt(len(values) - 1)
         else:
             trial.status = "failed"
@@ -176,7 +179,7 @@ def search(
     shutil.rmtree(run.path / "search", ignore_errors=True)
     winners = done.loc[done["winner"], ["condition", "changes"]].to_numpy()
     return {
-        name: {tuple(key.split(".")): value for key, value in json.loads(changes).items()}
+        name: {tuple(key.split(".", 2)): value for key, value in json.loads(changes).items()}
         for name, changes in winners
     }
 

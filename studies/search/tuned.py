@@ -5,7 +5,6 @@ from typing import Any
 
 import tomli_w
 
-from slotlab.studies.errors import StudyError
 from slotlab.studies.overrides import Cell, Key, flattened
 from slotlab.studies.settings import Table
 
@@ -15,8 +14,6 @@ def tuned_changes(
 ) -> list[dict[Key, Any] | None]:
     """For each arm, those of its own name, or of that name less some later axes of the grid."""
     entries = {name: flattened(table, f"tuned.{name}") for name, table in tuned.items()}
-    if any(len(key) != 2 for own in entries.values() for key in own):
-        raise StudyError("tuned takes only the settings that a search can find.")
     pinned = {f"{key[-1]}={value}" for key, value in edits.items()}
 
     def suits(name: str, arm: Cell) -> bool:

@@ -73,9 +73,10 @@ def test_new_writes_a_study_whose_comments_can_be_switched_on(command):
 
 
 @pytest.mark.parametrize("name", shipped())
-def test_new_from_a_study_is_that_study(command, name):
+def test_new_from_a_study_is_that_study(command, name, data_for):
     command("new", "copy", "--from", name)
-    assert vars(read_study("copy.toml")) == vars(read_study(name)) | {"name": "copy"}
+    copy, study = (read_study(own, data_for(name) | {"name": "x"}) for own in ("copy.toml", name))
+    assert copy.files() == study.files()
 
 
 def test_new_keeps_stages_and_finds_files_from_its_own_folder(command, write):

@@ -16,7 +16,10 @@ from slotlab.studies.suites_table import SuiteTable
 from slotlab.studies.task_table import AnyTask
 from slotlab.studies.withhold_table import Withhold
 from slotlab.tasks import TASKS
+from slotlab.tasks.data import DATASETS
+from slotlab.tasks.data.lesson import Use
 from slotlab.training.cascade.settings import Phases
+from slotlab.training.fitting.heads import Fit
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
 from slotlab.training.optimizers import OPTIMIZERS
@@ -104,7 +107,7 @@ def test_every_setting_is_in_the_manual():
     optimizers = [module.Settings for module in OPTIMIZERS.values()]
     tables = Document, Contrast, Training, CurriculumTable, StageTable, Allocation, Analysis
     tables += Phases, Published, AnyTask, SuiteTable, RelearningTable, Withhold, Search
-    tables += SearchTable, Resources
+    tables += SearchTable, Resources, Use, Fit, *DATASETS.values()
     for target in (
         *tables,
         *optimizers,
@@ -119,3 +122,10 @@ def test_every_setting_is_in_the_manual():
 def test_the_example_search(write):
     spaces = read_study(write("s.toml", example("search.md", "toml"))).search.spaces
     assert [len(space.ranges) for space in spaces.values()] == [2, 3]
+
+
+def test_the_example_table(write):
+    rows = [f"{k % 7},{'ab'[k % 2]},{k / 3},{k / 7},h{k % 7}" for k in range(50)]
+    write("patients.csv", "\n".join(["age,outcome,stay,cost,hospital", *rows]))
+    study = read_study(write("t.toml", example("tables.md", "toml")))
+    assert [own.recipe().machine.outputs for own in study.conditions] == [1, 3, 3]

@@ -19,13 +19,20 @@ from slotlab.training.remedies import REMEDIES
 SHORT = {"training.max_epochs": 4, "training.test_steps": 3, "training.epoch_steps": 4}
 ONLINE = SHORT | {"training.window": 2, "analysis.steps": 200, "analysis.score_steps": 3}
 STAGED = ONLINE | {"curriculum.stages": [{"epochs": 1}], "analysis.seeds": 0}
+ROWS = SHORT | {"task": {"kind": "four-tasks", "train": 4, "test": 4}, "training.window": 2}
+NEEDS = {
+    "cascade": SHORT,
+    "recurrent-cascade": SHORT,
+    "feature-net": ROWS,
+    "kernel-regression": ROWS,
+}
 GROWING = {"growth": {"rule": "manual", "max_slots": 5}, "training.state_noise": 0.1}
 
 
 @pytest.mark.parametrize(
     "changes",
     [
-        *((SHORT if "cascade" in kind else ONLINE) | {"model.kind": kind} for kind in MODELS),
+        *(NEEDS.get(kind, ONLINE) | {"model.kind": kind} for kind in MODELS),
         *(STAGED | GROWING | {"remedy.kind": kind} for kind in REMEDIES),
     ],
     ids=lambda changes: changes.get("model.kind") or changes["remedy.kind"],

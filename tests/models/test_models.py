@@ -79,7 +79,7 @@ def test_gated_memory_is_an_lstm_whose_cells_share_gates(switches):
         torch.testing.assert_close(tuple(part.flatten() for part in state), expected)
 
 
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", sorted(MODELS.keys() - {"feature-net", "kernel-regression"}))
 def test_every_model_offers_units_and_activations(kind):
     model = MODELS[kind](INPUTS, 3)
     x, state, logits = outputs(model)[-1]

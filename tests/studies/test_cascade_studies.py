@@ -53,7 +53,7 @@ def test_tensorboard_follows_the_units(spirals):
 def test_a_cascade_records_only_the_settings_that_apply(spirals):
     assert "training.optimizer" not in spirals.settings["cascade"]
     assert spirals.settings["mlp 16"]["training.optimizer"] == "adam"
-    assert read_study(spirals.path / "study.toml").fingerprint() == spirals.manifest["fingerprint"]
+    assert read_study(spirals.path / "study.toml").fingerprint == spirals.manifest["fingerprint"]
 
 
 @pytest.mark.parametrize(

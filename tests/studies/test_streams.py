@@ -57,7 +57,7 @@ def test_tensorboard_has_each_tasks_accuracy(forgetting):
 
 def test_the_folders_study_runs_again(forgetting):
     again = read_study(forgetting.path / "study.toml")
-    assert again.fingerprint() == forgetting.manifest["fingerprint"]
+    assert again.fingerprint == forgetting.manifest["fingerprint"]
 
 
 def test_the_strengths_come_from_an_equal_search_on_other_seeds():

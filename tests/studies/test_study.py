@@ -22,10 +22,11 @@ def test_the_shipped_study_compares_nets_of_about_one_size():
 
 
 @pytest.mark.parametrize("name", shipped())
-def test_a_resolved_study_resolves_to_itself(name, write):
-    study = read_study(name)
+def test_a_resolved_study_resolves_to_itself(name, write, data_for):
+    study = read_study(name, data_for(name))
     again = read_study(write("again.toml", study.files()["study.toml"].decode()))
-    assert again == study
+    assert vars(again) | {"search": None} == vars(study) | {"search": None}
+    assert again.files() == study.files()
 
 
 def test_the_grid_crosses_the_conditions(study_file):

@@ -24,7 +24,10 @@ def test_sampled_targets_are_the_machines_answers(machine):
         targets = [(*machine.responses, "-")[k] for k in sample.response[:, 0]]
         if machine.targets is not None:
             targets = [f"{y:z.2f}" for y in machine.targets[sample.symbol[:, 0], 0]]
-        assert targets == machine.answers(sample.symbol[:, 0])
+        if machine.predicts:
+            assert targets[:-1] == [machine.symbols[k] for k in sample.symbol[1:, 0]]
+        else:
+            assert targets == machine.answers(sample.symbol[:, 0])
 
 
 def test_the_probe_takes_the_same_transitions_more_evenly(machine):

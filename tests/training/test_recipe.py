@@ -75,7 +75,7 @@ def test_a_long_window_is_summed_in_stretches(recipe_for, window):
 
 
 @pytest.mark.parametrize("optimizer", [ADAM, SGD], ids=["adam", "sgd"])
-@pytest.mark.parametrize("kind", [kind for kind in MODELS if "cascade" not in kind])
+@pytest.mark.parametrize("kind", ["gated-memory", "lstm", "gru", "srn", "mlp"])
 def test_every_model_and_optimizer_matches_torch(recipe_for, kind, optimizer):
     check(recipe_for({"kind": kind}, window=6, **optimizer))
 

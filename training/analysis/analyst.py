@@ -81,8 +81,8 @@ class Analyst:
         return np.asarray(used.sum(1))
 
     def _track(self, recipe: Recipe, learners: Population) -> None:
-        track, engine = recipe.analysis.track, self.backend.examining(recipe)
-        test = self.examiner.test(engine, learners, recipe.analysis.steps, Purpose.ANALYSIS)
+        track = recipe.analysis.track
+        test = self.examiner.test(recipe, learners, recipe.analysis.steps, Purpose.ANALYSIS)
         measures = {"accuracy": test.scores["test_accuracy"]}
         if "errors" in track:
             measures |= {f"errors/{kind}": rate for kind, rate in test.rates.items()} | test.metrics

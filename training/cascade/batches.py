@@ -1,9 +1,12 @@
 """Each learner's training cases, with its frozen units' values on them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.rule import Population, Rule, Tensors, select
+from slotlab.engine.rule import Population, Rule, Tensors, group, select
+from slotlab.tasks.data.lesson import TRAIN, VALIDATION
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, hashed, uniforms
 from slotlab.training.backends import Backend
 from slotlab.training.evaluation import Paper
@@ -33,9 +36,10 @@ class Batches:
         audit.read(self.recipe, arrays, sample.symbol, batches=rows)
         response, asked = sample.response.T, sample.response.T >= 0
         self.seen[rows, 0] = 1
-        self.seen[rows, 1 : self.inputs] = machine.features[sample.symbol.T].mT
-        if machine.targets is not None:
-            self.target[rows] = machine.targets[sample.symbol.T].mT
+        inputs, targets = self._values(arrays, rows, sample)
+        self.seen[rows, 1 : self.inputs] = inputs.mT
+        if targets is not None:
+            self.target[rows] = targets.mT
         else:  # a single output is that of the second response
             classes = np.arange(len(machine.responses))[-machine.outputs :]
             self.target[rows] = (response[:, None] == classes[:, None]) - 0.5
@@ -49,15 +53,39 @@ class Batches:
                 "hidden"
             ].T
 
+    def _values(self, arrays: Population, rows: Rows, sample: Sample) -> tuple[Any, Any]:
+        """The inputs and any numeric targets, as `[learner, case, ...]`."""
+        machine, at = self.recipe.machine, sample.symbol.T
+        if not machine.lesson:
+            return machine.features[at], None if machine.targets is None else machine.targets[at]
+        own = {key: array[rows, None] for key, array in group(arrays, "fixed/scaling").items()}
+        x = np.nan_to_num((machine.lesson.data.x[at] - own["shift"]) * own["scale"])
+        y = (machine.lesson.data.y[at] - own["target_shift"]) * own["target_scale"]
+        return x, None if machine.targets is None else y
+
+    def _rows(self, seeds: Rows, stages: Rows) -> tuple[Sample, NDArray[np.float64]]:
+        """The training rows, and then those for validation, which come first in holding out."""
+        sampler: Any = self.sampler
+        steps = self.recipe.epoch_steps
+        held = sampler.lesson.counts[VALIDATION] * self.recipe.validates
+        parts = [
+            sampler.first(seeds, stages, part, length)
+            for part, length in ((TRAIN, steps - held), (VALIDATION, held))
+        ]
+        ranks = np.tile(np.arange(steps) < steps - held, (len(seeds), 1)).astype(float)
+        return Sample._make(map(np.concatenate, zip(*parts, strict=True))), ranks
+
     def _sample(
         self, arrays: Population, rows: Rows, stages: Rows
     ) -> tuple[Sample, NDArray[np.float64]]:
         """The steps, and where in (0, 1] each comes in the order of holding out."""
         steps, seeds = self.recipe.epoch_steps, arrays["seed"][rows]
+        if self.recipe.fit:
+            return self._rows(seeds, stages)
         ranks = np.tile(np.arange(steps, 0, -1) / steps, (len(rows), 1))
         if not self.papers:
             stream = Stream(
-                arrays["stream/counter"][rows], self.sampler.starts[stages].astype(np.uint32)
+                arrays["stream/counter"][rows], self.sampler.starts[stages].astype(np.uint32), seeds
             )
             sample = self.sampler.draw(stream, steps)
             arrays["stream/counter"][rows] = stream.counter

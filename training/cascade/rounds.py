@@ -70,7 +70,7 @@ class Rounds(Life):
         # At the cap, a stage that has a set length is given up. One with a criterion is never left.
         set_length = np.array([not own.accuracy for own in curriculum.stages])[stage]
         ending = ~np.isfinite(totals["error"]) | (capped & (final | ~set_length))
-        if self.settings.validation:
+        if self.settings.validation or self.recipe.validates:
             stopping, won = self._validated(rows, totals["held_error"], won, ending)
             ending |= stopping
         if self.scorer:
@@ -96,8 +96,8 @@ class Rounds(Life):
 
     def _examined(self, rows: Rows) -> Flags:
         """Probe the victors. One that fails goes on with fresh cases, if the task has any."""
-        if not len(rows):
-            return np.zeros(0, bool)
+        if self.recipe.fit or not len(rows):
+            return np.ones(len(rows), bool)
         self._mark("criterion", rows[self.progress["criterion_at"][rows] == NEVER])
         self.progress["probes"][rows] += 1
         passed = self.examiner.probe(self.examining, self.arrays, rows, self.training.probe_steps)

@@ -13,10 +13,11 @@ A slot that is added later has clocks of its own.
 
 from types import ModuleType
 
-from slotlab.training.optimizers import adam, quickprop, sgd
+from slotlab.training.optimizers import adam, guessing, quickprop, sgd
 
 OPTIMIZERS: dict[str, ModuleType] = {
     "adam": adam,
     "sgd": sgd,
     "quickprop": quickprop,
+    "random-search": guessing,
 }

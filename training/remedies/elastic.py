@@ -63,7 +63,7 @@ class EWC(Remedy):
         engine = boundary.backend.aid("fisher", recipe, lambda: (_fisher_rule(recipe), learners))
         seeds, epochs = (arrays[key][boundary.rows] for key in ("seed", "progress/epochs"))
         starts = boundary.sampler.starts[boundary.left].astype(np.uint32)
-        stream = Stream(hashed(seeds, Purpose.REMEDY, 2 * epochs), starts)
+        stream = Stream(hashed(seeds, Purpose.REMEDY, 2 * epochs), starts, seeds)
         counter, cohort = hashed(seeds, Purpose.REMEDY, 2 * epochs + 1), engine.load(learners)
         windows = max(FEWEST_WINDOWS, math.ceil(self.samples / window))
         for first in range(0, windows, most := max(1, 512 // window)):

@@ -58,7 +58,7 @@ class Rehearsal(Remedy):
             )
         own: Population = {
             "counter": hashed(seeds, Purpose.REMEDY, 0),
-            "steps": np.zeros((len(seeds), self.buffer, span), np.uint32),
+            "steps": np.zeros((len(seeds), self.buffer, span), np.uint64),
             "lengths": np.zeros((len(seeds), self.buffer), np.int32),
             "place": np.tile([0, -1, *[0, span] * self.replays], (len(seeds), 1)),
         }
@@ -72,7 +72,8 @@ class Rehearsal(Remedy):
         from slotlab.training.remedies.reservoir import rehearse
 
         (steps, learners), own = sample.symbol.shape, group(arrays, "remedy")
-        replays, cases = Sample.empty(self.replays * steps, learners), Steps()
+        shape, cases = (self.replays * steps, learners), Steps()
+        replays = Sample._make(np.empty(shape, np.asarray(field).dtype) for field in sample)
         draws = uniforms(own["counter"], steps, 2 + self.replays)
         buffer = own["steps"], own["lengths"], own["place"]
         rehearse(recipe.curriculum.openers, *buffer, draws, sample, replays)

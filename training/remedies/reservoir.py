@@ -19,7 +19,7 @@ def rehearse(
             for k in range(first, min(first + 16, learners)):
                 seen, writing = place[k, SEEN], place[k, WRITING]
                 symbol = sample.symbol[step, k]
-                if openers[symbol]:
+                if openers[min(symbol, len(openers) - 1)]:  # one symbol stands for every row
                     seen += 1
                     fine = np.float64(draws[step, 0, k]) + np.float64(draws[step, 1, k]) * 2.0**-24
                     writing = seen - 1 if seen <= capacity else int(fine * seen)
@@ -29,8 +29,12 @@ def rehearse(
                             if place[k, at + READING] == writing:
                                 place[k, at + POSITION] = span
                 if 0 <= writing < capacity and lengths[k, writing] < span:
-                    response, task = np.uint8(sample.response[step, k]), sample.task[step, k]
-                    steps[k, writing, lengths[k, writing]] = symbol | response << 16 | task << 24
+                    word = np.int64(np.uint8(sample.response[step, k])) << 32 | np.int64(symbol)
+                    word |= (
+                        np.int64(sample.task[step, k]) << 40
+                        | np.int64(sample.trial_type[step, k]) << 48
+                    )
+                    steps[k, writing, lengths[k, writing]] = word
                     lengths[k, writing] += 1
                 place[k, SEEN], place[k, WRITING] = seen, writing
                 for reader in range(readers):
@@ -39,7 +43,8 @@ def rehearse(
                     if position >= lengths[k, reading]:
                         reading = int(np.float64(draws[step, 2 + reader, k]) * min(seen, capacity))
                         position = 0
-                    word = steps[k, reading, position]
-                    replay.symbol[row, k], replay.task[row, k] = word, word >> 24
-                    replay.response[row, k] = word >> 16 if seen else -1
+                    word = np.int64(steps[k, reading, position])
+                    replay.symbol[row, k], replay.task[row, k] = word, word >> 40
+                    replay.response[row, k] = word >> 32 if seen else -1
+                    replay.trial_type[row, k] = word >> 48
                     place[k, at + READING], place[k, at + POSITION] = reading, position + 1

@@ -1,0 +1,75 @@
+"""The files of `table` tasks. Each goes by a name that its bytes give it, here and on workers."""
+
+import functools
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from slotlab.studies.errors import StudyError
+
+LARGEST = 4_000_000_000  # bytes
+_HOMES: dict[str, Path] = {}
+
+
+def registered(path: str, folder: Path) -> str:
+    """The name under which a run folder keeps this file, such as `data/spam-3fa9c41b07de.csv`."""
+    file = (folder / Path(path).expanduser()).absolute()
+    if path in _HOMES and not file.is_file():
+        return path
+    if not path:
+        raise StudyError("task.path is empty. Give the file, as in --set task.path=my.csv.")
+    try:
+        if (stat := file.stat()).st_size > LARGEST:
+            raise StudyError(f"{file} has {stat.st_size:,} bytes, and the limit is {LARGEST:,}.")
+        mark = _digest(file, stat.st_mtime_ns, stat.st_size)
+    except OSError as error:
+        raise StudyError(f"task.path: cannot read {file}: {error.strerror}.") from None
+    stem = "".join(c if c.isalnum() else "-" for c in file.stem.removesuffix(f"-{mark}"))[:40]
+    _HOMES[name := f"data/{stem}-{mark}{file.suffix.lower()}"] = file
+    return name
+
+
+def home_of(name: str) -> Path:
+    return _HOMES[name]
+
+
+def received(files: Mapping[str, tuple[str, bytes]], scratch: Path) -> None:
+    """On a worker. Each file is at its path if that is on this machine, and else is its bytes."""
+    for name, (path, content) in files.items():
+        _HOMES[name] = Path(path)
+        if content:
+            _HOMES[name] = scratch / Path(name).name
+            _HOMES[name].write_bytes(content)
+
+
+def checked_home(name: str) -> Path:
+    """Its path, if the file there is still the one that was named."""
+    stat = (home := _HOMES[name]).stat()
+    if f"-{_digest(home, stat.st_mtime_ns, stat.st_size)}" not in name:
+        raise ValueError("it has changed since the run began")
+    return home
+
+
+@contextmanager
+def frame_as_file(frame: Any) -> Iterator[str]:
+    """A data frame, as a Parquet file that lasts as long as the `with`. Its index is left out."""
+    with tempfile.TemporaryDirectory(prefix="slotlab-") as scratch:
+        try:
+            frame.rename(columns=str).to_parquet(
+                path := Path(scratch, "frame.parquet"), index=False
+            )
+        except (AttributeError, TypeError, ValueError) as error:
+            raise StudyError(
+                f"data must be a pandas data frame with columns of one type each: {error}"
+            ) from None
+        yield os.fspath(path)
+
+
+@functools.lru_cache(maxsize=64)
+def _digest(file: Path, changed: int, size: int) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()[:12]

@@ -1,0 +1,174 @@
+"""How a dataset is used: its splits, its extra targets and its stages."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from slotlab.tasks.data.dataset import Dataset, Floats, Sizes
+from slotlab.tasks.machine import Blocks, Machine, Transition
+
+TRAIN, VALIDATION, TEST = range(3)
+TEACHING = ("all", "main", "extras")
+LONGEST_EPOCH = 100_000
+TOLERANCE = 0.1  # of a number's standard deviation, within which an answer counts as right
+
+
+class Use(BaseModel, frozen=True):
+    """What every task of rows takes."""
+
+    train: float | None = Field(None, ge=0, description="a share, a number of rows, or 0: the rest")
+    validation: float | None = Field(None, ge=0, description="the same, or 0 for none")
+    test: float | None = Field(None, ge=0, description="the same, or 0 for the rest")
+    extras: Literal["outputs", "inputs", "both", "shuffled", "none"] = Field(
+        "outputs", description="the extra targets: outputs, inputs, both, shuffled or none"
+    )
+    teach: Literal["all", "main", "extras"] = Field("all", description="the heads that have a loss")
+    sweep: bool = Field(False, description="take the rows in turn, not at random")
+    order: Literal["blocked", "shuffled", "interleaved"] = Field(
+        "blocked", description="of the stages of stage_by"
+    )
+    stage_epochs: int = Field(10, ge=1, le=100_000, description="the length of each such stage")
+
+
+class Split(NamedTuple):
+    """One seed's rows: by part, then by stage, and then in its own random order."""
+
+    rows: NDArray[np.int32]
+    bounds: NDArray[np.int64]  # `[part, stage + 1]`
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    data: Dataset
+    use: Use
+    counts: tuple[int, int, int]  # of rows in each part, give or take a group
+    only: int | None = None  # stage
+
+    def has_the_splits_of(self, other: "Lesson") -> bool:
+        return self.data is other.data and self.counts == other.counts
+
+    def split(self, seed: int) -> Split:
+        """Whole groups are dealt out at random. A smaller training set lies within a larger."""
+        data, stages = self.data, max(1, len(self.data.stages))
+        sizes = np.bincount(data.groups)
+        order = np.random.default_rng([seed, 0x5917]).permutation(len(sizes))
+        starts = np.empty(len(sizes), np.int64)
+        starts[order] = sizes[order].cumsum() - sizes[order]
+        rows = np.argsort(starts[data.groups], kind="stable").astype(np.int32)
+        start, (train, validation, test) = starts[data.groups[rows]], self.counts
+        # The test and the validation rows come from the far end, each with a group at least.
+        tested = min(start[len(rows) - test], start[-1])
+        checked = start[max(tested - validation, 0)] if validation else tested
+        trained = (
+            min(train, checked)
+            if self.use.train and self.use.train >= 1
+            else start.searchsorted(min(train, checked))
+        )
+        if not (trained and checked - (not validation) < tested):
+            raise ValueError("the groups of rows are too few, or too uneven, for this split")
+        parts = rows[:trained], rows[checked:tested], rows[tested:]
+        if data.stage is None:
+            sizes = np.array([[len(own)] for own in parts])
+        else:
+            sizes = np.array([np.bincount(data.stage[own], minlength=stages) for own in parts])
+            parts = tuple(own[np.argsort(data.stage[own], kind="stable")] for own in parts)  # type: ignore[assignment]
+            if not sizes[TRAIN].all():
+                raise ValueError(
+                    f"seed {seed} has no training row in the stage "
+                    f"{data.stages[sizes[TRAIN].argmin()]!r}"
+                )
+        ends = sizes.cumsum().reshape(sizes.shape)
+        return Split(np.concatenate(parts), np.c_[ends[:, :1] - sizes[:, :1], ends])
+
+    def scaling(self, split: Split) -> dict[str, Floats]:
+        """From the training rows alone. An input that never varies there is switched off."""
+        from slotlab.tasks.draws import moments
+
+        data, rows = self.data, np.sort(split.rows[: split.bounds[TRAIN, -1]])
+        (mean, spread), (centre, width) = moments(data.x, rows), moments(data.y, rows)
+        numeric = np.array([not head.classes for head in data.heads])
+        found = {
+            "shift": mean * data.scaled,
+            "scale": np.where(data.scaled, 1 / np.where(spread > 0, spread, np.inf), spread > 0),
+            "target_shift": centre * numeric,
+            "target_scale": 1 / np.where(numeric & (width > 0), width, 1),
+        }
+        return {key: values.astype(np.float32) for key, values in found.items()}
+
+
+def lesson_machine(dataset: Dataset, use: Use) -> Machine:
+    """A machine of one state, whose one symbol stands for any row."""
+    data = _with_extras(dataset, use.extras)
+    if use.teach == "extras" and len(data.heads) == 1:
+        raise ValueError('teach = "extras" needs extra targets as outputs')
+    sizes = Sizes(
+        *(
+            usual if own is None else own
+            for usual, own in zip(data.sizes, (use.train, use.validation, use.test), strict=True)
+        )
+    )
+    use = use.model_copy(update=sizes._asdict())
+    lesson, main = Lesson(data, use, _counts(sizes, len(data.x))), data.heads[0]
+    names = main.classes or ("value",)
+    machine = Machine.explore(
+        None,
+        lambda *_: Transition(1, names[0], names[0], None),
+        symbols=["row"],
+        inputs=data.inputs,
+        active=np.zeros((1, len(data.inputs)), np.float32),
+        responses=names,
+        trial_types=names,
+        epoch_steps=min(LONGEST_EPOCH, max(1, lesson.counts[TRAIN] // max(1, len(data.stages)))),
+        example="row",
+    )
+    machine = replace(machine, lesson=lesson, outputs=sum(head.outputs for head in data.heads))
+    if not main.classes:
+        machine = replace(machine, targets=np.zeros((1, 1), np.float32), tolerance=TOLERANCE)
+    if not data.stages:
+        return machine
+    parts = {
+        name: replace(machine, lesson=replace(lesson, only=k)) for k, name in enumerate(data.stages)
+    }
+    steps = [machine.epoch_steps * use.stage_epochs] * len(parts)
+    return replace(machine, blocks=Blocks(parts, list(parts), steps, use.order))
+
+
+def _counts(sizes: Sizes, rows: int) -> tuple[int, int, int]:
+    if any(size > 1 and size % 1 for size in sizes) or not (sizes.train or sizes.test):
+        raise ValueError(
+            "train, validation and test are shares or whole numbers, "
+            "and only one of train and test is 0"
+        )
+    train, validation, test = (
+        int(size) if size >= 1 else int(np.ceil(size * rows - 1e-9)) for size in sizes
+    )
+    rest = rows - train - validation - test
+    if rest < (not train or not test) - 2 * (max(sizes) < 1 and all(sizes)):
+        raise ValueError(f"the split asks for {rows - rest:,} rows or more, and there are {rows:,}")
+    return train or rest, validation, test or rest
+
+
+@functools.lru_cache(maxsize=8)
+def _with_extras(data: Dataset, extras: str) -> Dataset:
+    if extras == "outputs" or len(data.heads) == 1:
+        return data
+    if extras == "shuffled":
+        shuffled = np.random.default_rng(0).permutation(data.y[:, 1:])
+        return replace(data, y=np.c_[data.y[:, :1], shuffled])
+    if extras != "none":
+        columns, names, scaled = [data.x], list(data.inputs), list(data.scaled)
+        for head, values in zip(data.heads[1:], data.y.T[1:, :, None], strict=True):
+            columns.append(values == np.arange(len(head.classes)) if head.classes else values)
+            names += [f"{head.name}={own}" for own in head.classes] or [head.name]
+            scaled += [False] * len(head.classes) or [True]
+        x, added = np.concatenate(columns, 1, dtype=np.float32), len(names) - len(data.inputs)
+        data = replace(data, x=x, inputs=tuple(names), scaled=np.array(scaled), extra_inputs=added)
+    return (
+        data
+        if extras == "both"
+        else replace(data, y=data.y[:, :1].copy(), heads=data.heads[:1], extra_inputs=0)
+    )
