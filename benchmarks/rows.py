@@ -2,6 +2,7 @@
 
 A time is that of a block once its kernels are compiled: splits, births, drawing rows, training,
 logging and the final test. Like JAX's nets, these train for a set time and do not validate.
+The back end that was not chosen has a tenth of the epochs.
 """
 
 import statistics
@@ -16,9 +17,9 @@ from slotlab.training.block import Block
 
 # The study, its condition, the hidden units, the batch, the seeds and the epochs.
 WORKLOADS = [
-    ("multitask", "4 heads, train=128", 100, 32, 128, 400),
-    ("peaks", "120 functions", 64, 32, 32, 150),
-    ("peaks", "120 functions", 256, 128, 32, 60),
+    ("multitask", "4 heads, train=128", 100, 32, 128, 1000),
+    ("peaks", "120 functions", 64, 32, 32, 400),
+    ("peaks", "120 functions", 256, 128, 32, 100),
 ]
 
 
@@ -48,7 +49,7 @@ def report(repeats: int) -> None:
         rounds = []
         for _ in range(repeats):
             ours, chosen = rate(*work, "auto")
-            other, _ = rate(*work, "torch" if chosen == "lanes" else "lanes")
+            other, _ = rate(*work[:-1], work[-1] // 10, "torch" if chosen == "lanes" else "lanes")
             rounds.append((float(subprocess.check_output(peer)), ours, other))
         jax, ours, other = (statistics.median(own) / 1e6 for own in zip(*rounds, strict=True))
         cells = [study, f"{inputs}-{hidden}-{outputs}", str(batch), f"{jax:.2f}"]

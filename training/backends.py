@@ -17,8 +17,7 @@ from slotlab.training.analysis.observer import observed, observing_rule
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
-LARGEST_BUNCH, TORCH_BUNCH = 8, 128
-TORCH_WEIGHTS, TORCH_BATCH = 20_000, 32
+LARGEST_BUNCH = 8
 MOST_NUMBERS = 32_000_000  # for one learner, which is 2 GB for a vector of 16
 
 
@@ -43,9 +42,7 @@ class Backend:
     @staticmethod
     def choose(recipe: Recipe) -> "Backend":
         lacking = None
-        if (engine := recipe.training.engine) == "lanes" or (
-            engine == "auto" and not _suits_torch(recipe)
-        ):
+        if recipe.training.engine != "torch":
             try:
                 sizes = {each.learner.units: each for each in (recipe, recipe.largest())}
                 backend = Backend({units: _lowered(each) for units, each in sizes.items()})
@@ -56,6 +53,9 @@ class Backend:
                 return backend
             except Unsupported as operation:
                 lacking = str(operation)
+            except TooLarge:  # torch tapes nothing of rows, which it takes all at once
+                if not recipe.fit or recipe.training.engine == "lanes":
+                    raise
         # Whatever vmap cannot do should fail now, not in every trial.
         one_step = {key: np.zeros((1, *shape, 1)) for key, shape in recipe.rule.case_shapes.items()}
         cohort = Batched(replace(recipe.rule, window=1)).load(recipe.population([0]))
@@ -68,7 +68,7 @@ class Backend:
 
     def engine(self, recipe: Recipe) -> Engine:
         if not self.lowered:
-            return self._batched(recipe.rule, _bunch(recipe, TORCH_BUNCH))
+            return Batched(recipe.rule, devices.torch_device(self.device))
         if (units := recipe.learner.units) not in self.lowered:
             self.lowered[units] = _lowered(recipe)
         return _served(self._lanes(self.lowered[units]), _bunch(recipe))
@@ -102,11 +102,7 @@ class Backend:
                 self.aids[key] = None
         if lowered := self.aids.get(key):
             return _served(self._lanes(lowered), bunch)
-        return self._batched(make()[0], TORCH_BUNCH if bunch > 1 else 1)
-
-    def _batched(self, rule: Rule, bunch: int) -> Engine:
-        rule = bunched(rule, bunch) if bunch > 1 else rule
-        return _served(Batched(rule, devices.torch_device(self.device)), bunch)
+        return Batched(make()[0], devices.torch_device(self.device))
 
     def _lanes(self, lowered: Lowered) -> Lanes:
         if id(lowered) not in self._compiled:
@@ -114,9 +110,9 @@ class Backend:
         return self._compiled[id(lowered)]
 
 
-def _bunch(recipe: Recipe, largest: int = LARGEST_BUNCH) -> int:
+def _bunch(recipe: Recipe) -> int:
     """The rows of a batch are independent, so a step can take several."""
-    sizes = range(1, 1 + largest) if recipe.fit and not recipe.phases else [1]
+    sizes = range(1, 1 + LARGEST_BUNCH) if recipe.fit and not recipe.phases else [1]
     return max(size for size in sizes if recipe.training.window % size == 0)
 
 
@@ -128,16 +124,14 @@ def _served(engine: Engine, bunch: int) -> Engine:
     return Bunched(engine, bunch) if bunch > 1 else engine
 
 
-def _suits_torch(recipe: Recipe) -> bool:
-    """With many weights and a batch of rows, a learner's own products fill the processor."""
-    large = recipe.learner.weights >= TORCH_WEIGHTS and recipe.training.window >= TORCH_BATCH
-    return bool(recipe.fit and not recipe.phases and large)
+class TooLarge(ValueError):
+    """For lanes."""
 
 
 def _lowered(recipe: Recipe) -> Lowered:
     lowered = _lower(recipe.rule, recipe.population([0]), _bunch(recipe))
     if (numbers := Memory(lowered, lowered.train or lowered.run).size) > MOST_NUMBERS:
-        raise ValueError(
+        raise TooLarge(
             f"with this training.window it needs {numbers:,} numbers of working memory, "
             f"and the limit is {MOST_NUMBERS:,}"
         )

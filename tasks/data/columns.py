@@ -1,5 +1,6 @@
 """What kind of thing a column holds. Where that is in doubt, the message names the setting."""
 
+import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,10 +66,10 @@ def as_categories(name: str, column: Any, sure: bool) -> Categories:
     """In sorted order, so that the order of the rows does not matter."""
     text = _text(column)
     names = sorted(pc.unique(text).drop_null().to_pylist())
-    if not sure and len(folded := {own.casefold(): own for own in names}) < len(names):
-        own = next(own for own in names if folded[own.casefold()] != own)
+    if not sure and len(folded := {_folded(own): own for own in names}) < len(names):
+        own = next(own for own in names if folded[_folded(own)] != own)
         raise ValueError(
-            f"the column {name!r} has both {own!r} and {folded[own.casefold()]!r}. Make them "
+            f"the column {name!r} has both {own!r} and {folded[_folded(own)]!r}. Make them "
             "alike or, if they differ, list the column in task.categories"
         )
     codes = pc.index_in(text, pa.array(names, pa.string())).fill_null(-1)
@@ -90,6 +91,11 @@ def as_symbols(name: str, column: Any) -> tuple[NDArray[np.int32], tuple[str, ..
 def looks_like_symbols(names: tuple[str, ...]) -> bool:
     """Many different strings of letters, all equally long, as in DNA."""
     return len(set(map(len, names))) == 1 and len(names[0]) >= 8 and all(map(str.isalpha, names))
+
+
+def _folded(text: str) -> str:
+    """Without the differences that are usually slips."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
 def _text(column: Any) -> Any:

@@ -8,6 +8,7 @@ import slotlab
 from slotlab.studies.reading import read_study
 from slotlab.studies.saved import saved_condition
 from slotlab.tasks.data.lesson import TEST, TRAIN, VALIDATION
+from slotlab.training import backends
 
 STUDY = """
 seeds = 3
@@ -182,6 +183,16 @@ def test_a_column_makes_a_stream_whose_first_task_is_forgotten_unless_rehearsed(
 def test_what_cannot_work_is_refused(train, changes, message):
     with pytest.raises(slotlab.StudyError, match=message):
         train(changes)
+
+
+def test_a_net_and_batch_too_large_for_lanes_go_to_torch(recipe_for, monkeypatch):
+    monkeypatch.setattr(backends, "MOST_NUMBERS", 2000)
+    small, large = (
+        backends.Backend.choose(recipe_for({"kind": "mlp"}, {"kind": "four-tasks"}, window=batch))
+        for batch in (2, 500)
+    )
+    assert small.lowered
+    assert not large.lowered
 
 
 def test_divergence_is_that_of_the_exported_net(write):

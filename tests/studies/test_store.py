@@ -10,6 +10,7 @@ from slotlab.studies import opening
 from slotlab.studies.jobs import choose_backends
 from slotlab.studies.reading import read_study
 from slotlab.studies.runner import Queue
+from slotlab.studies.sizes import equal_share
 from slotlab.studies.store import Store
 
 QUICK = {"seeds": 6, "block_size": 2, "training.max_epochs": 3, "training.test_steps": 50}
@@ -81,3 +82,9 @@ def test_jobs_cover_the_missing_seeds_and_rates_share_their_code(study_file):
     blocks = [work.job.seeds for work in iter(lambda: queue.take("cpu", 4), None)]
     assert [seed for own in (on_gpu, *blocks) for seed in own] == missing["learning_rate=0.1"]
     assert len(on_gpu) > 1024 >= max(map(len, blocks))
+
+
+@pytest.mark.parametrize(("own", "size"), [(2048, 1024), (5000, 848), (1000, 512), (20, 16)])
+def test_two_like_workers_get_equal_shares_of_a_condition(own, size):
+    assert equal_share(1024, own, own, 2) == size
+    assert equal_share(1024, 256, 30 * 256, 2) >= 256

@@ -75,9 +75,10 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, content):
         (text() + "1,red\n", {}, "2 cells, where the rest have 4"),
         ("size;colour;kind\n" + "1,200;a;x\n2,500;b;y\n" * 5, {}, "task.decimal"),
         ("1,2\n3,4\n5,7\n8,7\n", {"target": 1, "inputs": []}, "task.header"),
+        (text().replace("red", "red.", 1), {}, "both 'red' and 'red.'"),
         ("", {}, "no two columns"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, settings, message):
     with pytest.raises(ValueError, match=message):
