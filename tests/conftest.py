@@ -61,10 +61,19 @@ def recipe_for(study_file):
 @pytest.fixture
 def data_for(write):
     """The changes that give a shipped study its data, if it needs any."""
-    bases = np.random.default_rng(0).choice([*"ACGT"], (1100, 9))
-    rows = [f"{('EI', 'IE', 'N')[k % 3]},gene-{k},{''.join(own)}" for k, own in enumerate(bases)]
-    path = write("splice.data", "\n".join(rows))
-    return lambda name: {"task.path": str(path)} if name == "splice" else {}
+
+    def data_for(name):
+        draw = np.random.default_rng(0)
+        if name == "splice":
+            bases = map("".join, draw.choice([*"ACGT"], (1100, 9)))
+            rows = [(("EI", "IE", "N")[k % 3], f"gene-{k}", own) for k, own in enumerate(bases)]
+        elif name.endswith("spambase"):
+            rows = draw.choice(["0", "1"], (600, 58))
+        else:
+            return {}
+        return {"task.path": str(write("rows.data", "\n".join(map(",".join, rows))))}
+
+    return data_for
 
 
 BACKENDS = {}

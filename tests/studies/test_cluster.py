@@ -100,6 +100,18 @@ def test_a_request_that_no_node_can_meet_fails_at_once(cluster, study_file):
     assert not Path("runs").exists()
 
 
+def test_a_table_reaches_workers_that_cannot_read_its_file(cluster, write):
+    _, command, env, _ = cluster
+    table = write("t.csv", "x,y\n" + "".join(f"{k},{'ab'[k < 50]}\n" for k in range(100)))
+    study = 'seeds = 4\ntask = { kind = "table", path = "t.csv", target = "y" }\nmodel.kind = "mlp"'
+    process = subprocess.Popen([*command, write("s.toml", study), "--out=out"], env=env, **PIPES)
+    while process.poll() is None and not Path("out/study.toml").exists():
+        time.sleep(0.01)
+    table.unlink()
+    assert process.communicate()[1] == ""
+    assert slotlab.load("out").results["test_accuracy"].mean() > 0.9
+
+
 def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, write, tmp_path):
     owner, command, env, (head, spare, gpu) = cluster
     log, gate = tmp_path / "log", tmp_path / "gate"
