@@ -11,6 +11,8 @@ import sys
 import time
 from pathlib import Path
 
+import torch
+
 from slotlab.studies.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
@@ -39,6 +41,7 @@ def rate(
 
 
 def report(repeats: int) -> None:
+    torch.set_num_threads(1)  # as a worker does
     print("\nRows: million rows trained a second, with Adam\n")
     print("| Study | Net | Batch | JAX | Back end chosen | The other |\n" + "| --- " * 6 + "|")
     for work in WORKLOADS:
