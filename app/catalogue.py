@@ -10,11 +10,11 @@ from typing import Any
 import tomli_w
 
 from slotlab.models import MODELS
+from slotlab.reports.sections import SECTIONS
 from slotlab.studies.condition import model_settings, optimizer_of
 from slotlab.studies.curriculum_table import CurriculumTable
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
-from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.reading import read_study
 from slotlab.studies.relearning_table import RelearningTable
 from slotlab.studies.resources import Resources

@@ -10,9 +10,9 @@ import torch
 
 from slotlab.engine.lanes.native import Processor
 from slotlab.engine.rule import Steps, group
+from slotlab.reports.sections import SECTIONS
 from slotlab.studies.cluster import cores
 from slotlab.studies.condition import Condition
-from slotlab.studies.overrides import SECTIONS
 from slotlab.training.backends import Backend
 from slotlab.training.recipe import Recipe
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 from slotlab.reports.errors import FolderError
+from slotlab.reports.sections import SECTIONS
 from slotlab.reports.shelf import Shelf, read_parquet
 
 FORMAT_VERSION = 2
@@ -23,16 +24,6 @@ MOST_CURVES = 8192  # seeds of a condition, in a figure
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
 
-SECTIONS: tuple[str, ...] = (
-    "task",
-    "model",
-    "training",
-    "curriculum",
-    "growth",
-    "remedy",
-    "analysis",
-)
-SECTIONS += ("withhold", "suites", "relearning")
 
 # Each table's columns after `condition` and `seed`. A task's own measures follow, as float64.
 COLUMNS = {

@@ -15,12 +15,12 @@ from torch import nn
 
 from slotlab.models import MODELS
 from slotlab.models.cascade import Cascade
+from slotlab.reports.sections import SECTIONS
 from slotlab.studies import rows_table
 from slotlab.studies.cascade_table import KINDS, MAX_EPOCHS, cascade_training, is_cascade
 from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculum
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
-from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.relearning_table import resolve_relearning
 from slotlab.studies.remedy_table import build_remedy, resolve_remedy
 from slotlab.studies.schedule_table import resolve_schedule

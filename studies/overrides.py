@@ -8,20 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from slotlab.reports.sections import NAMED, SECTIONS
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.settings import Table
 
-SECTIONS: tuple[str, ...] = (
-    "task",
-    "model",
-    "training",
-    "curriculum",
-    "growth",
-    "remedy",
-    "analysis",
-)
-NAMED = ("suites", "relearning")  # each holds tables by name
-SECTIONS += ("withhold", *NAMED)
 MOST_CONDITIONS = 1000
 
 Key = tuple[str, ...]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from slotlab.reports.sections import SECTIONS
 from slotlab.studies.applying import applied
 from slotlab.studies.cascade_table import TRAINING, is_cascade
 from slotlab.studies.condition import Condition, optimizer_of, optimizers_with
@@ -13,7 +14,7 @@ from slotlab.studies.contrasts import resolve_contrasts
 from slotlab.studies.document import Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.growth_table import growth_code, growth_settings
-from slotlab.studies.overrides import SECTIONS, Cell, Key, cells, edited, overridden, parse_key
+from slotlab.studies.overrides import Cell, Key, cells, edited, overridden, parse_key
 from slotlab.studies.published import resolve_published
 from slotlab.studies.remedy_table import build_remedy, remedy_takes
 from slotlab.studies.resources import Resources

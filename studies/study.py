@@ -8,9 +8,9 @@ from typing import Any
 
 import tomli_w
 
+from slotlab.reports.sections import SECTIONS
 from slotlab.studies.condition import Condition
 from slotlab.studies.contrasts import Contrast
-from slotlab.studies.overrides import SECTIONS
 from slotlab.studies.published import Published
 from slotlab.studies.resources import Resources
 from slotlab.studies.search.plan import Plan
