@@ -1,14 +1,11 @@
-"""Times one order of the study `forgetting`, plain and with each remedy, beside JAX.
+"""Times one order of the study `forgetting`, plain and with each remedy.
 
 A time is that of a block of 1,000 seeds once its kernels are compiled: births, streams, 16,000
 online updates each, boundaries, scores, probes, logging and the final test.
 """
 
 import statistics
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 from slotlab.studies.reading import read_study
 from slotlab.training.backends import Backend
@@ -22,8 +19,7 @@ def report(repeats: int) -> None:
     study = read_study("forgetting", {"grid.remedy.kind": list(REMEDIES)})
     recipes = [each.recipe() for each in study.conditions if each.name.startswith("xor-last")]
     nets = {kind: (own, Backend.choose(own)) for kind, own in zip(REMEDIES, recipes, strict=True)}
-    peer = [sys.executable, Path(__file__).with_name("logic_peer.py"), str(len(SEEDS))]
-    seconds: dict[str, list[float]] = {kind: [] for kind in (*nets, "JAX")}
+    seconds: dict[str, list[float]] = {kind: [] for kind in nets}
     for net in nets.values():
         Block(*net, SEEDS[:16]).advance(float("inf"))
     for _ in range(repeats):  # in turns, since a machine's speed drifts
@@ -33,11 +29,9 @@ def report(repeats: int) -> None:
             seconds[kind].append(time.perf_counter() - began)
             assert set(results["engine"]) == {"lanes"}
             assert results["steps"].mean() > 0.98 * UPDATES  # few may diverge and stop
-        seconds["JAX"].append(float(subprocess.check_output(peer)))
 
     medians = {kind: statistics.median(own) for kind, own in seconds.items()}
-    print(f"Logic streams: {len(SEEDS):,} seeds of the 3-4-4-1 net, {UPDATES:,} updates each\n")
+    print(f"\nLogic streams: {len(SEEDS):,} seeds of the 3-4-4-1 net, {UPDATES:,} updates each\n")
     print("| Remedy | Seconds | Over plain training |\n| --- | --- | --- |")
     for kind, median in medians.items():
-        name = "none, in JAX" if kind == "JAX" else kind
-        print(f"| {name} | {median:.2f} | {median / medians['none']:.1f}× |", flush=True)
+        print(f"| {kind} | {median:.2f} | {median / medians['none']:.1f}× |", flush=True)

@@ -1,6 +1,6 @@
 """The plain logic stream in JAX. Its data and weights are made beforehand, and it records nothing.
 
-python benchmarks/logic_peer.py 1000      prints the seconds for so many seeds, after compiling
+python benchmarks/logic_peer.py SEEDS WIDTH      prints learner-steps a second, after compiling
 """
 
 import itertools
@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-RATE, MOMENTUM, BLOCK, WIDTHS = 0.15, 0.5, 4000, (3, 4, 4, 1)
+SEEDS, WIDTH = map(int, sys.argv[1:])
+RATE, MOMENTUM, BLOCK, WIDTHS = 0.6 / WIDTH, 0.5, 16_000 // WIDTH, (3, WIDTH, WIDTH, 1)
 TABLES = np.array([[0, 0, 0, 1], [0, 1, 1, 1], [1, 1, 0, 0], [0, 1, 1, 0]])  # AND, OR, NOT, XOR
 
 
@@ -52,4 +53,4 @@ def seconds(seeds: int, axis: int) -> float:
 
 
 if __name__ == "__main__":
-    print(min(seconds(int(sys.argv[1]), axis) for axis in (0, -1)))
+    print(SEEDS * 4 * BLOCK / min(seconds(SEEDS, axis) for axis in (0, -1)))

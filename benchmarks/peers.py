@@ -1,12 +1,13 @@
-"""The baselines: the reference workload as someone without slotlab would write it.
+"""The baselines: recurrent nets as someone without slotlab would write them.
 
-Gated memories learn online from one-hot symbols, with one Adam update after each window of
+They learn online from one-hot symbols, with one Adam update after each window of
 truncated backpropagation. The peers have every advantage: their data are made beforehand, they
 record nothing, they have one output where slotlab has two, and compiling is not timed.
 
-    python benchmarks/peers.py jax 4 2 30      prints learner-steps a second
+    python benchmarks/peers.py jax gated-memory 4 2 30 256      prints learner-steps a second
 """
 
+import math
 import sys
 import time
 from collections.abc import Callable
@@ -15,10 +16,10 @@ from typing import Any
 import numpy as np
 
 SYMBOLS, RATE = 8, 0.01
-POPULATIONS, WINDOWS_PER_CALL = (16, 64, 256), 20
+POPULATIONS, STEPS_PER_CALL = (16, 64, 256), 600
 
 
-def calls_per_second(call: Callable[[], object], seconds: float = 1.5) -> float:
+def calls_per_second(call: Callable[[], object], seconds: float = 1) -> float:
     call()
     began, calls = time.perf_counter(), 0
     while time.perf_counter() < began + seconds:
@@ -27,24 +28,46 @@ def calls_per_second(call: Callable[[], object], seconds: float = 1.5) -> float:
     return calls / (time.perf_counter() - began)
 
 
-def jax_rate(slots: int, cells: int, window: int) -> float:
-    """`jit(vmap(scan))`, at the best of several population sizes."""
+def jax_rate(kind: str, slots: int, cells: int, window: int, seeds: int) -> float:
+    """`jit(vmap(scan))`, at the best of several ways to share out the seeds."""
     import jax
     import jax.numpy as jnp
+    from jax.nn import sigmoid
 
-    width, gates = slots * cells, 3 * slots
+    width = slots * cells
+
+    def gated(state: Any, seen: Any, recalled: Any) -> Any:
+        net = seen + recalled
+        update, forget, output = sigmoid(net[: 3 * slots]).reshape(3, slots, 1)
+        memory = forget * state[1] + update * jnp.tanh(net[3 * slots :]).reshape(slots, cells)
+        hidden = (output * jnp.tanh(memory)).reshape(width)
+        return (hidden, memory), hidden
+
+    def gru(state: Any, seen: Any, recalled: Any) -> Any:
+        seen, recalled = seen.reshape(3, width), recalled.reshape(3, width)
+        reset, keep = sigmoid(seen[:2] + recalled[:2])
+        content = jnp.tanh(seen[2] + reset * recalled[2])
+        hidden = content + keep * (state[0] - content)
+        return (hidden,), hidden
+
+    def srn(state: Any, seen: Any, recalled: Any) -> Any:
+        hidden = jnp.tanh(seen + recalled)
+        return (0.5 * state[0] + 0.5 * hidden,), hidden
+
+    # An LSTM is a gated memory with one cell in each slot.
+    cell, nets, states = {
+        "gru": (gru, 3 * width, [(width,)]),
+        "user": (gru, 3 * width, [(width,)]),
+        "srn": (srn, width, [(width,)]),
+    }.get(kind, (gated, 3 * slots + width, [(width,), (slots, cells)]))
 
     def window_loss(weights: Any, state: Any, symbols: Any, targets: Any) -> Any:
-        def cell(state: Any, seen: Any) -> Any:
-            net = seen + state[0] @ weights["recurrent"]
-            update, forget, output = jax.nn.sigmoid(net[:gates]).reshape(3, slots, 1)
-            memory = forget * state[1] + update * jnp.tanh(net[gates:]).reshape(slots, cells)
-            hidden = (output * jnp.tanh(memory)).reshape(width)
-            return (hidden, memory), hidden
-
         # The inputs' share of every step is one product, outside the scan.
         seen = jax.nn.one_hot(symbols, SYMBOLS) @ weights["input"] + weights["bias"]
-        state, hiddens = jax.lax.scan(cell, state, seen)
+        state, hiddens = jax.lax.scan(
+            lambda state, seen: cell(state, seen, state[0] @ weights["recurrent"]), state, seen
+        )
+        hiddens = jax.nn.standardize(hiddens) if kind == "user" else hiddens
         logit = hiddens @ weights["readout"] + weights["offset"]
         return jnp.mean(jax.nn.softplus(logit) - targets * logit), state
 
@@ -58,35 +81,37 @@ def jax_rate(slots: int, cells: int, window: int) -> float:
 
     train = jax.jit(jax.vmap(lambda learner, data: jax.lax.scan(one_window, learner, data)[0]))
     shapes = {
-        "input": (SYMBOLS, gates + width),
-        "recurrent": (width, gates + width),
-        "bias": (gates + width,),
+        "input": (SYMBOLS, nets),
+        "recurrent": (width, nets),
+        "bias": (nets,),
         "readout": (width,),
         "offset": (),
     }
     random = np.random.default_rng(0)
 
     def rate(n: int) -> float:
-        weights = {k: jnp.float32(random.normal(0, 0.3, (n, *s))) for k, s in shapes.items()}
+        spread = min(0.3, width**-0.5)
+        weights = {k: jnp.float32(random.normal(0, spread, (n, *s))) for k, s in shapes.items()}
         rest = {k: jnp.zeros_like(w) for k, w in weights.items()}
-        learners = weights, rest, rest, (jnp.zeros((n, width)), jnp.zeros((n, slots, cells)))
-        size = (n, WINDOWS_PER_CALL, window)
+        learners = weights, rest, rest, tuple(jnp.zeros((n, *shape)) for shape in states)
+        size = (n, STEPS_PER_CALL // window, window)
         data = (
             jnp.int32(random.integers(SYMBOLS, size=size)),
             jnp.float32(random.integers(2, size=size)),
         )
-        steps = n * WINDOWS_PER_CALL * window
+        steps = math.prod(size)
         return steps * calls_per_second(lambda: jax.block_until_ready(train(learners, data)))
 
-    return max(map(rate, POPULATIONS))
+    return max(map(rate, {min(n, seeds) for n in POPULATIONS} | ({1} if width > 32 else set())))
 
 
-def torch_rate(slots: int, cells: int, window: int) -> float:
-    """One `nn.LSTM` of the same width for one seed, which is the usual body of a Tune trial."""
+def torch_rate(kind: str, slots: int, cells: int, window: int, seeds: int) -> float:
+    """One stock layer of the same width for one seed, which is the usual body of a Tune trial."""
     import torch
 
     torch.set_num_threads(1)
-    net = torch.nn.LSTM(SYMBOLS, slots * cells)
+    layers = {"gru": torch.nn.GRU, "user": torch.nn.GRU, "srn": torch.nn.RNN}
+    net = layers.get(kind, torch.nn.LSTM)(SYMBOLS, slots * cells)
     readout = torch.nn.Linear(slots * cells, 1)
     adam = torch.optim.Adam([*net.parameters(), *readout.parameters()], lr=RATE, fused=True)
     x = torch.eye(SYMBOLS)[torch.randint(SYMBOLS, (window, 1))]
@@ -102,5 +127,5 @@ def torch_rate(slots: int, cells: int, window: int) -> float:
 
 
 if __name__ == "__main__":
-    peer, *sizes = sys.argv[1:]
-    print(round({"jax": jax_rate, "torch": torch_rate}[peer](*map(int, sizes))))
+    peer, kind, *sizes = sys.argv[1:]
+    print(round({"jax": jax_rate, "torch": torch_rate}[peer](kind, *map(int, sizes))))

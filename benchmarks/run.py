@@ -1,4 +1,4 @@
-"""Times the whole `slotlab run` command beside the JAX and torch baselines, on one core.
+"""Times the whole `slotlab run` command beside its peers, and the other commands, on one core.
 
 Each workload runs twice: for one epoch, and for many. "Per epoch" divides the extra steps by the
 extra time, so it counts streams, metrics, probes, logging, saving and the report, and leaves out
@@ -10,93 +10,72 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import cascade
+import commands
 import logic
-import pandas as pd
-import rows
+from timing import Cost, heading, row, trained
+from workloads import HERE, WORKLOADS, Workload
 
 from slotlab.engine.lanes.native import Processor
 
-HERE = Path(__file__).parent
+
+def peer(script: str, *words: Any) -> float:
+    return float(subprocess.check_output([sys.executable, HERE / script, *map(str, words)]))
 
 
-class Workload(NamedTuple):
-    slots: int
-    cells: int
-    window: int
-    epochs: int
-    engine: str = "lanes"
-
-
-WORKLOADS = {
-    "reference": Workload(4, 2, 30, 20_000),
-    "online": Workload(4, 2, 1, 6000),
-    "8x2": Workload(8, 2, 30, 5000),
-    "16x1": Workload(16, 1, 30, 3000),
-    "32x1": Workload(32, 1, 30, 1000),
-    "fallback": Workload(4, 2, 30, 60, "torch"),
-}
-
-
-def command(work: Workload, epochs: int) -> tuple[int, float]:
-    """The steps trained, as the results record them, and the seconds taken."""
-    settings = {
-        "model.slots": work.slots,
-        "model.cells": work.cells,
-        "training.window": work.window,
-        "training.engine": work.engine,
-        "training.max_epochs": epochs,
+def measure(work: Workload) -> dict[str, float]:
+    (short, fixed), (long, cost) = trained(work.study, work.short), trained(work.study, {})
+    few, many = short["steps"].sum(), long["steps"].sum()
+    return {name: peer(*words) for name, words in work.peers.items()} | {
+        "per epoch": (many - few) / (cost.seconds - fixed.seconds),
+        "weights": long["weights"].median(),
+        "steps": many,
+        "fixed": fixed.seconds,
+        **cost._asdict(),
     }
-    with tempfile.TemporaryDirectory() as out:
-        words = ["run", str(HERE / "reference.toml"), "--local", "--out", out]
-        words += [f"--set={key}={value}" for key, value in settings.items()]
-        began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "slotlab", *words], check=True, stdout=subprocess.DEVNULL
-        )
-        seconds = time.perf_counter() - began
-        return int(pd.read_parquet(Path(out, "results.parquet"))["steps"].sum()), seconds
 
 
-def peer(name: str, work: Workload) -> float:
-    return float(
-        subprocess.check_output([sys.executable, HERE / "peers.py", name, *map(str, work[:3])])
-    )
-
-
-def measure(work: Workload) -> tuple[float, ...]:
-    (few, start_up), (many, seconds) = command(work, 1), command(work, work.epochs)
-    per_epoch = (many - few) / (seconds - start_up)
-    return peer("torch", work), peer("jax", work), per_epoch, many / seconds, start_up
-
-
-def shown(x: float) -> str:
-    return f"{x:.1f}" if x >= 1 else f"{x:.2f}"
+def millions(rate: float | None) -> str:
+    return "" if rate is None else f"{rate / 1e6:#.3g}".rstrip(".")
 
 
 def report(workloads: list[Workload], repeats: int) -> None:
-    command(WORKLOADS["reference"], 1)  # fills the caches of bytecode and of numba
-    print("\n12AX: million learner-steps a second, with 256 seeds and Adam\n")
-    print("| Slots × cells | Back end | Window | Epochs | torch | JAX ", end="")
-    print("| slotlab, per epoch | slotlab, whole command | Fixed cost |")
-    print("| --- " * 9 + "|")
+    columns = "Net", "Weights", "Seeds", "torch", "JAX", "slotlab, per epoch", "Whole command"
+    heading("Million learner-steps a second", *columns, "Time, memory", "Fixed cost")
     for work in workloads:
         rounds = [measure(work) for _ in range(repeats)]
-        torch, jax, *ours, start_up = map(statistics.median, zip(*rounds, strict=True))
-        cells = [f"{work.slots}×{work.cells}", work.engine, str(work.window), f"{work.epochs:,}"]
-        cells += [f"{torch / 1e6:.3f}", f"{jax / 1e6:.2f}"]
-        cells += [f"{shown(rate / 1e6)} ({shown(rate / jax)}× JAX)" for rate in ours]
-        print("|", " | ".join([*cells, f"{start_up:.1f} s"]), "|", flush=True)
+        found = {key: statistics.median(own[key] for own in rounds) for key in rounds[0]}
+        best = max((found[name] for name in work.peers), default=None)
+        ours = [found["per epoch"], found["steps"] / found["seconds"]]
+        row(
+            work.label,
+            f"{found['weights']:,.0f}",
+            f"{work.study['seeds']:,}",
+            *(millions(found.get(name)) for name in ("torch", "jax")),
+            *(millions(rate) + (f" ({rate / best:.1f}×)" if best else "") for rate in ours),
+            Cost(found["seconds"], found["gigabytes"]),
+            f"{found['fixed']:.1f} s",
+        )
+
+
+def spirals(repeats: int) -> None:
+    baselines = [peer(*WORKLOADS["reference"].peers["jax"]) for _ in range(repeats)]
+    cascade.report(repeats, statistics.median(baselines))
+
+
+TABLES = {
+    "stopping": commands.stopping,
+    "commands": commands.report,
+    "remedies": logic.report,
+    "spirals": spirals,
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*WORKLOADS, "logic", "spirals", "rows"]
+    names = [*WORKLOADS, *TABLES]
     parser.add_argument("workloads", nargs="*", default=names, help=f"of {', '.join(names)}")
     parser.add_argument("--repeats", type=int, default=1, help="report the median of this many")
     options = parser.parse_args()
@@ -107,17 +86,14 @@ def main() -> None:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # every child inherits this
         cores = "one core"
 
-    host = Processor.host()
-    print(f"{host.cpu}, {host.lanes} lanes, {cores}\n")
-    if "logic" in options.workloads:
-        logic.report(options.repeats)
-    if "rows" in options.workloads:
-        rows.report(options.repeats)
-    if "spirals" in options.workloads:
-        baselines = [peer("jax", WORKLOADS["reference"]) for _ in range(options.repeats)]
-        cascade.report(options.repeats, statistics.median(baselines))
+    host, reference = Processor.host(), WORKLOADS["reference"]
+    print(f"{host.cpu}, {host.lanes} lanes, {cores}")
+    trained(reference.study, reference.short)  # fills the caches of bytecode, numba and the page
     if workloads := [WORKLOADS[name] for name in options.workloads if name in WORKLOADS]:
         report(workloads, options.repeats)
+    for name in options.workloads:
+        if name in TABLES:
+            TABLES[name](options.repeats)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,11 @@ import vl_convert
 from slotlab.reports import wording
 from slotlab.reports.errors import FolderError
 from slotlab.reports.figures import FIGURES
-from slotlab.reports.figures.figure import VEGA_LITE, Figure
+from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.traces import MOST_CONDITIONS
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import Run, default_folders
+from slotlab.reports.script import vega_script
 from slotlab.reports.tables import TABLES
 from slotlab.reports.tables.settings import shared_settings
 from slotlab.reports.whole import write_whole
@@ -109,10 +110,7 @@ def render(template: str, **content: Any) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    vega = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
-    return templates.get_template(template).render(
-        vega=vega.replace("</script", r"<\/script"), **content
-    )
+    return templates.get_template(template).render(vega=vega_script(), **content)
 
 
 def embedded(figure: Figure) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from slotlab.engine import devices
 from slotlab.engine.batched import Batched
 from slotlab.engine.bunched import Bunched, bunched
 from slotlab.engine.lanes.backend import Lanes
+from slotlab.engine.lanes.layout import Layout, faster_alone
 from slotlab.engine.lanes.memory import Memory
+from slotlab.engine.lanes.native import Processor
 from slotlab.engine.lanes.program import Unsupported
 from slotlab.engine.lanes.schedule import Lowered, lower
 from slotlab.engine.rule import Engine, Population, Rule
@@ -17,7 +19,7 @@ from slotlab.training.analysis.observer import observed, observing_rule
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
-LARGEST_BUNCH = 8
+LARGEST_BUNCH, FROZEN_BUNCH = 32, 16
 MOST_NUMBERS = 32_000_000  # for one learner, which is 2 GB for a vector of 16
 
 
@@ -30,9 +32,10 @@ class Backend:
     aids: dict[tuple[str, int], Lowered | None] = field(
         default_factory=dict
     )  # by purpose and units
-    _compiled: dict[int, Lanes] = field(default_factory=dict)
+    _compiled: dict[tuple[int, bool], Lanes] = field(default_factory=dict)
     aids_on_lanes: bool = False  # though it has no rule for training
     device: str = "cpu"  # of the torch back end
+    learners: int = 1024  # that it expects at once. That decides its speed, and none of its bits
 
     @staticmethod
     def for_aids(recipe: Recipe) -> "Backend":
@@ -66,6 +69,10 @@ class Backend:
         """What has been compiled is this process's own."""
         return Backend, (self.lowered, self.lacking, self.aids, {}, self.aids_on_lanes, self.device)
 
+    def serving(self, learners: int) -> "Backend":
+        """The two share all that either traces or compiles."""
+        return replace(self, learners=learners)
+
     def engine(self, recipe: Recipe) -> Engine:
         if not self.lowered:
             return Batched(recipe.rule, devices.torch_device(self.device))
@@ -78,7 +85,7 @@ class Backend:
         if recipe.trains_plainly:
             return self.engine(recipe)
         rule = Rule(recipe.step, None, 1, recipe.encoding.shapes)
-        bunch = LARGEST_BUNCH if recipe.fit else 1
+        bunch = FROZEN_BUNCH if recipe.fit else 1
         return self.aid("examining", recipe, lambda: (rule, frozen(recipe.population([0]))), bunch)
 
     def observer(self, recipe: Recipe) -> Engine:
@@ -105,9 +112,10 @@ class Backend:
         return Batched(make()[0], devices.torch_device(self.device))
 
     def _lanes(self, lowered: Lowered) -> Lanes:
-        if id(lowered) not in self._compiled:
-            self._compiled[id(lowered)] = Lanes(lowered)
-        return self._compiled[id(lowered)]
+        alone = faster_alone(lowered, self.learners, Processor.host().lanes)
+        if (key := (id(lowered), alone)) not in self._compiled:
+            self._compiled[key] = Lanes(lowered, alone=alone)
+        return self._compiled[key]
 
 
 def _bunch(recipe: Recipe) -> int:
@@ -130,7 +138,9 @@ class TooLarge(ValueError):
 
 def _lowered(recipe: Recipe) -> Lowered:
     lowered = _lower(recipe.rule, recipe.population([0]), _bunch(recipe))
-    if (numbers := Memory(lowered, lowered.train or lowered.run).size) > MOST_NUMBERS:
+    if (
+        numbers := Memory(lowered, Layout.abreast(lowered.train or lowered.run)).size
+    ) > MOST_NUMBERS:
         raise TooLarge(
             f"with this training.window it needs {numbers:,} numbers of working memory, "
             f"and the limit is {MOST_NUMBERS:,}"

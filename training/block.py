@@ -57,6 +57,7 @@ class Block:
         saved: Population | None = None,
     ) -> None:
         """The learners are newborn, or `trained` on an earlier task, or a `saved` state's."""
+        backend = backend.serving(len(seeds))
         self.recipe, self.backend, self.journal = recipe, backend, Journal()
         self.sampler = recipe.curriculum.sampler()
         examiner: Any = Marker if recipe.fit else Examiner

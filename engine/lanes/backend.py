@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.lanes.emit import emit
+from slotlab.engine.lanes.layout import Layout
 from slotlab.engine.lanes.native import Compiled, Processor
 from slotlab.engine.lanes.schedule import Lowered, Rows, Schedule
 from slotlab.engine.rule import Population, Steps, count
@@ -20,15 +21,18 @@ WORK_PER_CALL = 3_000_000  # rows × steps × groups: tens of milliseconds, so t
 class Lanes:
     name = "lanes"
 
-    def __init__(self, lowered: Lowered, processor: Processor | None = None) -> None:
-        self.lowered, self.processor = lowered, processor or Processor.host()
+    def __init__(
+        self, lowered: Lowered, processor: Processor | None = None, *, alone: bool = False
+    ) -> None:
+        self.lowered, self.processor, self.alone = lowered, processor or Processor.host(), alone
+        self.together = 1 if alone else self.processor.lanes  # the learners in a group
 
     def load(self, population: Population) -> "LanesCohort":
         return LanesCohort(self, population)
 
     def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
-        """One vector of learners at a time, so that its cases stay in the cache."""
-        learners, lanes = count(population), self.processor.lanes
+        """One group at a time, so that its cases stay in the cache."""
+        learners, lanes = count(population), self.together
         after = {key: np.empty_like(array) for key, array in population.items()}
         records = {
             key: np.empty((count(cases), *view.shape, learners), np.float32)
@@ -46,17 +50,22 @@ class Lanes:
     @cached_property
     def train(self) -> "Kernel":
         assert self.lowered.train
-        return Kernel(self.lowered, self.lowered.train, self.processor)
+        return Kernel(self, self.lowered.train)
 
     @cached_property
     def run(self) -> "Kernel":
-        return Kernel(self.lowered, self.lowered.run, self.processor)
+        return Kernel(self, self.lowered.run)
 
 
 class Kernel:
-    def __init__(self, lowered: Lowered, schedule: Schedule, processor: Processor) -> None:
-        module, self._layout = emit(lowered, schedule, processor)
-        self.window, self._lanes = schedule.window, processor.lanes
+    def __init__(self, engine: Lanes, schedule: Schedule) -> None:
+        lowered, processor = engine.lowered, engine.processor
+        if engine.alone:
+            layout = Layout.alone(lowered, schedule, processor.lanes)
+        else:
+            layout = Layout.abreast(schedule)
+        module, self._memory = emit(lowered, layout, processor)
+        self.window, self._together = schedule.window, engine.together
         self.code, self._thread = Compiled(module, processor), threading.local()
 
     @property
@@ -64,8 +73,8 @@ class Kernel:
         """Of its working memory. Each thread has its own."""
         own = vars(self._thread)
         if not own:
-            own["memory"] = _aligned(self._layout.size, self._lanes)
-            self._layout.fill_constants(own["memory"])
+            own["memory"] = _aligned(self._memory.size, self._together)
+            self._memory.fill_constants(own["memory"])
             own["address"] = own["memory"].ctypes.data
         return int(own["address"])
 
@@ -73,7 +82,7 @@ class Kernel:
 class LanesCohort:
     def __init__(self, engine: Lanes, population: Population) -> None:
         self._engine, self._learners = engine, count(population)
-        self._groups = math.ceil(self._learners / engine.processor.lanes)
+        self._groups = math.ceil(self._learners / engine.together)
         self._stride = self._groups | 1  # an odd stride spreads the rows over the cache's sets
         self._matrix, views = self._allocate(engine.lowered.population)
         self.arrays: Population = {}
@@ -122,7 +131,11 @@ class LanesCohort:
 
     def _allocate(self, rows: Rows, *steps: int) -> tuple[Matrix, dict[str, Matrix]]:
         """A matrix for `rows`, and each array's `[*steps, ..., learner]` view of it."""
-        matrix = _aligned(*steps, rows.buffer.size, self._stride * self._engine.processor.lanes)
+        engine, size = self._engine, rows.buffer.size
+        if engine.alone:
+            matrix = _aligned(*steps, self._stride, size).swapaxes(-1, -2)
+        else:
+            matrix = _aligned(*steps, size, self._stride * engine.together)
         views, first = {}, 0
         for key, view in rows.views.items():
             part = matrix[..., first : first + view.index.size, : self._learners]
@@ -132,8 +145,8 @@ class LanesCohort:
 
 
 def _aligned(*shape: int) -> Matrix:
-    """Zeros that start on a cache line."""
+    """Zeros that start on a cache line, and have two vectors to spare after them."""
     size = math.prod(shape)
-    padded = np.zeros(size + 16, np.float32)
+    padded = np.zeros(size + 48, np.float32)
     skip = -padded.ctypes.data % 64 // 4
     return padded[skip : skip + size].reshape(shape)

@@ -6,28 +6,29 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.lanes.fusion import Loop, fuse, in_step, overlap
+from slotlab.engine.lanes.fusion import Loop, in_step, overlap
+from slotlab.engine.lanes.layout import AFTER, BACKWARD, FORWARD, Layout
 from slotlab.engine.lanes.program import Buffer, Statement, View
-from slotlab.engine.lanes.schedule import Lowered, Schedule
+from slotlab.engine.lanes.schedule import Lowered
 
 
 class Memory:
-    """The working memory of one group of lanes, counted in vectors.
+    """The working memory of one group: in vectors if it is abreast, and otherwise in numbers.
 
     The arena comes first. The tape follows, with one frame for each step of a window.
     """
 
-    def __init__(self, lowered: Lowered, schedule: Schedule) -> None:
-        outside = (lowered.population.buffer, lowered.cases.buffer, lowered.records.buffer)
-        self.stages = [fuse(stage) for stage in schedule.stages]
-        self.stored = _stored([loop for stage in self.stages for loop in stage], outside)
-        taped = _passed_on(schedule.forward, schedule.backward + schedule.after)
-        taped |= _passed_on(schedule.backward, schedule.after)
+    def __init__(self, lowered: Lowered, layout: Layout) -> None:
+        outside, span = lowered.outside, layout.span
+        stages = [[statement for loop in stage for statement in loop] for stage in layout.stages]
+        self.stored = _stored([loop for stage in layout.stages for loop in stage], outside)
+        taped = _passed_on(stages[FORWARD], stages[BACKWARD] + stages[AFTER])
+        taped |= _passed_on(stages[BACKWARD], stages[AFTER])
 
         self.arena: dict[Buffer, int] = {}
         self.tape: dict[Buffer, int] = {}
         self.arena_size = self.frame_size = 0
-        for statement in (statement for stage in schedule.stages for statement in stage):
+        for statement in (statement for stage in stages for statement in stage):
             views = [
                 v for v in statement.reads if v.buffer.constant is not None and v.number is None
             ]
@@ -35,16 +36,18 @@ class Memory:
                 buffer = view.buffer
                 if buffer in outside or buffer in self.arena or buffer in self.tape:
                     continue
+                size = buffer.size + -buffer.size % span
                 if buffer in taped:
                     self.tape[buffer] = self.frame_size
-                    self.frame_size += buffer.size
+                    self.frame_size += size
                 else:
                     self.arena[buffer] = self.arena_size
-                    self.arena_size += buffer.size
-        self.frame_size |= 1  # an odd stride spreads the frames over the cache's sets
-        self.size = self.arena_size + schedule.window * self.frame_size
+                    self.arena_size += size
+        self.frame_size |= span  # an odd stride spreads the frames over the cache's sets
+        self.size = self.arena_size + layout.window * self.frame_size
 
     def fill_constants(self, vectors: NDArray[np.float32]) -> None:
+        """`vectors` has a column for each learner of a group."""
         for buffer, start in self.arena.items():
             if buffer.constant is not None:
                 vectors[start : start + buffer.size] = buffer.constant[:, None]

@@ -5,6 +5,7 @@ Reshaping, slicing and broadcasting only rearrange that index, so they cost noth
 All numbers are float32; truth values are 0 and 1.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,7 @@ class View:
         keep = tuple(slice(None) if stride else slice(1) for stride in self.index.strides)
         return np.asarray(self.index[keep])
 
+    @functools.cached_property
     def strides(self) -> Shape | None:
         """How far the element moves along each axis, if it moves evenly."""
         index = self.elements()

@@ -61,6 +61,11 @@ class Lowered:
     train: Schedule | None
     run: Schedule
 
+    @property
+    def outside(self) -> tuple[Buffer, ...]:
+        """The buffers that the caller holds."""
+        return self.population.buffer, self.cases.buffer, self.records.buffer
+
 
 def lower(rule: Rule, example: Population) -> Lowered:
     """Raises `Unsupported` if the rule needs an operation that lanes lacks."""

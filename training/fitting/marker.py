@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from slotlab.engine.rule import Population, Rule, Tensors, count
 from slotlab.tasks.data.lesson import TEST, TRAIN, VALIDATION
 from slotlab.tasks.data.rows import RowSampler
-from slotlab.training.backends import Backend
+from slotlab.training.backends import FROZEN_BUNCH, Backend
 from slotlab.training.evaluation import Test
 from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
@@ -41,15 +41,12 @@ class Marker:
 
         learners, classes = frozen(population), len(self.recipe.machine.responses)
         rule = Rule(self._step, None, 1, self.encoding.shapes)
-        cohort = self.backend.aid("heads", self.recipe, lambda: (rule, learners), bunch=8).load(
-            learners
-        )
+        engine = self.backend.aid("heads", self.recipe, lambda: (rule, learners), FROZEN_BUNCH)
+        cohort = engine.load(learners)
         size, totals = count(learners), np.zeros((3, len(self.data.heads), count(learners)))
         counts = np.zeros((2, size * classes), np.int64)
-        at_once = max(
-            8,
-            NUMBERS_AT_ONCE // (size * (len(self.data.inputs) + 4 * len(self.data.heads))) // 8 * 8,
-        )
+        bunch = FROZEN_BUNCH * size * (len(self.data.inputs) + 4 * len(self.data.heads))
+        at_once = FROZEN_BUNCH * max(1, NUMBERS_AT_ONCE // bunch)
         for sample in self.sampler.every(population["seed"], part, at_once, most):
             records = cohort.run(self.encoding.cases(sample))
             for total, key in zip(totals, ("losses", "misses", "known"), strict=True):
