@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 
 import platformdirs
 import vl_convert
@@ -19,6 +20,6 @@ def vega_script() -> str:
     script = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
     script = script.replace("</script", r"<\/script")
     with contextlib.suppress(OSError):  # a node may have no home to write in
-        kept.parent.mkdir(parents=True, exist_ok=True)
-        write_whole(kept, script)
+        write_whole(own := kept.with_suffix(f".{os.getpid()}"), script)
+        own.replace(kept)
     return script

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slotlab.training.pieces import VECTOR
 from slotlab.training.recipe import Recipe
-from slotlab.training.rung import VECTOR
 
 LARGEST = {"cpu": 1024, "cuda": 16_384}  # learners in a block
 SMALLEST = {"cpu": 128, "cuda": 2048}  # that are worth a trial of their own

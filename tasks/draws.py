@@ -108,20 +108,6 @@ def wipes(spans: Any, since: Any, coins: Any) -> Any:
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def gather(table: Any, rows: Any) -> Any:
-    """`[step, column, learner]`, from `[step, learner]` rows of a table."""
-    out = np.empty((len(rows), table.shape[1], rows.shape[1]), np.float32)
-    for step in range(len(rows)):
-        for first in range(0, rows.shape[1], 16):  # so few that their rows stay in the cache
-            own = rows[step, first : first + 16]
-            for column in range(table.shape[1]):
-                line = out[step, column, first : first + 16]
-                for k in range(len(own)):
-                    line[k] = table[own[k], column]
-    return out
-
-
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def moments(table: Any, rows: Any) -> Any:
     """Each column's mean and standard deviation over these rows, leaving out NaN."""
     count, total, squares = np.zeros((3, table.shape[1]))

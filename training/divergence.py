@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from slotlab.engine.rule import Population, Rule, Tensors, count
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
 from slotlab.training.backends import Backend
+from slotlab.training.encoding import looked_up
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
 
@@ -16,7 +17,7 @@ def divergence(
     recipe: Recipe, backend: Backend, population: Population, steps: int, purpose: Purpose
 ) -> NDArray[np.float64]:
     """The mean Kullback–Leibler divergence over a stream, in nats."""
-    from slotlab.tasks.draws import add_up, gather
+    from slotlab.tasks.draws import add_up
 
     def step(
         weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
@@ -33,6 +34,6 @@ def divergence(
     for done in range(0, steps, PIECE):
         before = stream.state.copy()
         sample = sampler.draw(stream, min(PIECE, steps - done))
-        true = gather(chances, machine.following[machine.walk(sample.symbol, before)])
+        true = looked_up(chances, machine.following[machine.walk(sample.symbol, before)])
         add_up(total, cohort.run(recipe.encoding.cases(sample) | {"true": true})["apart"])
     return np.asarray(total[0] / steps)

@@ -32,7 +32,7 @@ class Encoding:
     def cases(self, sample: Sample) -> Steps:
         fields, tables = sample._asdict(), {"x": self.features, "target": self.targets}
         return {
-            k: fields[k] if k in fields else _looked_up(tables[k], sample.symbol)
+            k: fields[k] if k in fields else looked_up(tables[k], sample.symbol)
             for k in self.shapes
         }
 
@@ -56,5 +56,6 @@ class Encoding:
         return np.asarray(mixed(self.features, draws))
 
 
-def _looked_up(table: Any, symbols: NDArray[np.uint16]) -> NDArray[np.float32]:
-    return np.moveaxis(np.take(table.T, symbols, axis=1), 0, 1)
+def looked_up(table: Any, rows: NDArray[Any]) -> NDArray[np.float32]:
+    """`[step, column, learner]`, from `[step, learner]` rows of a table."""
+    return np.asarray(np.take(table, rows, axis=0).swapaxes(1, 2))

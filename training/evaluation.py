@@ -15,7 +15,7 @@ from slotlab.training.backends import Backend
 from slotlab.training.divergence import divergence
 from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
-from slotlab.training.pieces import pieces
+from slotlab.training.pieces import pieces, vectors
 from slotlab.training.recipe import Recipe
 from slotlab.training.samplers import sampler_of
 from slotlab.training.steps import Tally
@@ -103,9 +103,13 @@ class Examiner:
         """Those of `rows` that make no error on a stream balanced over the task's transitions."""
         cohort = engine.load(select(frozen(population), rows))
         seeds, epochs = population["seed"][rows], population["progress/epochs"][rows]
-        clean = np.ones(len(rows), bool)
+        loaded, clean = np.arange(len(rows)), np.ones(len(rows), bool)
         for sample in self.balanced.samples(seeds, Purpose.PROBE, epochs, steps):
-            clean &= ~cohort.run(self.cases(sample))["error"].any(0)
+            if vectors(np.count_nonzero(clean)) < vectors(len(loaded)):
+                cohort = engine.load(select(cohort.arrays, clean[loaded]))
+                loaded = np.flatnonzero(clean)
+            own = Sample._make(np.take(part, loaded, 1) for part in sample)
+            clean[loaded] &= ~cohort.run(self.cases(own))["error"].any(0)
             if not clean.any():
                 break
         return rows[clean]

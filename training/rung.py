@@ -12,13 +12,12 @@ from slotlab.tasks.sampler import Purpose, Stream, uniform
 from slotlab.training import streaks, windows
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.life import NEVER, Flags, Floats, Life, Rows, Services
-from slotlab.training.pieces import pieces
+from slotlab.training.pieces import pieces, vectors
 from slotlab.training.recipe import Recipe
 from slotlab.training.remedies.remedy import BOUNDARIES, Boundary
 from slotlab.training.steps import Tally
 
 IDLE_SHARE = 0.1  # of a cohort's lanes, before it is worth repacking them
-VECTOR = 16  # learners, at most. Fewer take as long
 LOG_GAPS = np.array([m * 10**k for k in range(9) for m in (1, 2, 5)])
 
 
@@ -64,7 +63,7 @@ class Rung(Life):
 
     def repack(self) -> None:
         live, lanes = np.count_nonzero(self.live), len(self.live)
-        if 0 < live <= (1 - IDLE_SHARE) * lanes and (live - 1) // VECTOR < (lanes - 1) // VECTOR:
+        if 0 < live <= (1 - IDLE_SHARE) * lanes and vectors(live) < vectors(lanes):
             self._load(select(self.arrays, self.live))
 
     def _ended(self, final: Flags, errors: Floats) -> Flags:

@@ -56,20 +56,24 @@ class Processor:
         b.ret_void()
 
 
+def optimised(source: ir.Module, processor: Processor) -> tuple[Any, Any]:
+    """The module after LLVM's passes, and the machine that turns it into code."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(processor.triple).create_target_machine(
+        cpu=processor.cpu, features=processor.features, opt=2, jit=True
+    )
+    module = llvm.parse_assembly(str(source))
+    module.triple, module.data_layout = processor.triple, str(machine.target_data)
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
+    passes.getModulePassManager().run(module, passes)
+    return module, machine
+
+
 class Compiled:
     """A module's machine code. `advance` is valid for as long as this object lives."""
 
     def __init__(self, source: ir.Module, processor: Processor) -> None:
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        machine = llvm.Target.from_triple(processor.triple).create_target_machine(
-            cpu=processor.cpu, features=processor.features, opt=2, jit=True
-        )
-        module = llvm.parse_assembly(str(source))
-        module.triple, module.data_layout = processor.triple, str(machine.target_data)
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
-        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine = llvm.create_mcjit_compiler(*optimised(source, processor))
         self._engine.finalize_object()
         self.advance = SIGNATURE(self._engine.get_function_address("advance"))

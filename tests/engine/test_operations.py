@@ -112,7 +112,7 @@ OPERATIONS = {
 }
 
 
-def on_lanes(function, window=WINDOW, **weights):
+def on_lanes(function, window=WINDOW, alone=False, **weights):
     """A cohort that applies `function` to its scaled weights. Its update stores the gradient."""
 
     def step(weights, fixed, state, case):
@@ -122,7 +122,7 @@ def on_lanes(function, window=WINDOW, **weights):
 
     rule = Rule(step, lambda w, gradients, o, f: (gradients, {}), window, {"scale": ()})
     population = {f"weights/{name}": array for name, array in weights.items()}
-    return Lanes(lower(rule, population)).load(population), step
+    return Lanes(lower(rule, population), alone=alone).load(population), step
 
 
 def check(function, **shapes):
@@ -131,6 +131,9 @@ def check(function, **shapes):
     scale = random.uniform(0.5, 1.5, (WINDOW, LEARNERS)).astype(np.float32)
     cohort, step = on_lanes(function, **weights)
     records = cohort.train({"scale": scale})
+    alone, _ = on_lanes(function, alone=True, **weights)
+    for key, got in (alone.train({"scale": scale}) | alone.arrays).items():
+        np.testing.assert_array_equal(got, (records | cohort.arrays)[key], err_msg=key)
     for k in range(LEARNERS):
         own = {name: torch.tensor(array[k], requires_grad=True) for name, array in weights.items()}
         steps = [step(own, {}, {}, {"scale": torch.tensor(s)})[1] for s in scale[:, k]]
@@ -149,7 +152,7 @@ def test_value_and_gradient_match_torch(name):
 
 
 @settings(max_examples=12)
-@given(st.integers(1, 15), st.integers(1, 15), st.integers(1, 27))
+@given(st.integers(1, 40), st.integers(1, 15), st.integers(1, 70))
 def test_products_of_any_shape_match_torch(rows, depth, columns):
     check(lambda a, b: a @ b, a=(rows, depth), b=(depth, columns))
 

@@ -1,6 +1,7 @@
 """State, time and updates: lanes against the torch back end."""
 
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 
 from slotlab.engine.batched import Batched
 from slotlab.engine.lanes.backend import Lanes
-from slotlab.engine.lanes.native import Processor
+from slotlab.engine.lanes.emit import emit
+from slotlab.engine.lanes.layout import Layout, faster_alone
+from slotlab.engine.lanes.native import Processor, optimised
 from slotlab.engine.lanes.schedule import lower
 from slotlab.engine.rule import Rule, select
 
@@ -75,7 +78,8 @@ def life(engine, population, cases):
 
 def agree(rule):
     population, cases = start()
-    got = life(Lanes(lower(rule, population)), population, cases)
+    got = life(Lanes(lowered := lower(rule, population)), population, cases)
+    assert_identical(got, life(Lanes(lowered, alone=True), population, cases))
     for key, expected in life(Batched(rule), population, cases).items():
         np.testing.assert_allclose(got[key], expected, rtol=2e-4, atol=2e-5, err_msg=key)
 
@@ -147,12 +151,42 @@ def test_bits_do_not_depend_on_lane_or_neighbours(lowered):
         assert np.isnan(part["loss 0"][~sound]).all()
 
 
+@pytest.mark.parametrize("alone", [False, True])
 @pytest.mark.parametrize("lanes", [4, 8])
-def test_bits_do_not_depend_on_vector_width_or_instruction_set(lowered, lanes):
+def test_bits_do_not_depend_on_vector_width_or_instruction_set(lowered, lanes, alone):
     other = replace(Processor.host(), lanes=lanes, registers=16)
     if "+avx2" in other.features:
         other = replace(other, cpu="haswell", features="")
-    assert_identical(life(Lanes(lowered, other), *start()), life(Lanes(lowered), *start()))
+    got = life(Lanes(lowered, other, alone=alone), *start())
+    assert_identical(got, life(Lanes(lowered), *start()))
+
+
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize(
+    ("triple", "cpu", "fused", "foreign"),
+    [
+        ("x86_64-unknown-linux-gnu", "haswell", r"vfmadd\d+ps.*%ymm", r"%zmm|vfmadd\d+ss|fmaf"),
+        ("aarch64-unknown-linux-gnu", "cortex-a76", r"fmla\s+v\d+\.4s", r"fmadd\s+s|fmaf"),
+        ("arm64-apple-darwin", "apple-m1", r"fmla\.4s", r"fmadd\s+s|fmaf"),
+    ],
+)
+def test_avx2_and_neon_get_vector_code(lowered, triple, cpu, fused, foreign, alone):
+    processor, train = Processor(triple, cpu, "", 8, 16), lowered.train
+    layout = Layout.alone(lowered, train, 8) if alone else Layout.abreast(train)
+    module, machine = optimised(emit(lowered, layout, processor)[0], processor)
+    code = machine.emit_assembly(module)
+    assert re.search(fused, code)
+    assert not re.search(foreign, code)
+
+
+def test_a_net_goes_alone_only_if_it_is_large_or_has_few_neighbours():
+    def alone(width, learners):
+        rule = Rule(lambda w, *_: ({}, {"sum": w["w"].sum()}), None, 1, {"x": ()})
+        example = {"weights/w": np.zeros((1, width), np.float32)}
+        return faster_alone(lower(rule, example), learners, 16)
+
+    assert [alone(350, learners) for learners in (1, 16, 17, 256)] == [True, False, False, False]
+    assert all(alone(20_000, learners) for learners in (1, 16, 256))
 
 
 def test_a_lowered_rule_survives_pickling(lowered):

@@ -13,7 +13,7 @@ from torch import Tensor
 from slotlab.engine.rule import Steps, Tensors
 from slotlab.tasks.data.dataset import Dataset
 from slotlab.tasks.sampler import Sample
-from slotlab.training.encoding import Encoding
+from slotlab.training.encoding import Encoding, looked_up
 from slotlab.training.losses import Loss
 
 
@@ -63,9 +63,9 @@ class RowEncoding(Encoding):
         return shapes | {"response": (), "teach": ()} | ({"task": ()} if self.heads > 1 else {})
 
     def cases(self, sample: Sample) -> Steps:
-        from slotlab.tasks.draws import gather
-
-        cases = {key: gather(getattr(self.data, key), sample.symbol) for key in ("x", "y")}
+        cases: Steps = {
+            key: looked_up(getattr(self.data, key), sample.symbol) for key in ("x", "y")
+        }
         cases |= {"response": sample.response, "teach": sample.trial_type}
         return cases | ({"task": sample.task} if self.heads > 1 else {})
 

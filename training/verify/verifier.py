@@ -13,8 +13,8 @@ from slotlab.tasks.language import Level, is_legal, smallest, tree
 from slotlab.tasks.loops import unbounded
 from slotlab.tasks.machine import Machine
 from slotlab.training.backends import Backend
+from slotlab.training.pieces import VECTOR
 from slotlab.training.recipe import Recipe
-from slotlab.training.rung import VECTOR
 from slotlab.training.traces import answer_of
 from slotlab.training.verify.beam import beam_search
 from slotlab.training.verify.nets import Nets, Numbers
