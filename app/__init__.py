@@ -6,6 +6,7 @@
 
 # Imports are inside the functions, so that the command line starts, and refuses, at once.
 import contextlib
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +23,7 @@ __all__ = ["FolderError", "IncompleteRun", "StudyError", "load", "run"]
 
 
 def run(
-    study: str | Path,
+    study: str | Path | Mapping[str, Any],
     *,
     out: str | Path | None = None,
     seeds: int | None = None,
@@ -32,8 +33,9 @@ def run(
     address: str | None = None,
     quiet: bool = False,
 ) -> "Run":
-    """Run a shipped study or a study file, and write its run folder and report.
+    """Run a shipped study, a study file or a dict like one, and write its run folder and report.
 
+    A class or a generator may stand wherever a study could name its file.
     `set` changes settings, as in `{"training.window": 20}`. `data` takes the place of a `table`
     task's file. `local` trains in this process, and `address` on an existing Ray cluster.
 
@@ -41,12 +43,16 @@ def run(
     seeds did not finish.
     """
     from slotlab.launch import checked_study, pool_for
+    from slotlab.live_code import as_files
     from slotlab.studies.table_files import frame_as_file
 
     with contextlib.ExitStack() as stack:
         if data is not None:
             set = {**(set or {}), "task.path": stack.enter_context(frame_as_file(data))}
-        checked = checked_study(study, seeds, set, local=local, address=address)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slotlab-")))
+        checked = checked_study(
+            as_files(study, scratch), seeds, as_files(set, scratch), local=local, address=address
+        )
         pool = stack.enter_context(pool_for(checked, local=local, address=address))
         from slotlab.pipeline import run_study
 

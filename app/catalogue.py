@@ -11,10 +11,11 @@ import tomli_w
 
 from slotlab.models import MODELS
 from slotlab.reports.sections import SECTIONS
-from slotlab.studies.condition import model_settings, optimizer_of
+from slotlab.studies.condition import model_settings
 from slotlab.studies.curriculum_table import CurriculumTable
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
+from slotlab.studies.optimizer_table import optimizer_of
 from slotlab.studies.reading import read_study
 from slotlab.studies.relearning_table import RelearningTable
 from slotlab.studies.resources import Resources
@@ -177,7 +178,7 @@ def new_study(name: str, source: str | None) -> Path:
 
 def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
     if section in COMMON:
-        optimizer = OPTIMIZERS.get(optimizer_of(table))
+        optimizer = optimizer_of(table)
         rule = RULES.get(str(table.get("rule")).lower())
         more: Any = {"training": optimizer and optimizer.Settings, "growth": rule}.get(section)
         return settings_of(COMMON[section]) | (settings_of(more) if more else {})

@@ -64,6 +64,20 @@ def run(
 
 
 @app.command()
+def check(
+    file: Annotated[
+        str, typer.Argument(help="A task, model, optimiser, growth rule or study; or FILE.py:NAME.")
+    ],
+    changes: Changes = None,
+) -> None:
+    """Try what a file defines, and say what is wrong with it or what it is like."""
+    from slotlab.checking import checked_lines
+
+    for line in checked_lines(file, _parsed(changes)):
+        print(line, flush=True)
+
+
+@app.command()
 def doctor() -> None:
     """List this machine's devices, check each back end against plain torch, and time it."""
     from slotlab.doctor import examine
@@ -171,7 +185,7 @@ def list_() -> None:
 
 @app.command()
 def task(
-    name: Annotated[str, typer.Argument(help="A task from `slotlab list`.")],
+    name: Annotated[str, typer.Argument(help="A task from `slotlab list`, or your own file.")],
     respond: Annotated[
         str | None, typer.Option(metavar="SYMBOLS", help="Answer these symbols.")
     ] = None,

@@ -1,32 +1,25 @@
 """What the terminal shows of a run."""
 
-import contextlib
 import datetime
-import functools
 import shlex
 import time
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn
 from rich.table import Table
 
+from slotlab.bars import Show
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import shown_path
-from slotlab.reports.tables.conditions import conditions
-from slotlab.reports.tables.metrics import metrics
-from slotlab.reports.tables.retention import retention
+from slotlab.reports.names import shown_path
+from slotlab.reports.tables import leading_tables
 from slotlab.reports.tables.table import Cell
 from slotlab.reports.tables.verdicts import reach, verdicts
 
 if TYPE_CHECKING:
     from slotlab.studies.dispatch import News
-
-SECONDS_BETWEEN_LINES = 10  # in a log file, where a bar cannot be redrawn
 
 
 def console(*, quiet: bool = False, stderr: bool = False) -> Console:
@@ -45,25 +38,11 @@ class Standing(NamedTuple):
 class ProgressDisplay:
     """Seeds done, share solved and time left."""
 
-    def __init__(self, screen: Console, missing: dict[str, list[int]]) -> None:
-        self.screen, self.total = screen, sum(map(len, missing.values()))
+    def __init__(self, show: Show, total: int) -> None:
+        self.show, self.total = show, total
         self.jobs: dict[tuple[str, int], Standing] = {}
         self.overall = Standing()
         self.first: tuple[float, float] | None = None  # the time and work of the first news
-        self.next_line = 0.0
-        self.animated = _animated(screen)
-        columns = SpinnerColumn(), BarColumn(24), TextColumn("{task.description}")
-        self.bar = Progress(*columns, console=screen, refresh_per_second=4)
-        self.task = self.bar.add_task("starting", total=self.total)
-
-    def __enter__(self) -> Self:
-        if self.animated and self.total:
-            self.bar.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self.animated and self.total:
-            self.bar.stop()
 
     def update(self, news: "News") -> None:
         job, now = news.work.job, time.monotonic()
@@ -82,28 +61,17 @@ class ProgressDisplay:
         if work > self.first[1] and finished < self.total:
             left = (now - self.first[0]) * (self.total - work) / (work - self.first[1])
             text += f", about {datetime.timedelta(seconds=round(left))} left"
-        self.bar.update(self.task, completed=work, description=text)
-        if not self.animated and (now >= self.next_line or finished == self.total):
-            self.screen.print(text)
-            self.next_line = now + SECONDS_BETWEEN_LINES
-
-
-@contextlib.contextmanager
-def counting(screen: Console, what: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar, if the screen can redraw one. The function moves it on."""
-    columns = SpinnerColumn(), BarColumn(24), MofNCompleteColumn(), TextColumn(what)
-    with Progress(*columns, console=screen, disable=not _animated(screen)) as bar:
-        yield functools.partial(bar.advance, bar.add_task(what, total=total))
+        self.show(work if finished == self.total else min(work, self.total - 0.01), text)
 
 
 def print_summary(
     screen: Console, findings: Findings, report: Path, folder: Path | None = None
 ) -> None:
-    tables = (
-        retention(findings) if findings.sequential else metrics(findings) + conditions(findings)
-    )
+    if screen.is_jupyter:  # the result shows all this itself
+        screen.print(f"Report: {shown_path(report)}")
+        return
     shown = ("Condition", "Met", "Median", "Solved", "Test", "Final", "All", "Last", "Stored")
-    for table in tables:
+    for table in leading_tables(findings):
         _print_table(screen, table.rows, (*shown, "Training", "Divergence", "Trapped"))
     lines = filter(None, [wording.partial(findings.runs), *wording.answer(findings)])
     screen.print("\n".join(lines), soft_wrap=False)
@@ -118,10 +86,6 @@ def print_verdicts(screen: Console, findings: Findings, report: Path, folder: Pa
     screen.print(
         f"\nVerdicts: {shown_path(folder / 'verdicts.parquet')}\nReport: {shown_path(report)}"
     )
-
-
-def _animated(screen: Console) -> bool:
-    return (screen.is_terminal or screen.is_jupyter) and not screen.quiet
 
 
 def _print_table(screen: Console, rows: list[dict[str, Cell]], shown: tuple[str, ...]) -> None:

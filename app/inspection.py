@@ -37,7 +37,7 @@ class Subject:
         return Scaled(module, self.learner, self.recipe) if self.recipe.fit else module
 
     def responses(self, text: str) -> str:
-        if not (symbols := read_symbols(self.machine, text)):
+        if not (symbols := self._read(text)):
             return ""
         steps = self._trace(symbols).drop_duplicates("step")
         answers = np.where(steps["expected"] == "-", "-", steps["response"])
@@ -56,7 +56,7 @@ class Subject:
         sources = {"the string that was given": text} if text is not None else {}
         sources |= {f"its {d} witness": w for d, w in witnesses[["domain", "witness"]].to_numpy()}
         source, text = next(iter(sources.items()), ("the task's example", self.machine.example))
-        if not (symbols := read_symbols(self.machine, text)):
+        if not (symbols := self._read(text)):
             raise StudyError(
                 f"there are no symbols. The task's are {' '.join(self.machine.symbols)}."
             )
@@ -66,6 +66,14 @@ class Subject:
         return write_inspection(
             self.run, self.condition.name, self.seed, self.lesion, source, tables
         )
+
+    def _read(self, text: str) -> list[int]:
+        if self.machine.recording:
+            raise StudyError(
+                "a recorded task has no rule to mark a string by. "
+                "In Python, `model` gives the learner."
+            )
+        return read_symbols(self.machine, text)
 
     def _trace(self, symbols: list[int]) -> pd.DataFrame:
         with self.condition.blamed():

@@ -19,7 +19,7 @@ SMALLEST_BLOCK = 16
 
 
 def checked_study(
-    study: str | Path,
+    study: str | Path | dict[str, Any],
     seeds: int | None,
     changes: Mapping[str, Any] | None,
     *,

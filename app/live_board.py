@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from slotlab.reports.board import Board
-from slotlab.reports.folder import schema
+from slotlab.reports.columns import schema
 from slotlab.studies.dispatch import News
 from slotlab.studies.work import Tables
 from slotlab.training.block import Progress

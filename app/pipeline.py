@@ -9,7 +9,8 @@ from typing import Any
 
 from rich.console import Console
 
-from slotlab.display import ProgressDisplay, console, counting, print_summary, print_verdicts
+from slotlab.bars import bar, counting
+from slotlab.display import ProgressDisplay, console, print_summary, print_verdicts
 from slotlab.live_board import LiveBoard
 from slotlab.reports.board import Board
 from slotlab.reports.errors import FolderError
@@ -29,6 +30,7 @@ from slotlab.studies.settings import resolved, settings_of
 from slotlab.studies.store import Store
 from slotlab.studies.study import Study
 from slotlab.studies.table_files import home_of
+from slotlab.studies.task_table import build_task
 from slotlab.studies.tune import OnTune
 from slotlab.studies.verifying import verify
 from slotlab.training.backends import Backend
@@ -70,7 +72,8 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         log.unlink(missing_ok=True)
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
         save_examples(run := Run(folder), study.conditions)
-        if study.verify is not None and run.unverified:
+        ruled = sum(build_task(condition.task).has_rule for condition in study.conditions)
+        if study.verify is not None and len(run.read("verdicts")) < 2 * ruled * len(study.seeds):
             _verify(run, Search(**study.verify), cores() if tune else 1, screen)
         return _publish(run, screen, verdicts=False)
 
@@ -117,7 +120,8 @@ def _train(
     saved = f", {planned - waiting:,} of them already saved" * (waiting < planned)
     screen.print(f"{study.name}: {planned:,} learners{saved}, in {store.run.shown}")
     live = LiveBoard(Board(store.run))
-    with ProgressDisplay(screen, missing) as display:
+    with bar(screen, waiting) as show:
+        display = ProgressDisplay(show, waiting)
 
         def watch(news: News) -> None:
             display.update(news)

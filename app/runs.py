@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 class Run(folder.Run):
     """Its tables are data frames. Its methods run any model code that the folder holds."""
 
-    @property
-    def unverified(self) -> bool:
-        return len(self.read("verdicts")) < 2 * len(self.results)
+    def _repr_html_(self) -> str:
+        from slotlab.reports.inline import inline
+
+        return inline(self)
 
     def model(self, condition: str, seed: int) -> "torch.nn.Module":
         """One learner as a plain module, with its final weights.

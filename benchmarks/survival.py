@@ -18,7 +18,7 @@ import pandas as pd
 import psutil
 
 import slotlab
-from slotlab.reports.folder import COLUMNS
+from slotlab.reports.columns import COLUMNS
 
 STUDY = Path(__file__).parent / "survival.toml"
 

@@ -4,20 +4,21 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.columns import schema
+from slotlab.reports.comparison import labels_of, lined_up
+from slotlab.reports.contrasts import contrasts_of
 from slotlab.reports.course import plateaus
 from slotlab.reports.errors import FolderError
-from slotlab.reports.folder import Run, Settings, schema
+from slotlab.reports.folder import Run, Settings
 from slotlab.reports.generalisation import relearning_times
-from slotlab.reports.measures import MEASURES, SCORES, leading
-from slotlab.reports.statistics import Estimate, Floats
+from slotlab.reports.measures import MEASURES, SCORES
+from slotlab.reports.statistics import Floats, spread
 from slotlab.reports.suite_findings import SuiteFindings
 
 MILESTONES = ("criterion", "solved")
-USUAL_SEEDS = (20, 100)
 UNSEEDED = ("search", "references", "sharing")  # tables whose rows are not the learners'
 CASCADES = ("cascade", "recurrent-cascade")
 
@@ -27,31 +28,27 @@ class Findings:
 
     def __init__(self, runs: Sequence[Run], only: Sequence[str] | None = None) -> None:
         self.runs, self._only = runs, only
-        labels = [run.path.name for run in runs]
-        if len(set(labels)) < len(labels):
-            labels = [f"{label} ({number})" for number, label in enumerate(labels, 1)]
-        self._prefixes = [f"{label}: " * (len(runs) > 1) for label in labels]
+        self._prefixes = [f"{label}: " * (len(runs) > 1) for label in labels_of(runs)]
 
         self._counted = list(map(counted_seeds, runs))
         self.results = self.table("results")
         if self.results.empty:
             raise FolderError(f"{runs[0].path} holds no results that can be counted yet.")
-        self.by_condition = {
-            str(k): rows for k, rows in self.results.groupby("condition", sort=False)
-        }
-        self.conditions = list(self.by_condition)
-        self.settings: Settings = {
-            prefix + name: settings
-            for prefix, run in zip(self._prefixes, runs, strict=True)
-            for name, settings in run.settings.items()
-            if prefix + name in self.by_condition
-        }
-        self.stages = {
-            prefix + name: stages
-            for prefix, run in zip(self._prefixes, runs, strict=True)
-            for name, stages in run.stages.items()
-            if prefix + name in self.by_condition
-        }
+        own_rows = {str(k): rows for k, rows in self.results.groupby("condition", sort=False)}
+        lines = [
+            {
+                label: (runs[k], n)
+                for k, n in line.items()
+                if (label := self._prefixes[k] + n) in own_rows
+            }
+            for line in lined_up(runs)
+        ]
+        self._homes = {label: home for line in lines for label, home in line.items()}
+        self.namesakes = [list(line) for line in lines if len(line) > 1]  # in several runs
+        self.conditions = list(self._homes)
+        self.by_condition = {name: own_rows[name] for name in self.conditions}
+        self.settings: Settings = {k: run.settings[name] for k, (run, name) in self._homes.items()}
+        self.stages = {k: run.stages[name] for k, (run, name) in self._homes.items()}
         self.growing = [
             name for name, own in self.settings.items() if own.get("growth.rule", "none") != "none"
         ]
@@ -131,8 +128,7 @@ class Findings:
 
     def run_of(self, condition: str) -> tuple[Run, str]:
         """Its folder, and its name there."""
-        pairs = zip(self._prefixes, self.runs, strict=True)
-        return next((r, n) for prefix, r in pairs for n in r.settings if prefix + n == condition)
+        return self._homes[condition]
 
     def learner(self, condition: str, seed: int) -> dict[str, Any]:
         """One learner's saved arrays."""
@@ -251,62 +247,7 @@ class Findings:
 
     @cached_property
     def contrasts(self) -> pd.DataFrame:
-        """The declared contrasts or, failing any, each condition against the first."""
-        firsts: dict[str, str] = {}
-        usual = []
-        for name, own in self.by_condition.items():
-            measure = leading(own).replace("_", "-") if name in self.untimed else "solved"
-            measure = "final-accuracy" if self.sequential else measure
-            if firsts.setdefault(measure, name) != name and len(self.values(name, measure)):
-                usual.append({"condition": name, "against": firsts[measure], "measure": measure})
-        wanted = self.declared or [
-            own for own in usual if len(self.values(own["against"], own["measure"]))
-        ]
-        table = pd.DataFrame([self._contrast(**contrast) for contrast in wanted])
-        if wanted:
-            table["p_holm"] = statistics.holm(table["p"])
-            excludes_none = (table["difference_low"] > 0) | (table["difference_high"] < 0)
-            excludes_one = (table["ratio_low"] > 1) | (table["ratio_high"] < 1)
-            excludes = excludes_one | (table["ratio_high"].isna() & excludes_none)
-            table["clear"] = excludes & (table["p_holm"] < statistics.ALPHA)
-        return table
-
-    def _contrast(
-        self,
-        condition: str,
-        against: str,
-        relative_to: Sequence[str] = (),
-        measure: str = "solved",
-        name: str = "",
-    ) -> dict[str, Any]:
-        values = [self.values(each, measure) for each in (condition, against, *relative_to)]
-        paired = all(own.index.equals(values[0].index) for own in values)
-        a, b, *rest = samples = [own.to_numpy() for own in values]
-        if rest:
-            difference, ratio = statistics.interaction(samples, self.cap, paired)
-            (z, p), chance = statistics.ratio_test(ratio), np.nan
-        else:
-            difference, ratio = statistics.effect(a, b, self.cap, paired)
-            z, p = statistics.log_rank(a, b, self.cap)
-            chance = statistics.chance_sooner(a, b, self.cap)
-        if not MEASURES[measure].is_time:
-            (z, p), ratio = statistics.mean_test(samples, paired), statistics.UNKNOWN
-        sizes, other = list(map(len, samples)), relative_to or ("", "")
-        return {
-            "name": name,
-            "condition": condition,
-            "against": against,
-            "relative_to": other[0],
-            "relative_against": other[1],
-            "measure": measure,
-            "paired": paired,
-            "learners": sizes[0],
-            "learners_against": sizes[1],
-            **spread(difference=difference, ratio=ratio),
-            "chance_sooner": chance,
-            **{f"power_{n}": statistics.power(z, sizes, n) for n in USUAL_SEEDS},
-            "p": p,
-        }
+        return contrasts_of(self)
 
 
 def counted_seeds(run: Run) -> dict[str, range]:
@@ -322,8 +263,3 @@ def _in_turn(stream: dict[str, Any]) -> bool:
         return bool(stream["task.order"] != "interleaved")
     blocks = len(stream["task.sequence"] or stream["task.operators"]) * stream["task.repeats"]
     return bool(stream["task.order"] != "interleaved" and blocks > 1)
-
-
-def spread(**estimates: Estimate) -> dict[str, float]:
-    ends = ("", "_low", "_high")
-    return {k + end: x for k, e in estimates.items() for end, x in zip(ends, e, strict=True)}

@@ -1,10 +1,9 @@
 """Reads a run folder. `docs/run-folder.md` describes the format."""
 
-import itertools
 import json
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from slotlab.reports.columns import NULLABLE, schema
 from slotlab.reports.errors import FolderError
+from slotlab.reports.names import folder_names, shown_path, spelt_ranges
 from slotlab.reports.sections import SECTIONS
 from slotlab.reports.shelf import Shelf, read_parquet
 
@@ -23,54 +24,6 @@ FORMAT_VERSION = 2
 MOST_CURVES = 8192  # seeds of a condition, in a figure
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
-
-
-# Each table's columns after `condition` and `seed`. A task's own measures follow, as float64.
-COLUMNS = {
-    "curves": {"epoch": "int64", "loss": "float32", "accuracy": "float32"}
-    | dict.fromkeys(["units", "stages_passed"], "int64"),
-    "events": {"epoch": "int64"}
-    | dict.fromkeys(["event", "stage", "trigger"], "string")
-    | {"units": "int64"},
-    "errors": {"trial_type": "string"}
-    | dict.fromkeys(["trials", "errors", "majority_errors"], "int64"),
-    "slots": {"slot": "int64", "born_at": "int64", "role": "string"}
-    | dict.fromkeys(["retention", "lesion_cost", "memory_cost"], "float64"),
-    "gates": {"slot": "int64", "gate": "string", "symbol": "string", "openness": "float64"},
-    "course": {"epoch": "int64", "measure": "string", "value": "float64"},
-    "scores": {"position": "int64", "stage": "string", "task": "string", "score": "float64"},
-    "visits": {"position": "int64", "stage": "string", "task": "string"}
-    | dict.fromkeys(["epochs", "errors", "epochs_to_learn"], "int64"),
-    "answers": {"task": "string", "case": "string", "target": "int64", "accuracy": "float64"},
-    "suites": {"epoch": "int64"}
-    | dict.fromkeys(["moment", "suite", "part"], "string")
-    | {"level": "float64", "trials": "int64", "errors": "int64", "accuracy": "float64"},
-    "heads": {"head": "string", "measure": "string", "epoch": "int64", "test_score": "float64"},
-    "audit": {"source": "string", "steps": "int64", "sightings": "int64"},
-    "relearning": dict.fromkeys(["test", "start", "status"], "string")
-    | dict.fromkeys(["epochs", "epochs_to_criterion", "epochs_to_solved", "units"], "int64"),
-    "results": {"status": "string"}
-    | dict.fromkeys(
-        ["epochs", "steps", "multiply_adds", "epochs_to_criterion", "epochs_to_solved"], "int64"
-    )
-    | {"epochs_to_final_stage": "int64", "stage": "string"}
-    | dict.fromkeys(["units", "units_used", "weights"], "int64")
-    | {"hit_cap": "bool", "told": "string", "stored_cases": "int64"}
-    | dict.fromkeys(["engine", "device", "node"], "string")
-    | {"probes": "int64"}
-    | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
-}
-VERDICTS = dict.fromkeys(["domain", "verdict"], "string") | {"exhaustive_to": "int64"}
-VERDICTS |= dict.fromkeys(["witness", "expected", "got", "method"], "string")
-VERDICTS |= dict.fromkeys(["length", "searched_to", "pumped_to"], "int64")
-NULLABLE = (
-    "length",
-    "epochs_to_criterion",
-    "epochs_to_solved",
-    "epochs_to_final_stage",
-    "units_used",
-    "epochs_to_learn",
-)
 
 
 class Run:
@@ -327,15 +280,6 @@ def tables_of(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     }
 
 
-def shown_path(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-
-
-def schema(name: str, present: Iterable[str] = ()) -> pa.Schema:
-    types = {"condition": "string", "seed": "int64"} | (COLUMNS | {"verdicts": VERDICTS})[name]
-    return pa.schema((types | {key: "float64" for key in present if key not in types}).items())
-
-
 def varied(settings: Mapping[str, Mapping[str, Any]]) -> Settings:
     """By key and then by condition, the settings that differ. Each key's values share a type."""
     found = {}
@@ -348,35 +292,5 @@ def varied(settings: Mapping[str, Mapping[str, Any]]) -> Settings:
     return found
 
 
-def ranges(numbers: Iterable[int]) -> list[range]:
-    """`[0, 1, 2, 7]` gives `[range(0, 3), range(7, 8)]`."""
-    steps = itertools.groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0])
-    return [range(run[0][1], run[-1][1] + 1) for run in (list(own) for _, own in steps)]
-
-
-def spelt_ranges(numbers: Iterable[int]) -> str:
-    return ", ".join(f"{own[0]}-{own[-1]}" if own[1:] else str(own[0]) for own in ranges(numbers))
-
-
 def _folded(name: str) -> str:
     return "".join(str(name).lower().split())
-
-
-def slug(name: str) -> str:
-    """A name made safe as one part of a path."""
-    return re.sub(r"[^\w=.,+-]+", "_", name.replace(", ", ","))[:60].strip("._-") or "unnamed"
-
-
-def default_folders(name: str) -> Iterator[Path]:
-    """`runs/NAME`, `runs/NAME-2`, and so on."""
-    return (Path("runs", slug(name) + f"-{n}" * (n > 1)) for n in itertools.count(1))
-
-
-def folder_names(names: Iterable[str]) -> dict[str, str]:
-    """Slugs that differ even where letter case is ignored."""
-    slugs: dict[str, str] = {}
-    taken: set[str] = set()
-    for number, name in enumerate(names, 1):
-        slugs[name] = slug(name) + f"~{number}" * (slug(name).lower() in taken)
-        taken.add(slugs[name].lower())
-    return slugs

@@ -1,6 +1,5 @@
 """Writes the report: one HTML file that needs no network, with its figures and tables beside it."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,16 @@ from slotlab.reports.figures import FIGURES
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.traces import MOST_CONDITIONS
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import Run, default_folders
+from slotlab.reports.folder import Run
+from slotlab.reports.names import default_folders
 from slotlab.reports.script import vega_script
 from slotlab.reports.tables import TABLES
+from slotlab.reports.tables.latex import latex
 from slotlab.reports.tables.settings import shared_settings
 from slotlab.reports.whole import write_whole
 
 HEADINGS = {
+    "differences": "How the runs differ",
     "conditions": "Conditions",
     "contrasts": "Contrasts",
     "search": "The search for settings",
@@ -37,6 +39,7 @@ HEADINGS = {
     "slots": "What the slots do",
     "traces": "Inside the median learners",
 }
+FIRST_OF_STREAMS = ("differences", "retention", "contrasts")
 
 
 def report_folder(runs: Sequence[Path], out: Path | None) -> Path:
@@ -64,12 +67,16 @@ def write_report(findings: Findings, folder: Path) -> Path:
         section: [table for make in makers for table in make(findings)]
         for section, makers in TABLES.items()
     }
-    for table in (table for own in tables.values() for table in own):
-        _write_csv(table.data, folder / "tables" / f"{table.name}.csv")
+    for section, own in tables.items():
+        for table in own:
+            _write_csv(table.data, folder / "tables" / f"{table.name}.csv")
+            if table.rows:
+                title = table.title or HEADINGS.get(section, "Settings")
+                write_whole(folder / "tables" / f"{table.name}.tex", latex(table, title))
 
     headings = {k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)}
     if findings.sequential:  # what was kept comes first, and the time to solve later
-        headings = {k: headings[k] for k in ("retention", "contrasts") if k in headings} | headings
+        headings = {k: headings[k] for k in FIRST_OF_STREAMS if k in headings} | headings
         if not findings.untimed:
             headings["conditions"] = "Time to know every task"
     studies = [run.study for run in findings.runs]
@@ -101,7 +108,11 @@ def write_placeholder(runs: Sequence[Run], folder: Path) -> Path:
     return path
 
 
-def render(template: str, **content: Any) -> str:
+def render(name: str, /, **content: Any) -> str:
+    return template(name).render(vega=vega_script(), **content)
+
+
+def template(name: str) -> jinja2.Template:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -110,14 +121,13 @@ def render(template: str, **content: Any) -> str:
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return templates.get_template(template).render(vega=vega_script(), **content)
+    return templates.get_template(name)
 
 
 def embedded(figure: Figure) -> dict[str, Any]:
     """What a page needs of a figure."""
-    still = base64.b64encode(figure.svg.encode()).decode()
     about = {"title": figure.title, "caption": figure.caption}
-    return about | {"spec": figure.specification, "still": still}
+    return about | {"spec": figure.specification, "still": figure.still}
 
 
 def _export(figure: Figure, folder: Path) -> dict[str, Any]:

@@ -28,6 +28,11 @@ class Estimate(NamedTuple):
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
+def spread(**estimates: Estimate) -> dict[str, float]:
+    ends = ("", "_low", "_high")
+    return {k + end: x for k, e in estimates.items() for end, x in zip(ends, e, strict=True)}
+
+
 def share(times: Floats, cap: float) -> Estimate:
     """The share that got there by the cap, with Wilson's interval."""
     return proportion(int((times <= cap).sum()), len(times))
@@ -66,7 +71,7 @@ def restricted_mean(times: Floats, cap: float) -> Estimate:
 
 
 def effect(a: Floats, b: Floats, cap: float, paired: bool) -> tuple[Estimate, Estimate]:
-    """The difference and the ratio of two restricted means."""
+    """The difference and the ratio of two restricted means. A pair may lack one side, as NaN."""
     samples = np.minimum(a, cap), np.minimum(b, cap)
     difference, ratio = _bootstrap(lambda a, b: np.stack([a - b, a / b]), *samples, paired=paired)
     return difference, ratio
@@ -160,9 +165,10 @@ def _bootstrap(
     of_means: Callable[..., Any], *samples: Floats, paired: bool = False
 ) -> list[Estimate]:
     """Percentile intervals for functions of the samples' means. They are reproducible."""
+    average: Any = np.nanmean if any(np.isnan(own).any() for own in samples) else np.mean
 
     def statistic(*resamples: Floats, axis: int = -1) -> Any:
-        return of_means(*(resample.mean(axis) for resample in resamples))
+        return of_means(*(average(resample, axis) for resample in resamples))
 
     # A ratio of error rates may have nothing below the line.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

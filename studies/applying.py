@@ -6,17 +6,18 @@ from typing import Any
 
 from slotlab.models import MODELS
 from slotlab.studies.cascade_table import TRAINING, is_cascade
-from slotlab.studies.condition import model_class, model_settings, optimizer_of
+from slotlab.studies.condition import model_class, model_settings
 from slotlab.studies.curriculum_table import CurriculumTable
 from slotlab.studies.growth_table import growth_code, growth_settings
+from slotlab.studies.optimizer_table import optimizer_settings
 from slotlab.studies.overrides import Key, overridden
+from slotlab.studies.plugins import plugged, plugin
 from slotlab.studies.settings import Setting, Table, settings_of
 from slotlab.studies.task_table import task_settings
-from slotlab.studies.user_code import UserClass, is_reference
+from slotlab.studies.user_code import UserCode, is_reference
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
 from slotlab.training.fitting.heads import Fit
-from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.remedies import REMEDIES
 from slotlab.training.settings import Analysis, Training
 
@@ -26,7 +27,7 @@ LEADS |= {"growth": "rule", "remedy": "kind"}
 
 
 def section_settings(
-    tables: Table, section: str, code: Mapping[str, UserClass]
+    tables: Table, section: str, code: Mapping[str, UserCode]
 ) -> Mapping[str, Setting]:
     """Those that have an effect in a condition with these tables. Unknown kinds have none."""
     table = tables[section]
@@ -34,6 +35,8 @@ def section_settings(
     match section:
         case "task" if kind in (*TASKS, *DATASETS):
             return task_settings(kind)
+        case "task" if plugin(table.get("kind")):
+            return task_settings(table["kind"])
         case "remedy" if kind in REMEDIES:
             return settings_of(REMEDIES[kind])
         case "model" if kind in MODELS or "model.kind" in code:
@@ -41,10 +44,8 @@ def section_settings(
         case "training" if is_cascade(tables["model"]):
             return {key: settings_of(Training)[key] for key in TRAINING}
         case "training":
-            optimizer = OPTIMIZERS.get(optimizer_of(table))
             fit = settings_of(Fit) if str(tables["task"].get("kind")).lower() in DATASETS else {}
-            own = settings_of(optimizer.Settings) if optimizer else {}
-            return settings_of(Training) | own | fit
+            return settings_of(Training) | optimizer_settings(table) | fit
         case "growth" if table.get("rule", "none") != "none":
             return growth_settings(table, code)
         case "curriculum" if table.get("stages"):
@@ -61,9 +62,9 @@ def applied(tables: Table, changes: Mapping[Key, Any], folder: Path) -> tuple[Ta
         leading = {
             key: value for key, value in leading.items() if key[0] in ("model", "curriculum")
         }
-    tables = overridden(tables, leading)
+    tables = plugged(overridden(tables, leading), folder)
     code, kind = growth_code(tables["growth"], folder), tables["model"].get("kind")
-    code |= {"model.kind": UserClass.read(kind, folder)} if is_reference(kind) else {}
+    code |= {"model.kind": UserCode.read(kind, folder)} if is_reference(kind) else {}
 
     def takes(section: str, key: str) -> bool:
         return key in section_settings(tables, section, code) or (section, key) in leading

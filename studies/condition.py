@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -21,6 +21,8 @@ from slotlab.studies.cascade_table import KINDS, MAX_EPOCHS, cascade_training, i
 from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculum
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
+from slotlab.studies.optimizer_table import optimizer_of, training_settings
+from slotlab.studies.plugins import plugged, plugin, plugins_in
 from slotlab.studies.relearning_table import resolve_relearning
 from slotlab.studies.remedy_table import build_remedy, resolve_remedy
 from slotlab.studies.schedule_table import resolve_schedule
@@ -28,8 +30,9 @@ from slotlab.studies.settings import FROM_TASK, Setting, Table, checked, resolve
 from slotlab.studies.stream_defaults import fitted_to_stream
 from slotlab.studies.suites_table import build_suites, resolve_suites
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
-from slotlab.studies.user_code import UserClass, blamed, is_reference
+from slotlab.studies.user_code import UserCode, blamed, is_reference
 from slotlab.studies.withhold_table import build_watcher, resolve_withhold
+from slotlab.tasks.machine import Machine
 from slotlab.training.cascade.settings import Phases
 from slotlab.training.checks import check_model
 from slotlab.training.curriculum import Curriculum
@@ -71,14 +74,16 @@ class Condition:
     withhold: Table
     suites: Table
     relearning: Table
-    code: dict[str, UserClass]  # by the key that names it, such as "model.kind"
+    code: dict[str, UserCode]  # by the key that names it, such as "model.kind"
     first_seed: int
+    plugins: dict[str, UserCode]  # its own tasks and optimiser, for a worker to install
 
     @staticmethod
     def resolve(name: str, tables: Table, folder: Path, first_seed: int) -> "Condition":
+        tables = plugged(tables, folder)
         task = resolve_task(tables["task"], folder)
         kind, given = split_kind("model", tables["model"])
-        own = UserClass.read(kind, folder) if is_reference(kind) else None
+        own = UserCode.read(kind, folder) if is_reference(kind) else None
         kind = kind if own else choose("model", kind, MODELS)
         with blamed(own):
             model = {"kind": kind} | resolved(
@@ -94,10 +99,12 @@ class Condition:
             raise StudyError(f'the task is regression, so training.loss must be "{REGRESSION}".')
         for key, registry in (("optimizer", OPTIMIZERS), ("loss", LOSSES)):
             value = training.get(key, Training.model_fields[key].default)
-            training[key] = choose(f"training.{key}", value, registry)
+            own_code = key == "optimizer" and plugin(value)
+            training[key] = value if own_code else choose(f"training.{key}", value, registry)
         fit = settings_of(Fit) if machine.lesson else {}
         training = resolved(training, training_settings(training) | fit, "training.")
         rows_table.check_rows(machine, is_cascade(model), training, tables)
+        _check_recording(machine, tables)
         training["schedule"] = resolve_schedule(training, training_settings(training))
         analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
         curriculum = resolve_curriculum(tables["curriculum"], task, training)
@@ -125,9 +132,10 @@ class Condition:
             resolve_relearning(tables["relearning"], task, stages),
             code,
             first_seed,
+            dict(plugins_in(tables)),
         )
 
-    def with_code(self, known: Iterable[UserClass]) -> "Condition":
+    def with_code(self, known: Iterable[UserCode]) -> "Condition":
         """With these in place of its own classes of the same names, for they have their data."""
         by_name = {(own.path, own.name): own for own in known}
         code = {key: by_name.get((own.path, own.name), own) for key, own in self.code.items()}
@@ -174,6 +182,7 @@ class Condition:
             learner.wrapped(remedy.wrapper(curriculum, learner.template)),
             encoding,
             Training.model_validate(({"loss": REGRESSION} if regression else {}) | self.training),
+            optimizer_of(self.training),
             {k: v for k, v in self.training.items() if k not in known},
             curriculum,
             build_growth(self.growth, self.code),
@@ -213,11 +222,23 @@ class Condition:
     def blamed(self, section: str = "") -> Iterator[None]:
         """Turn a complaint from the user's code into a message that says where it came from."""
         try:
-            with blamed(*(code for key, code in self.code.items() if key.startswith(section))):
+            suspects = (code for key, code in self.code.items() if key.startswith(section))
+            with blamed(*suspects, plugin(self.training.get("optimizer"))):
                 yield
         except ValueError as error:
             whose = f"the {section} of " if section else "in "
             raise StudyError(f"{whose}condition '{self.name}': {error}") from error
+
+
+def _check_recording(machine: Machine, tables: Table) -> None:
+    if recording := machine.recording:
+        lacking = [f"[{key}]" for key in ("withhold", "suites", "relearning") if tables[key]]
+        lacking += ["curriculum"] * bool(tables["curriculum"] and not recording.symbolic)
+        if lacking:
+            raise StudyError(
+                f"a recorded task takes no {lacking[0]}, which needs to know its rule. "
+                "Write it as a state machine."
+            )
 
 
 def _check_size(learner: Learner, lead: str) -> None:
@@ -230,32 +251,12 @@ def model_settings(model: Callable[..., nn.Module]) -> dict[str, Setting]:
     return settings_of(model) | settings_of(added) | settings_of(model)
 
 
-def training_settings(training: Table) -> dict[str, Setting]:
-    """The common settings and those of the table's optimiser."""
-    optimizer = training["optimizer"]
-    settings = settings_of(Training) | settings_of(OPTIMIZERS[optimizer].Settings)
-    for key in training.keys() - settings.keys():
-        if owners := optimizers_with(key):
-            raise StudyError(
-                f"training.{key} belongs to {owners[0]}, but the optimizer is {optimizer}."
-            )
-    return settings
-
-
-def optimizer_of(training: Mapping[str, Any]) -> str:
-    return str(training.get("optimizer", Training.model_fields["optimizer"].default)).lower()
-
-
-def optimizers_with(key: str) -> list[str]:
-    return [name for name, module in OPTIMIZERS.items() if key in module.Settings.model_fields]
-
-
-def model_class(kind: str, code: UserClass | None) -> Callable[..., nn.Module]:
+def model_class(kind: str, code: UserCode | None) -> Callable[..., nn.Module]:
     if code is None:
         return MODELS[kind]
     found = code.load()
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise StudyError(f"{kind} is not a torch.nn.Module.")
     if issubclass(found, Cascade):
         raise StudyError(f"{kind} is a cascade, which only the kinds {' and '.join(KINDS)} train.")
-    if not issubclass(found, nn.Module):
-        raise StudyError(f"{kind} is not a torch.nn.Module.")
     return found

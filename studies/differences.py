@@ -6,7 +6,8 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any
 
-from slotlab.reports.folder import Run, folder_names, tables_of
+from slotlab.reports.folder import Run, tables_of
+from slotlab.reports.names import folder_names
 from slotlab.studies.applying import section_settings
 from slotlab.studies.condition import Condition
 from slotlab.studies.settings import Table

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 
 from slotlab.engine.rule import Population, group, named
-from slotlab.reports.folder import COLUMNS, Run, schema
+from slotlab.reports.columns import COLUMNS, schema
+from slotlab.reports.folder import Run
 from slotlab.studies.store import Store, write_arrays
 from slotlab.studies.study import Study
 from slotlab.studies.work import packed_tables

@@ -6,19 +6,19 @@ from typing import Any
 
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.settings import Setting, Table, checked, resolved, settings_of
-from slotlab.studies.user_code import UserClass, blamed, is_reference
+from slotlab.studies.user_code import UserCode, blamed, is_reference
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation, Growth
 from slotlab.training.growth.rules import Yoked
 from slotlab.training.growth.trigger import Trigger
 
-Code = Mapping[str, UserClass]  # by the key that names it, such as "growth.rule"
+Code = Mapping[str, UserCode]  # by the key that names it, such as "growth.rule"
 
 
-def growth_code(table: Table, folder: Path) -> dict[str, UserClass]:
+def growth_code(table: Table, folder: Path) -> dict[str, UserCode]:
     names = {f"growth.{key}": table.get(key) for key in ("rule", "donor")}
     return {
-        key: UserClass.read(str(name), folder) for key, name in names.items() if is_reference(name)
+        key: UserCode.read(str(name), folder) for key, name in names.items() if is_reference(name)
     }
 
 

@@ -11,6 +11,7 @@ from slotlab.engine.devices import NoDevice
 from slotlab.engine.rule import Population
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import Failure, StudyError
+from slotlab.studies.plugins import install
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block, Progress
 
@@ -54,6 +55,7 @@ class Worker:
         if self.scratch:
             code = {key: own.unpacked(self.scratch) for key, own in condition.code.items()}
             condition = replace(condition, code=code)
+        install(condition.plugins)
         with condition.blamed():
             recipe = condition.recipe()
             key = condition.model_key, recipe.structure

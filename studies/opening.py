@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from slotlab.engine.lanes.native import Processor
 from slotlab.reports.errors import FolderError
-from slotlab.reports.folder import FORMAT_VERSION, Run, default_folders
+from slotlab.reports.folder import FORMAT_VERSION, Run
+from slotlab.reports.names import default_folders
 from slotlab.reports.whole import whole, write_whole
 from slotlab.studies.cluster import cores
 from slotlab.studies.differences import differences

@@ -9,12 +9,14 @@ from typing import Any
 from slotlab.reports.sections import SECTIONS
 from slotlab.studies.applying import applied
 from slotlab.studies.cascade_table import TRAINING, is_cascade
-from slotlab.studies.condition import Condition, optimizer_of, optimizers_with
+from slotlab.studies.condition import Condition
 from slotlab.studies.contrasts import resolve_contrasts
 from slotlab.studies.document import Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.growth_table import growth_code, growth_settings
+from slotlab.studies.optimizer_table import optimizer_settings
 from slotlab.studies.overrides import Cell, Key, cells, edited, overridden, parse_key
+from slotlab.studies.plugins import plugged
 from slotlab.studies.published import resolve_published
 from slotlab.studies.remedy_table import build_remedy, remedy_takes
 from slotlab.studies.resources import Resources
@@ -35,9 +37,9 @@ LEADS = {"curriculum": ("stages",), "growth": ("rule", "rate_decay")}
 LEADS["withhold"] = ("strings", "patterns")
 
 
-def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> Study:
-    """Read a shipped study or a file, with `changes` such as `{"training.window": 20}`."""
-    path = locate(study)
+def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = None) -> Study:
+    """A shipped study, a file or a file's content, with `changes` such as `{"seeds": 20}`."""
+    path = Path("study.toml") if isinstance(study, dict) else locate(study)
     forget_loaded()
     edits = {parse_key(key): _as_toml(value) for key, value in (changes or {}).items()}
     edits = {
@@ -45,7 +47,7 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     }
     for key in (key for key in edits if key[-2:] == ("task", "path")):
         edits[key] = str(Path(own).absolute()) if Path(own := str(edits[key])).is_file() else own
-    written = parse(path)
+    written = _as_toml(study) if isinstance(study, dict) else parse(path)
     _check_names(edits, written)
     document = Document(**checked(edited(written, edits), settings_of(Document)))
 
@@ -53,7 +55,7 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     if (learners := len(arms) * document.seeds) > MOST_LEARNERS:
         raise StudyError(f"seeds × conditions is {learners:,}, and the limit is {MOST_LEARNERS:,}.")
     base = document.model_dump(include=set(SECTIONS))
-    tables = [overridden(base, arm.overrides) for arm in arms]
+    tables = [plugged(overridden(base, arm.overrides), path.parent) for arm in arms]
     _check_effect(edits, arms, tables)
     cascades = {id(table["training"]) for table in tables if is_cascade(table["model"])}
     _share_out(
@@ -62,7 +64,7 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     )
     _share_out(
         [table["training"] for table in tables],
-        lambda training, key: optimizer_of(training) in optimizers_with(key),
+        lambda training, key: key in optimizer_settings(training),
     )
     _share_out(
         [table["growth"] for table in tables],
@@ -119,9 +121,9 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
     verify = document.verify
     verify = None if verify is None else resolved(verify, settings_of(Search), "verify.")
     machines = (build_task(condition.task) for condition in conditions)
-    if verify is not None and all(own.lesson or own.predicts for own in machines):
+    if verify is not None and not any(own.has_rule for own in machines):
         raise StudyError(
-            "[verify] needs a task with one right rule, which rows and next words lack."
+            "[verify] needs a task with one right rule, which rows, recordings and next words lack."
         )
     return Study(
         document.name or path.stem,
@@ -142,14 +144,17 @@ def read_study(study: str | Path, changes: Mapping[str, Any] | None = None) -> S
 
 
 def _as_toml(value: Any) -> Any:
-    """From Python come ranges, tuples and numpy's numbers."""
+    """From Python come paths, ranges, tuples and numpy's numbers."""
+    if isinstance(value, dict):
+        return {str(key): _as_toml(own) for key, own in value.items()}
+    value = str(value) if isinstance(value, Path) else value
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(map(_as_toml, value)) if isinstance(value, list | tuple | range) else value
 
 
 def _from_here(kind: Any) -> Any:
     """A file named on the command line is looked for in the current folder, then the study's."""
-    if is_reference(kind) and Path(kind.rpartition(":")[0]).is_file():
+    if is_reference(kind) and Path(kind.rpartition(":")[0] or kind).is_file():
         return str(Path.cwd() / kind)
     return kind
 

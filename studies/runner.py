@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from safetensors.numpy import load_file
 
-from slotlab.reports.folder import spelt_ranges
+from slotlab.reports.names import spelt_ranges
 from slotlab.studies.condition import Condition
 from slotlab.studies.dispatch import Dispatcher, News
 from slotlab.studies.errors import Failure, IncompleteRun

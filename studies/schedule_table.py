@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from slotlab.studies.errors import StudyError
+from slotlab.studies.optimizer_table import optimizer_settings
 from slotlab.studies.settings import Setting, Table, checked
-from slotlab.training.optimizers import OPTIMIZERS
 
 
 def changeable(training: Table) -> list[str]:
@@ -12,7 +12,7 @@ def changeable(training: Table) -> list[str]:
     if "optimizer" not in training:
         return []
     switched = [key for key in ("clip", "input_noise", "state_noise") if training[key]]
-    own = OPTIMIZERS[training["optimizer"]].Settings.model_fields
+    own = optimizer_settings(training)
     return ["learning_rate", "weight_decay", *own, *switched]
 
 

@@ -49,9 +49,10 @@ def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
         defaults = {k: REQUIRED if f.is_required() else f.default for k, f in fields.items()}
     else:
         parameters = list(inspect.signature(target, eval_str=True).parameters.values())
+        given = 2 if hasattr(target, "forward") else inspect.isgeneratorfunction(target)
         parameters = [
             p
-            for p in parameters[2 if hasattr(target, "forward") else 0 :]
+            for p in parameters[given:]
             if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in FROM_TASK
         ]
         hints: Table = {

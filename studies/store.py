@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from slotlab.engine.rule import Population, select
-from slotlab.reports.folder import COLUMNS, Run, schema
+from slotlab.reports.columns import COLUMNS, schema
+from slotlab.reports.folder import Run
 from slotlab.reports.generalisation import result_columns
 from slotlab.reports.shelf import Shelf, readable
 from slotlab.reports.whole import whole, write_whole

@@ -39,6 +39,7 @@ class Study:
         data: dict[str, None] = {}
         conditions = {condition.name: condition.tables for condition in self.conditions}
         for condition in self.conditions:
+            files |= {k.partition(":")[0]: code.source for k, code in condition.plugins.items()}
             for key, code in condition.code.items():
                 home = homes.setdefault(
                     code.path.parent, f"code-{len(homes) + 1}" if homes else "code"

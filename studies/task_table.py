@@ -12,6 +12,8 @@ from pydantic import BaseModel, Field
 
 from slotlab.studies.errors import StudyError, choose, unknown
 from slotlab.studies.overrides import Key, overridden
+from slotlab.studies.own_task import own_machine, own_settings
+from slotlab.studies.plugins import plugged, plugin
 from slotlab.studies.settings import Setting, Table, checked, resolved, settings_of
 from slotlab.studies.table_files import checked_home, home_of, registered
 from slotlab.tasks import TASKS
@@ -49,12 +51,15 @@ def split_kind(section: str, table: Table) -> tuple[Any, Table]:
 def task_settings(kind: str) -> dict[str, Setting]:
     if kind in DATASETS:
         return settings_of(DATASETS[kind]) | settings_of(Use)
-    return settings_of(TASKS[kind]) | settings_of(AnyTask)
+    own = own_settings(code) if (code := plugin(kind)) else settings_of(TASKS[kind])
+    if clash := own.keys() & {*COMMON, "path"}:
+        raise StudyError(f"the task has a setting {min(clash)}, a name that is taken.")
+    return own | settings_of(AnyTask)
 
 
 def resolve_task(table: Table, folder: Path = Path()) -> Table:
-    kind, given = split_kind("task", table)
-    kind = choose("task", kind, [*TASKS, *DATASETS])
+    kind, given = split_kind("task", plugged(table, folder, "task"))
+    kind = kind if plugin(kind) else choose("task", kind, [*TASKS, *DATASETS])
     own = resolved(given, task_settings(kind), "task.")
     if "path" in own:
         own["path"] = registered(own["path"], folder)
@@ -92,14 +97,17 @@ def _built(text: str) -> Machine:
         return _rows(kind, given)
     common = AnyTask(**{key: given.pop(key) for key in COMMON if key in given})
     try:
-        machine = TASKS[kind](**checked(given, settings_of(TASKS[kind])))
+        settings = checked(given, task_settings(kind))
+        machine = own_machine(code, settings) if (code := plugin(kind)) else TASKS[kind](**settings)
+        if machine.recording and (common.new_symbols or common.swap or common.swap_responses):
+            raise ValueError("a recorded task takes no swaps or new symbols")
         if common.new_symbols:
             machine = with_new_symbols(machine, common.new_symbols)
         if common.swap or common.swap_responses:
             machine = swapped(machine, common.swap, common.swap_responses)
         return replace(machine, span=common.memory_span)
     except ValueError as error:
-        raise StudyError(f"task: {error}.") from None
+        raise StudyError(f"task: {str(error).removesuffix('.')}.") from None
 
 
 def _rows(kind: str, given: Table) -> Machine:

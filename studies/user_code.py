@@ -1,8 +1,9 @@
-"""A user's own class, named in a study as `file.py:Class`."""
+"""A user's own class or function, named in a study as `file.py:Name`."""
 
 import contextlib
 import functools
 import hashlib
+import linecache
 import pickle
 import sys
 import traceback
@@ -14,14 +15,14 @@ from typing import Any
 
 from slotlab.studies.errors import StudyError, unknown
 
-CODE_KEYS = ("kind", "rule", "donor")  # of a study, whose value may name a class
+CODE_KEYS = ("kind", "rule", "donor", "optimizer")  # of a study, whose value may name a file
 
 MOST_DATA = 200_000_000  # bytes
 Files = tuple[tuple[str, bytes], ...]
 
 
 @dataclass(frozen=True)
-class UserClass:
+class UserCode:
     """It holds the source as first read, so that editing the file cannot change a running study."""
 
     path: Path
@@ -31,35 +32,42 @@ class UserClass:
     neighbours: Files = ()  # that it imports, once it is packed
 
     @staticmethod
-    def read(reference: str, folder: Path) -> "UserClass":
+    def read(reference: str, folder: Path) -> "UserCode":
         file, colon, name = reference.rpartition(":")
         if not colon or not file.endswith(".py"):
             raise StudyError(
                 f"{reference!r} should name a file and a class, as in my_cell.py:Cell."
             )
-        path = (folder / Path(file).expanduser()).resolve()
+        return UserCode.of(folder / Path(file).expanduser(), name)
+
+    @staticmethod
+    def of(path: Path, name: str) -> "UserCode":
         try:
-            return UserClass(path, name, path.read_bytes())
+            return UserCode(path := path.resolve(), name, path.read_bytes())
         except OSError as error:
             raise StudyError(f"cannot read {path}: {error.strerror}.") from None
 
-    def load(self) -> type:
+    def definitions(self) -> dict[str, Any]:
+        """The classes and functions that its file has."""
         with blamed(self):
             module, _ = _executed(self.path, self.source)
-        classes = {name: value for name, value in vars(module).items() if isinstance(value, type)}
-        if self.name not in classes:
-            raise unknown("class", self.name, classes, f"{self.path.name}:")
-        return classes[self.name]
+        kinds = type | types.FunctionType
+        return {name: value for name, value in vars(module).items() if isinstance(value, kinds)}
+
+    def load(self) -> Any:
+        if self.name not in (found := self.definitions()):
+            raise unknown("name", self.name, found, f"{self.path.name}:")
+        return found[self.name]
 
     def files(self) -> dict[str, bytes]:
         """The file, the neighbours that it imports and its data, by their paths from its folder."""
         neighbours = _executed(self.path, self.source)[1]
         return {self.path.name: self.source} | neighbours | dict(self.data)
 
-    def packed(self) -> "UserClass":
+    def packed(self) -> "UserCode":
         return replace(self, neighbours=tuple(_executed(self.path, self.source)[1].items()))
 
-    def unpacked(self, scratch: Path) -> "UserClass":
+    def unpacked(self, scratch: Path) -> "UserCode":
         """On a worker, it runs from its own folder if that is there, and otherwise from a copy."""
         files = {self.path.name: self.source} | dict(self.neighbours) | dict(self.data)
         with contextlib.suppress(OSError):
@@ -73,7 +81,7 @@ class UserClass:
 
 
 @contextlib.contextmanager
-def blamed(*suspects: UserClass | None) -> Iterator[None]:
+def blamed(*suspects: UserCode | None) -> Iterator[None]:
     """Turn an exception into a message that shows the user's own line."""
     classes = [suspect for suspect in suspects if suspect]
     try:
@@ -83,14 +91,14 @@ def blamed(*suspects: UserClass | None) -> Iterator[None]:
             raise
         folders = {each.path.parent for each in classes}
         frames = traceback.extract_tb(error.__traceback__)
-        where = " or ".join(f"{each.path.name}:{each.name}" for each in classes)
+        where = " or ".join(f"{each.path.name}:{each.name}".removesuffix(":") for each in classes)
         if own := [frame for frame in frames if Path(frame.filename).parent in folders]:
             where = f"{Path(own[-1].filename).name}, line {own[-1].lineno} ({own[-1].line})"
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
         raise StudyError(f"{where}: {kind}{error}") from error
 
 
-def with_data(classes: Iterable[UserClass], names: Sequence[str], folder: Path) -> list[UserClass]:
+def with_data(classes: Iterable[UserCode], names: Sequence[str], folder: Path) -> list[UserCode]:
     """Each class, with those of the files that lie in its folder or below."""
     classes, files = list(dict.fromkeys(classes)), dict[Path, bytes]()
     for path in ((folder / Path(name).expanduser()).resolve() for name in names):
@@ -116,7 +124,7 @@ def forget_loaded() -> None:
 
 
 def is_reference(kind: Any) -> bool:
-    return isinstance(kind, str) and (":" in kind or kind.endswith(".py"))
+    return isinstance(kind, str) and (":" in kind or kind.lower().endswith((".py", ".toml")))
 
 
 @functools.lru_cache(maxsize=64)
@@ -126,6 +134,9 @@ def _executed(path: Path, source: bytes) -> tuple[types.ModuleType, dict[str, by
     )
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
+    # An error shows the line that ran, even if the file has since changed or is on another machine.
+    lines = source.decode(errors="replace").splitlines(keepends=True)
+    linecache.cache[str(path)] = len(source), None, lines, str(path)
     before, neighbours = dict(sys.modules), {}
     sys.path.insert(0, str(path.parent))
     try:

@@ -7,7 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from slotlab.engine.rule import count
-from slotlab.reports.folder import Run, schema
+from slotlab.reports.columns import schema
+from slotlab.reports.folder import Run
 from slotlab.studies.errors import StudyError
 from slotlab.studies.saved import saved_blocks, saved_condition
 from slotlab.studies.store import write_table
@@ -24,7 +25,7 @@ def verify(run: Run, search: Search, threads: int, progress: Callable[[int], Non
     tables = [schema("verdicts").empty_table()]
     for name in run.results["condition"].unique():
         condition = saved_condition(run, name)
-        if (machine := build_task(condition.task)).lesson or machine.predicts:
+        if not build_task(condition.task).has_rule:
             continue
         task = json.dumps([condition.task, condition.withhold, len(condition.stages().tasks)])
         with condition.blamed():
@@ -38,6 +39,8 @@ def verify(run: Run, search: Search, threads: int, progress: Callable[[int], Non
                 tables.append(pa.Table.from_pylist(labelled, schema("verdicts")))
                 progress(count(learners))
     if not tables[1:]:
-        raise StudyError("there is nothing to verify: rows and next words have no one right rule.")
+        raise StudyError(
+            "there is nothing to verify: rows, recordings and next words come with no rule."
+        )
     table: pd.DataFrame = pa.concat_tables(tables).to_pandas()
     write_table(run, "verdicts", run.in_order(table.sort_values("domain")))

@@ -10,6 +10,7 @@ from slotlab.tasks.finite import parity, sine, two_spirals
 from slotlab.tasks.grammar import grammar
 from slotlab.tasks.logic import logic
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.neurogym import neurogym
 from slotlab.tasks.reber import embedded_reber, reber
 from slotlab.tasks.serial_recall import serial_recall
 from slotlab.tasks.shaping import cue_stage, digit_stage, shaping
@@ -32,6 +33,7 @@ TASKS: dict[str, Callable[..., Machine]] = {
     "two-spirals": two_spirals,
     "parity": parity,
     "sine": sine,
+    "neurogym": neurogym,
 }
 
 # Each turns a study's `[task]` table into the tables of the stages that lead up to it.

@@ -129,3 +129,15 @@ def add_up(totals: Any, records: Any) -> None:
         for row in range(len(totals)):
             for k in range(totals.shape[1]):
                 totals[row, k] += records[step, row, k]
+
+
+@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+def play(following: Any, episodes: Any, choices: Any, counter: Any, state: Any, out: Any) -> None:
+    """A learner's choices are its place of rest, its first episode, and how many it has."""
+    for step in range(len(out)):
+        for k in range(len(state)):
+            counter[k] += GOLDEN
+            if state[k] == choices[k, 0]:
+                pick = (_mix(counter[k]) >> U64(32)) * U64(choices[k, 2]) >> U64(32)
+                state[k] = episodes[choices[k, 1] + np.int64(pick)]
+            out[step, k], state[k] = state[k], following[state[k]]

@@ -15,6 +15,7 @@ from slotlab.tasks.quiz import Quiz
 
 if TYPE_CHECKING:
     from slotlab.tasks.data.lesson import Lesson
+    from slotlab.tasks.recording import Recording
 
 State = TypeVar("State", bound=Hashable)
 Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
@@ -77,6 +78,12 @@ class Machine:
     predicts: bool = False  # a stream asks for its next symbol; `response` is only the likeliest
     span: int = 0  # steps after which training wipes the learner's state
     lesson: "Lesson | None" = None  # the rows that its one symbol stands for
+    recording: "Recording | None" = None  # its episodes; the tables then hold its example alone
+
+    @property
+    def has_rule(self) -> bool:
+        """Whether its tables give the one right answer to any string."""
+        return not (self.lesson or self.predicts or self.recording)
 
     @staticmethod
     def explore(
@@ -221,6 +228,8 @@ class Machine:
         return replace(self.at(states), probability=probability, following=following)
 
     def for_test(self) -> "Machine":
+        if own := self.recording:
+            return replace(self, recording=own._replace(playing=own.test))
         return self if self.held_out is None else replace(self, probability=self.held_out)
 
     def leaked_by(self, other: "Machine") -> bool:
@@ -245,6 +254,8 @@ class Machine:
         return shares
 
     def majority_response(self) -> int:
+        if self.recording:
+            return int(np.bincount(self.recording.playing.response.astype(int) + 1)[1:].argmax())
         if self.quiz:
             responses = self.response[self.walk(self.quiz.script(1)[0])]
             return int(np.bincount(responses[responses >= 0]).argmax())
@@ -256,8 +267,10 @@ class Machine:
 
         Flow into a state must equal flow out, so equal use is seldom possible. The flow of
         greatest entropy has the form `height[source] / height[target]`, and is found by raising
-        or lowering each state until it balances.
+        or lowering each state until it balances. A recording gives the episodes kept for probes.
         """
+        if own := self.recording:
+            return replace(self, recording=own._replace(playing=own.probe))
         recurrent = self.frequencies().sum(1) > 1e-9
         source, symbol = np.nonzero((self.probability > 0) & recurrent[:, None])
         target = self.following[source, symbol]
@@ -274,6 +287,15 @@ class Machine:
         weight = (self.probability > 0).astype(np.float64)
         weight[source, symbol] = flow
         return replace(self, probability=weight / weight.sum(1, keepdims=True))
+
+
+def check_names(symbols: Iterable[str], responses: Iterable[str]) -> None:
+    """Of a user's task. Strings must read back as they were spelt."""
+    for name in (*symbols, *responses):
+        if name.replace(",", " ").split() != [name] or not name.isprintable():
+            raise ValueError(f"{name!r} cannot be a name: it needs letters, and no space or comma")
+    if {"-", "?"} & {*responses}:
+        raise ValueError("a response cannot be - or ?, which mark none and a tie")
 
 
 def _joined(names: Sequence[str], alphabet: Sequence[str]) -> str:

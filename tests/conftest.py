@@ -8,7 +8,7 @@ import torch
 from hypothesis import settings
 
 import slotlab
-from slotlab.reports.folder import COLUMNS
+from slotlab.reports.columns import COLUMNS
 from slotlab.studies.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block

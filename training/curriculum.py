@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from slotlab.engine.rule import Population, count, group, named
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Sampler, hashed, stage_occasion, uniform
-from slotlab.training.samplers import sampler_of
+from slotlab.tasks.samplers import sampler_of
 
 FINAL = "final"  # the stage of the study's own task
 

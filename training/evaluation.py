@@ -10,14 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 from slotlab.engine.rule import Engine, Population, count, select
 from slotlab.tasks.data.lesson import TEST
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream
+from slotlab.tasks.sampler import Purpose, Sample, Stream
+from slotlab.tasks.samplers import sampler_of
 from slotlab.training.backends import Backend
 from slotlab.training.divergence import divergence
 from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
 from slotlab.training.pieces import pieces, vectors
 from slotlab.training.recipe import Recipe
-from slotlab.training.samplers import sampler_of
 from slotlab.training.steps import Tally
 
 FIRST_LOOK = 256  # most probes that fail do so within this many steps
@@ -93,8 +93,10 @@ class Examiner:
     def __init__(self, recipe: Recipe, backend: Backend) -> None:
         self.backend = backend
         self.machine, self.cases = (machine := recipe.machine), recipe.encoding.cases
-        self.majority, self.natural = machine.majority_response(), Sampler(machine)
-        self.held_out = self.natural if machine.held_out is None else Sampler(machine.for_test())
+        self.majority, self.natural = machine.majority_response(), sampler_of(machine)
+        self.held_out = (
+            self.natural if (test := machine.for_test()) is machine else sampler_of(test)
+        )
         self.balanced = Paper(recipe, machine if machine.quiz else machine.balanced())
 
     def probe(

@@ -25,7 +25,6 @@ from slotlab.training.generalisation.suites import Tests
 from slotlab.training.growth.allocation import Growth, rate_index
 from slotlab.training.learner import Learner
 from slotlab.training.losses import LOSSES, Loss
-from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.remedies.remedy import BOUNDARIES, TASK, Remedy
 from slotlab.training.settings import Analysis, Training
 
@@ -35,6 +34,7 @@ class Recipe:
     learner: Learner
     encoding: Encoding
     training: Training
+    optimizer: Any  # as `training/optimizers` describes
     optimizer_settings: Mapping[str, float]
     curriculum: Curriculum
     growth: Growth | None
@@ -114,7 +114,8 @@ class Recipe:
     @property
     def analyses_slots(self) -> bool:
         small = self.learner.units <= self.analysis.max_slots
-        return self.learner.slots is not None and small and not self.has_columns
+        symbolic = not self.machine.recording or self.machine.recording.symbolic
+        return self.learner.slots is not None and small and symbolic and not self.has_columns
 
     def is_analysed(self, seeds: NDArray[np.int64]) -> NDArray[np.bool_]:
         return (seeds >= self.analysed.start) & (seeds < self.analysed.stop)
@@ -204,7 +205,7 @@ class Recipe:
     def update(
         self, weights: Tensors, gradients: Tensors, optimizer: Tensors, fixed: Tensors
     ) -> tuple[Tensors, Tensors]:
-        settings, method = group(fixed, "training"), OPTIMIZERS[self.training.optimizer]
+        settings, method = group(fixed, "training"), self.optimizer
         timely, new_optimizer = method.tick({k: optimizer[k] for k in method.CLOCKS}, settings)
         # A slot's rate scales its update. Scaling its gradient would not stop Adam or decay.
         rates = settings["learning_rate"] * fixed.get("rates", 1)
@@ -243,7 +244,7 @@ class Recipe:
         """The models' arrays, with their settings and a fresh optimiser."""
         if self.phases:
             return models
-        population, method = dict(models), OPTIMIZERS[self.training.optimizer]
+        population, method = dict(models), self.optimizer
         noises = ["input_noise", "state_noise"] * bool(noise.shapes(self))
         settings = self.training.model_dump(
             include={"learning_rate", "weight_decay", "clip", *noises}

@@ -6,7 +6,9 @@ from pydantic import BaseModel, Field
 
 
 class Training(BaseModel, frozen=True):
-    optimizer: str = Field("adam", description="adam, sgd or quickprop")
+    optimizer: str = Field(
+        "adam", description="adam, sgd, quickprop, random-search, or file.py:Class"
+    )
     learning_rate: float = Field(0.01, ge=0, description="size of a step")
     weight_decay: float = Field(0.0, ge=0, description="this times a weight joins its gradient")
     clip: float = Field(

@@ -1,5 +1,6 @@
 """What every figure shares. One specification gives the interactive chart, the SVG and the PDF."""
 
+import base64
 import itertools
 import json
 import math
@@ -63,6 +64,11 @@ class Figure:
         return vl_convert.vegalite_to_svg(
             self.specification, vl_version=VEGA_LITE, allowed_base_urls=[]
         )
+
+    @property
+    def still(self) -> str:
+        """The SVG, as the source of an image."""
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
 
 
 def groups(findings: Findings) -> list[list[str]]:

@@ -10,7 +10,7 @@ from scipy.cluster import hierarchy
 from slotlab.reports.figures.figure import COLOURS, MOST_DRAWN, Figure, canvas, condition_axis
 from slotlab.reports.figures.panels import MOST_PANELS, panel, panels
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import folder_names
+from slotlab.reports.names import folder_names
 from slotlab.reports.tables.metrics import HEADINGS, metric_summary
 
 MOST_TREES = 2

@@ -20,8 +20,8 @@ from slotlab.reports.figures.figure import (
     log_ticks,
 )
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import folder_names
 from slotlab.reports.generalisation import MOMENTS
+from slotlab.reports.names import folder_names
 from slotlab.reports.tables.suites import WHEN
 from slotlab.reports.tables.verdicts import DOMAINS, reach
 

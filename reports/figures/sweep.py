@@ -8,7 +8,8 @@ import pandas as pd
 
 from slotlab.reports.figures.figure import COLOURS, Figure, banded_lines, canvas, log_ticks
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import slug, varied
+from slotlab.reports.folder import varied
+from slotlab.reports.names import slug
 from slotlab.reports.tables.metrics import HEADINGS, metric_summary
 
 FEWEST_POINTS = 3

@@ -7,6 +7,7 @@ from slotlab.reports.tables.conditions import conditions
 from slotlab.reports.tables.context import context
 from slotlab.reports.tables.contrasts import contrasts
 from slotlab.reports.tables.costs import costs
+from slotlab.reports.tables.differences import differences
 from slotlab.reports.tables.growth import growth
 from slotlab.reports.tables.metrics import data_read, extra_heads, metrics
 from slotlab.reports.tables.plateaus import plateaus
@@ -24,6 +25,7 @@ from slotlab.reports.tables.verdicts import verdicts
 
 # By the section of the page in which they stand.
 TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
+    "differences": [differences],
     "conditions": [metrics, conditions, streaks, published, sizes],
     "search": [winners, importances],
     "contrasts": [contrasts],
@@ -36,3 +38,8 @@ TABLES: dict[str, list[Callable[[Findings], list[Table]]]] = {
     "heads": [extra_heads, sharing],
     "settings": [data_read, settings, stages],
 }
+
+
+def leading_tables(findings: Findings) -> list[Table]:
+    """Those that a terminal or a notebook shows."""
+    return retention(findings) if findings.sequential else metrics(findings) + conditions(findings)

@@ -7,7 +7,8 @@ from scipy import stats
 
 from slotlab.reports import statistics
 from slotlab.reports.course import mean_while_learning
-from slotlab.reports.findings import Findings, spread
+from slotlab.reports.findings import Findings
+from slotlab.reports.statistics import spread
 from slotlab.reports.tables.table import Cell, Table, decimal, estimate, percent, records, row_name
 
 PEOPLE = {"AX": 0.054, "AY": 0.136, "BX": 0.045, "BY": 0.022}  # Gonthier et al. 2016

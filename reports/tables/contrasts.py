@@ -1,6 +1,7 @@
 """The contrasts, and their names."""
 
-from slotlab.reports.findings import USUAL_SEEDS, Findings
+from slotlab.reports.contrasts import USUAL_SEEDS
+from slotlab.reports.findings import Findings
 from slotlab.reports.measures import MEASURES
 from slotlab.reports.tables.table import (
     Cell,
@@ -22,7 +23,7 @@ def contrasts(findings: Findings) -> list[Table]:
     times = all(MEASURES[row["measure"]].is_time for row in found)
     rows = [
         {
-            "Contrast": Cell(label(row)),
+            "Contrast": Cell(label(row), _pairing(row) * (len(findings.runs) > 1)),
             "Difference" + f" in {findings.unit}" * times: estimate(
                 row,
                 "difference",
@@ -46,6 +47,9 @@ def contrasts(findings: Findings) -> list[Table]:
     note = (
         "These contrasts were declared in the study."
         if findings.declared
+        else "Each condition is compared with its match in the earliest run, or else with the "
+        "first condition; treat these as exploratory."
+        if findings.namesakes
         else "No contrasts were declared, so each condition is compared with the first; "
         "treat them as exploratory."
     )
@@ -54,7 +58,7 @@ def contrasts(findings: Findings) -> list[Table]:
     if not times:
         note += " Scores and error rates are compared as plain means, and tested by a t test."
     note += (
-        " Intervals are bootstrapped, and pair seeds where the conditions have the same ones. "
+        " Intervals are bootstrapped, and pair seeds that the conditions share. "
         "The p values have Holm's correction. A difference is called clear only if that is below "
         "0.05 and the interval excludes no difference. Power is that of one uncorrected test, if "
         "the effect is the one seen here."
@@ -65,6 +69,10 @@ def contrasts(findings: Findings) -> list[Table]:
             "tested on the logarithm of that ratio."
         )
     return [Table("contrasts", "", note, findings.contrasts, rows)]
+
+
+def _pairing(row: Row) -> str:
+    return f"{row['paired_seeds']:,} seeds paired" if row["paired_seeds"] else "unpaired"
 
 
 def sides(row: Row) -> tuple[list[str], str]:

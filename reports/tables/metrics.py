@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.findings import Findings, spread
+from slotlab.reports.findings import Findings
 from slotlab.reports.measures import leading
+from slotlab.reports.statistics import spread
 from slotlab.reports.tables.contrasts import quoted
 from slotlab.reports.tables.table import (
     Cell,

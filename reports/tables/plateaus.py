@@ -5,7 +5,8 @@ import pandas as pd
 
 from slotlab.reports import statistics
 from slotlab.reports.course import DEDICATED, LEVELS, RISE
-from slotlab.reports.findings import Findings, spread
+from slotlab.reports.findings import Findings
+from slotlab.reports.statistics import spread
 from slotlab.reports.tables.table import (
     Cell,
     Table,

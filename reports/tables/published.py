@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.findings import Findings, spread
-from slotlab.reports.statistics import Floats
+from slotlab.reports.findings import Findings
+from slotlab.reports.statistics import Floats, spread
 from slotlab.reports.tables.streaks import loops_spent
 from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name, small
 

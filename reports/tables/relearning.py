@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.findings import Findings, spread
-from slotlab.reports.statistics import Estimate
+from slotlab.reports.findings import Findings
+from slotlab.reports.statistics import Estimate, spread
 from slotlab.reports.tables.table import Cell, Table, estimate, out_of, points, records, row_name
 
 

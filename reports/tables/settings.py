@@ -12,7 +12,7 @@ from slotlab.reports.tables.table import Cell, Table
 
 def shared_settings(findings: Findings) -> dict[str, str]:
     """Those on which all conditions agree. One that lacks a whole table has no say in it."""
-    texts = [_texts(own) for own in findings.settings.values()]
+    texts = [texts_of(own) for own in findings.settings.values()]
     shared = {}
     for key in dict.fromkeys(key for own in texts for key in own):
         section = key.partition(".")[0] + "."
@@ -30,7 +30,7 @@ def settings(findings: Findings) -> list[Table]:
     shared, rows = shared_settings(findings), []
     for name, own in findings.settings.items():
         rest = "; ".join(
-            f"{key} = {text}" for key, text in _texts(own).items() if key not in shared
+            f"{key} = {text}" for key, text in texts_of(own).items() if key not in shared
         )
         rows.append({"Condition": Cell(name), "Own settings": Cell(rest)})
     data = pd.DataFrame.from_dict(findings.settings, orient="index", dtype=object)
@@ -41,7 +41,7 @@ def settings(findings: Findings) -> list[Table]:
 def stages(findings: Findings) -> list[Table]:
     found = [
         {"condition": name, "stage": stage["name"], "subtask": stage["subtask"]}
-        | {"task": ", ".join(f"{key} = {text}" for key, text in _texts(stage["task"]).items())}
+        | {"task": ", ".join(f"{key} = {text}" for key, text in texts_of(stage["task"]).items())}
         | {"ends": _ending(stage)}
         for name, own in findings.stages.items()
         for stage in own
@@ -64,5 +64,5 @@ def _ending(stage: Mapping[str, Any]) -> str:
     return f"{stage['criterion_epochs']:,} epochs in a row at {100 * stage['accuracy']:g}%"
 
 
-def _texts(own: Mapping[str, Any]) -> dict[str, str]:
+def texts_of(own: Mapping[str, Any]) -> dict[str, str]:
     return {k: v if isinstance(v, str) else json.dumps(v, default=str) for k, v in own.items()}

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.findings import Findings, spread
+from slotlab.reports.findings import Findings
+from slotlab.reports.statistics import spread
 from slotlab.reports.tables.table import Cell, Table, estimate, large, percent, records, row_name
 
 MEANS = ("units", "weights", "steps", "multiply_adds", "test_accuracy")

@@ -5,9 +5,10 @@ from typing import Any
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.findings import Findings, spread
-from slotlab.reports.folder import folder_names
+from slotlab.reports.findings import Findings
 from slotlab.reports.generalisation import MOMENTS
+from slotlab.reports.names import folder_names
+from slotlab.reports.statistics import spread
 from slotlab.reports.tables.table import (
     Cell,
     Table,

@@ -8,8 +8,9 @@ import pytest
 
 import slotlab
 from slotlab import FolderError
+from slotlab.reports.columns import COLUMNS
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import COLUMNS, FORMAT_VERSION
+from slotlab.reports.folder import FORMAT_VERSION
 from slotlab.reports.page import write_report
 
 

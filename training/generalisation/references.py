@@ -52,12 +52,15 @@ class Memoriser:
 
     def candidate(self, part: Part, samples: Iterator[Sample]) -> Iterator[tuple[Sample, Any]]:
         sample = Sample._make(map(np.concatenate, zip(*samples, strict=True)))
+        yield sample, (sample.response >= 0) & (self.answers(sample) != sample.response)
+
+    def answers(self, sample: Sample) -> NDArray[np.int64]:
         answer = np.full(sample.symbol.shape, self.majority)
         for order, (keys, responses) in self.tables.items():
             own = self._keys(sample.symbol, order)
             at = keys.searchsorted(own).clip(max=len(keys) - 1)
             answer = np.where(keys[at] == own, responses[at], answer)
-        yield sample, (sample.response >= 0) & (answer != sample.response)
+        return answer
 
     def _keys(self, symbols: NDArray[np.uint16], order: int) -> Keys:
         codes = symbols.astype(np.uint64) + np.uint64(1)

@@ -1,0 +1,198 @@
+"""`slotlab check`: what is in a user's file, and whether it can be trained."""
+
+import inspect
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from slotlab.engine.rule import group
+from slotlab.studies.condition import Condition
+from slotlab.studies.document import parse, shipped
+from slotlab.studies.errors import StudyError
+from slotlab.studies.plugins import plugin
+from slotlab.studies.reading import read_study
+from slotlab.studies.settings import Table
+from slotlab.studies.task_table import build_task
+from slotlab.studies.user_code import UserCode
+from slotlab.tasks.machine import Machine
+from slotlab.tasks.sampler import Purpose, Stream
+from slotlab.tasks.samplers import sampler_of
+from slotlab.tasks.written import Written
+from slotlab.training.backends import Backend
+from slotlab.training.generalisation.references import ORDER, STEPS, STREAMS, Memoriser
+from slotlab.training.learner import initial_state
+from slotlab.training.recipe import Recipe
+
+USUAL = {"task": {"kind": "12ax"}, "model": {"kind": "gated-memory"}}
+KEYS = {"task": "task.kind", "model": "model.kind"}
+KEYS |= {"optimiser": "training.optimizer", "growth rule": "growth.rule"}
+WINDOWS, LEARNERS, TOLERANCE, MOST_LISTED = 2, 3, 1e-3, 12
+
+
+def checked_lines(file: str, changes: Table) -> Iterator[str]:
+    """Raises `StudyError` at the first fault."""
+    if not (file.lower().endswith(".py") or ".py:" in file) and _is_study(file):
+        study = read_study(file, changes)
+        yield f"study {study.name}: {len(study.conditions):,} conditions"
+        alike = {(c.model_key, c.recipe().structure): c for c in reversed(study.conditions)}
+        for condition in reversed(alike.values()):
+            yield f"condition {condition.name}"
+            yield from (f"  {line}" for line in _back_ends(condition))
+        return
+    parts = list(_parts(file))
+    for role, reference in parts:
+        # A setting goes to the part of the file whose table it is in.
+        others = {KEYS[other].partition(".")[0] for other, _ in parts if other != role}
+        own = {key: value for key, value in changes.items() if key.partition(".")[0] not in others}
+        condition = read_study(USUAL, {KEYS[role]: reference} | own).conditions[0]
+        if role == "task":
+            yield f"task {reference}"
+            yield from (f"  {line}" for line in _task(condition))
+        else:
+            yield f"{role} {reference}, on {condition.task['kind']}"
+            lines = [*(_shapes(condition.recipe()) if role == "model" else [])]
+            yield from (f"  {line}" for line in (*lines, *_back_ends(condition)))
+
+
+def _is_study(file: str) -> bool:
+    if not Path(file).exists() and file in shipped():
+        return True
+    written = parse(Path(file).expanduser())
+    return "states" not in written and bool(written.keys() & {"task", "model", "conditions"})
+
+
+def _parts(file: str) -> Iterator[tuple[str, str]]:
+    """The role and the reference of each thing that a file defines, or of the one that is named."""
+    if file.lower().endswith(".toml"):
+        yield "task", file
+        return
+    code = UserCode.read(file if ".py:" in file else f"{file}:", Path())
+    found = {code.name: code.load()} if code.name else code.definitions()
+    roles = {
+        name: _role(own, bool(code.name))
+        for name, own in found.items()
+        if code.name or (own.__module__.startswith("slotlab_user_") and name[0] != "_")
+    }
+    if not any(roles.values()):
+        raise StudyError(
+            f"{file} has no model (a module with initial_state), task (a generator), optimiser "
+            "(a class with initial and step) or growth rule (a class with grows)."
+        )
+    path = file.removesuffix(f":{code.name}")
+    yield from ((role, f"{path}:{name}") for name, role in roles.items() if role)
+
+
+def _role(thing: Any, named: bool) -> str | None:
+    if inspect.isfunction(thing):
+        signature = inspect.signature(thing)
+        takes_chance = [*signature.parameters][:1] == ["random"]
+        generates = takes_chance and inspect.isgeneratorfunction(thing)
+        builds = signature.return_annotation in (Machine, "Machine")
+        return "task" if named or generates or builds else None
+    if issubclass(thing, torch.nn.Module):
+        return "model" if named or hasattr(thing, "initial_state") else None
+    roles = {"grows": "growth rule", "step": "optimiser"}
+    return next((role for method, role in roles.items() if hasattr(thing, method)), None)
+
+
+def _task(condition: Condition) -> Iterator[str]:
+    machine, code = build_task(condition.task), plugin(condition.task["kind"])
+    symbolic = not machine.recording or machine.recording.symbolic
+    yield f"symbols: {_listed(machine.symbols)}" if symbolic else f"inputs: {len(machine.inputs)}"
+    yield f"responses: {_listed(machine.responses)}"
+    if machine.recording:
+        tape = machine.recording.playing
+        yield f"recorded: {len(tape.symbol):,} steps for training, in {len(tape.starts):,} episodes"
+    else:
+        yield f"states: {len(machine.probability):,}; the probabilities in each add up to 1"
+    if code and not code.name:
+        written = Written.read(code.source)
+        reached = set(written.reached())
+        if unreached := [state for state in written.states if state not in reached]:
+            yield f"warning: the stream never reaches these states: {_listed(unreached)}"
+    streams = (Stream.start(np.arange(STREAMS), own) for own in (Purpose.TRAIN, Purpose.TEST))
+    taught, test = (sampler_of(machine).draw(stream, STEPS) for stream in streams)
+    if not (asked := test.response >= 0).any():
+        raise StudyError(f"the task asks for no response in its first {STEPS:,} steps.")
+    shares = np.bincount(test.trial_type[asked], minlength=len(machine.trial_types)) / asked.sum()
+    kinds = zip(machine.trial_types, shares, strict=True)
+    yield f"trial types: {_listed([f'{kind} {share:.1%}' for kind, share in kinds if share])}"
+    for order in (0, 1, ORDER) if symbolic else (0,):
+        learner = Memoriser(machine, taught, range(1, order + 1))
+        score = (learner.answers(test) == test.response)[asked].mean()
+        what = {0: f"always {machine.responses[learner.majority]}", 1: "from the symbol alone"}
+        yield f"baseline, {what.get(order, f'from the last {order} symbols')}: {score:.1%}"
+        if order == 1 and score == 1:
+            yield "warning: this task needs no memory"
+
+
+def _shapes(recipe: Recipe) -> Iterator[str]:
+    learner, machine = recipe.learner, recipe.machine
+    state = ", ".join(str(list(shape)) for shape in learner.state_shapes.values())
+    yield f"inputs: {len(machine.inputs)}; state: {state or 'none'}; outputs: {machine.outputs}"
+    yield f"weights: {learner.weights:,}"
+    yield f"slots: {learner.slots.count}" if learner.slots else "slots: none, so it cannot grow"
+
+
+def _back_ends(condition: Condition) -> Iterator[str]:
+    with condition.blamed():
+        recipe = condition.recipe()
+        if lacking := (backend := Backend.choose(recipe)).lacking:
+            where = _Finder(lacking).line_in(recipe)
+            yield f"lanes: it lacks '{lacking}'{where}, so this trains on torch, which is slower"
+        elif not backend.lowered or recipe.phases or recipe.remedy.tracks:
+            yield f"it trains on {backend.engine(recipe).name}"
+        else:
+            yield f"lanes and torch agree within {_apart(condition, backend):.0e}"
+
+
+def _apart(condition: Condition, backend: Backend) -> float:
+    """The records of a few windows. Weights would differ wherever Adam scales up rounding."""
+    recipe = condition.recipe()
+    population, draw = recipe.population(range(LEARNERS)), np.random.default_rng(0)
+    steps = WINDOWS * recipe.training.window
+    sample = sampler_of(recipe.machine).draw(Stream.start(population["seed"], Purpose.TRAIN), steps)
+    shapes = recipe.rule.case_shapes
+    cases = {key: draw.random((steps, *shapes[key], LEARNERS), np.float32) for key in shapes}
+    cases |= recipe.encoding.cases(sample)
+    cohorts = [own.engine(recipe).load(population) for own in (backend, Backend())]
+    ours, theirs = (cohort.train(cases)["loss"] for cohort in cohorts)
+    weights = group(cohorts[1].arrays, "weights").values()
+    if not all(np.isfinite(own).all() for own in (theirs, *weights)):
+        raise StudyError(f"the loss or the weights are not finite after {WINDOWS} updates.")
+    if not (apart := float((np.abs(ours - theirs) / (1 + np.abs(theirs))).max())) < TOLERANCE:
+        raise StudyError(f"the back ends' losses differ by {apart:.0e} within {WINDOWS} updates.")
+    return apart
+
+
+class _Finder(TorchFunctionMode):
+    """Finds where a model calls an operation."""
+
+    def __init__(self, operation: str) -> None:
+        super().__init__()
+        self.operation, self.found = operation, ""
+
+    def line_in(self, recipe: Recipe) -> str:
+        module = recipe.learner.template
+        state = initial_state(module)
+        with self:
+            module(state, torch.zeros(len(recipe.machine.inputs)))
+        return self.found
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(function, "__name__", "") == self.operation and not self.found:
+            frame = traceback.extract_stack(limit=2)[0]
+            self.found = f", at {Path(frame.filename).name}, line {frame.lineno} ({frame.line})"
+        return function(*args, **(kwargs or {}))
+
+
+def _listed(names: Any) -> str:
+    more = f", and {len(names) - MOST_LISTED:,} more" * (len(names) > MOST_LISTED)
+    return ", ".join(names[:MOST_LISTED]) + more

@@ -1,0 +1,48 @@
+"""`training.optimizer`, and the settings that it adds to `[training]`."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from slotlab.studies.errors import StudyError
+from slotlab.studies.plugins import plugin
+from slotlab.studies.settings import Setting, Table, settings_of
+from slotlab.studies.user_code import UserCode, blamed
+from slotlab.training.fitting.heads import Fit
+from slotlab.training.optimizers import OPTIMIZERS
+from slotlab.training.optimizers.custom import Custom
+from slotlab.training.settings import Training
+
+TAKEN = {*Training.model_fields, *Fit.model_fields, "epoch", "output_rates"}
+
+
+def optimizer_of(training: Mapping[str, Any]) -> Any:
+    """None if it is unknown."""
+    name = training.get("optimizer", Training.model_fields["optimizer"].default)
+    return _custom(code) if (code := plugin(name)) else OPTIMIZERS.get(str(name).lower())
+
+
+def optimizer_settings(training: Mapping[str, Any]) -> dict[str, Setting]:
+    return settings_of(own.Settings) if (own := optimizer_of(training)) else {}
+
+
+def training_settings(training: Table) -> dict[str, Setting]:
+    """The common settings and those of the table's optimiser."""
+    settings = settings_of(Training) | optimizer_settings(training)
+    for key in training.keys() - settings.keys():
+        for owner, module in OPTIMIZERS.items():
+            if key in module.Settings.model_fields:
+                raise StudyError(
+                    f"training.{key} belongs to {owner}, "
+                    f"but the optimizer is {training['optimizer']}."
+                )
+    return settings
+
+
+@functools.lru_cache(maxsize=64)
+def _custom(code: UserCode) -> Custom:
+    with blamed(code):
+        optimizer = Custom(code.load())
+        if clash := TAKEN & optimizer.arguments.keys():
+            raise ValueError(f"its setting {min(clash)} has a name that [training] has taken")
+    return optimizer

@@ -1,0 +1,61 @@
+"""A user's optimiser, made to look like one of ours.
+
+    initial(weight)                        its state, as named tensors of the weight's shape
+    step(gradient, state, **settings)      the step to take at a rate of 1, and the new state
+
+The further arguments of `step` are its settings, and arrive as tensors. One called `updates` is
+instead the number of this update, from 1.
+"""
+
+import inspect
+import numbers
+from typing import Any
+
+import pydantic
+import torch
+from torch import Tensor
+
+from slotlab.engine.rule import Tensors
+
+COUNT = "updates"
+
+
+class Custom:
+    CLOCKS = (COUNT,)
+
+    def __init__(self, kind: Any) -> None:
+        if not (isinstance(kind, type) and hasattr(kind, "initial") and hasattr(kind, "step")):
+            raise ValueError("an optimiser is a class with the methods initial and step")
+        self.own = kind()
+        self.arguments = dict(list(inspect.signature(self.own.step).parameters.items())[2:])
+        fields: dict[str, Any] = {}
+        for name, argument in self.arguments.items():
+            if name != COUNT:
+                if not isinstance(argument.default, numbers.Real):
+                    raise ValueError(f"the setting {name} of step() needs a number as its default")
+                fields[name] = float, float(argument.default)
+        self.Settings = pydantic.create_model("Settings", **fields)
+
+    def initial(self, weight: Tensor) -> Tensors:
+        state = self.own.initial(weight)
+        if not isinstance(state, dict) or not all(_like(weight, own) for own in state.values()):
+            raise ValueError("initial() must return a dict of tensors that are like the weight")
+        return state
+
+    def tick(self, clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+        return ({COUNT: clocks[COUNT] + 1},) * 2
+
+    def step(self, gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, Tensors]:
+        """The state that is given also holds a remedy's, which is not the user's to see."""
+        own = {key: state[key].clone() for key in self.initial(torch.zeros(gradient.shape))}
+        given = {name: settings[name] for name in self.arguments}
+        match self.own.step(gradient.clone(), dict(own), **given):
+            case (step, dict(after)) if after.keys() == own.keys() and all(
+                _like(gradient, tensor) for tensor in (step, *after.values())
+            ):
+                return step, after
+        raise ValueError("step() must return a step like the gradient, and a state like initial's")
+
+
+def _like(weight: Tensor, value: object) -> bool:
+    return isinstance(value, Tensor) and (value.shape, value.dtype) == (weight.shape, weight.dtype)
