@@ -22,6 +22,7 @@ from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculu
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
 from slotlab.studies.optimizer_table import optimizer_of, training_settings
+from slotlab.studies.own_task import check_recording
 from slotlab.studies.plugins import plugged, plugin, plugins_in
 from slotlab.studies.relearning_table import resolve_relearning
 from slotlab.studies.remedy_table import build_remedy, resolve_remedy
@@ -32,7 +33,6 @@ from slotlab.studies.suites_table import build_suites, resolve_suites
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
 from slotlab.studies.user_code import UserCode, blamed, is_reference
 from slotlab.studies.withhold_table import build_watcher, resolve_withhold
-from slotlab.tasks.machine import Machine
 from slotlab.training.cascade.settings import Phases
 from slotlab.training.checks import check_model
 from slotlab.training.curriculum import Curriculum
@@ -104,7 +104,7 @@ class Condition:
         fit = settings_of(Fit) if machine.lesson else {}
         training = resolved(training, training_settings(training) | fit, "training.")
         rows_table.check_rows(machine, is_cascade(model), training, tables)
-        _check_recording(machine, tables)
+        check_recording(machine, training, tables)
         training["schedule"] = resolve_schedule(training, training_settings(training))
         analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
         curriculum = resolve_curriculum(tables["curriculum"], task, training)
@@ -228,17 +228,6 @@ class Condition:
         except ValueError as error:
             whose = f"the {section} of " if section else "in "
             raise StudyError(f"{whose}condition '{self.name}': {error}") from error
-
-
-def _check_recording(machine: Machine, tables: Table) -> None:
-    if recording := machine.recording:
-        lacking = [f"[{key}]" for key in ("withhold", "suites", "relearning") if tables[key]]
-        lacking += ["curriculum"] * bool(tables["curriculum"] and not recording.symbolic)
-        if lacking:
-            raise StudyError(
-                f"a recorded task takes no {lacking[0]}, which needs to know its rule. "
-                "Write it as a state machine."
-            )
 
 
 def _check_size(learner: Learner, lead: str) -> None:

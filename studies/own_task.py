@@ -5,9 +5,10 @@ import inspect
 
 from pydantic import BaseModel
 
+from slotlab.studies.errors import StudyError
 from slotlab.studies.settings import Setting, Table, settings_of
 from slotlab.studies.user_code import UserCode, blamed
-from slotlab.tasks.generated import Steps, recorded
+from slotlab.tasks.generated import LEAD_IN, Steps, recorded
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.written import Written
 
@@ -37,3 +38,22 @@ def own_machine(code: UserCode, settings: Table) -> Machine:
         if not isinstance(machine := function(**settings), Machine):
             raise ValueError("it should yield its steps, or return a Machine")
         return machine
+
+
+def check_recording(machine: Machine, training: Table, written: Table) -> None:
+    """`written` is the condition's own tables."""
+    if not (recording := machine.recording):
+        return
+    lacking = [f"[{key}]" for key in ("withhold", "suites", "relearning") if written[key]]
+    lacking += ["curriculum"] * bool(written["curriculum"] and not recording.symbolic)
+    if lacking:
+        raise StudyError(
+            f"a recorded task takes no {lacking[0]}, which needs to know its rule. "
+            "Write it as a state machine."
+        )
+    for key in ("epoch_steps", "probe_steps", "test_steps"):
+        if training[key] < 2 * LEAD_IN:
+            raise StudyError(
+                f"training.{key} must be {2 * LEAD_IN} or more for a recorded task, "
+                f"whose first {LEAD_IN} steps may ask for nothing."
+            )

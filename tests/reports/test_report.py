@@ -6,9 +6,11 @@ import pytest
 
 import slotlab
 from slotlab import FolderError
-from slotlab.reports import wording
+from slotlab.reports import statistics, wording
 from slotlab.reports.findings import Findings
 from slotlab.reports.page import report_folder, write_report
+from slotlab.reports.tables.differences import differences
+from slotlab.reports.tables.latex import latex
 from slotlab.reports.tables.table import percent
 
 
@@ -98,8 +100,9 @@ def test_several_folders_are_compared_and_a_partial_one_says_so(small_run, tmp_p
     other = shutil.copytree(small_run.path, tmp_path / "other")
     small_run.results.query("condition == 'gru' and seed < 9").to_parquet(other / "results.parquet")
     findings = Findings([small_run, slotlab.load(other)])
-    assert findings.conditions == [*(f"small: {name}" for name in small_run.settings), "other: gru"]
-    assert findings.contrasts["paired"].tolist() == [True, True, True, False]
+    assert findings.conditions[2:4] == ["small: gru", "other: gru"]
+    contrast = findings.contrasts.set_index("condition").loc["other: gru"]
+    assert (contrast["against"], contrast["paired_seeds"]) == ("small: gru", 0)
     page = write_report(findings, tmp_path / "both").read_text()
     assert "Only 105 of the 192 learners" in page
 
@@ -107,6 +110,30 @@ def test_several_folders_are_compared_and_a_partial_one_says_so(small_run, tmp_p
     assert report_folder(folders, tmp_path / "both") == tmp_path / "both"
     with pytest.raises(FolderError, match="holds other data"):
         report_folder(folders, other)
+
+
+def test_runs_are_lined_up_with_their_differences_and_their_shared_seeds(small_run, tmp_path):
+    other = shutil.copytree(small_run.path, tmp_path / "50% & more_")
+    study = (other / "study.toml").read_text().replace("seeds = 24", "seeds = 20")
+    (other / "study.toml").write_text(study.replace("hidden = 7", "hidden = 70"))
+    small_run.results.query("seed < 20").to_parquet(other / "results.parquet")
+    findings = Findings([small_run, slotlab.load(other)])
+    assert findings.contrasts["against"].tolist() == [f"small: {k}" for k in small_run.settings]
+    assert findings.contrasts["paired_seeds"].tolist() == [20] * 4
+    a, b = (findings.times(name, "solved") for name in findings.namesakes[2])
+    apart = statistics.effect(b, a, findings.cap, paired=False)[0]
+    paired = findings.contrasts.iloc[2]
+    assert paired["difference"] == pytest.approx(apart.value)
+    assert paired["difference_high"] - paired["difference_low"] < (apart.high - apart.low) / 2
+
+    (table,) = differences(findings)
+    assert table.data.to_numpy().tolist() == [
+        ["model.hidden", "gru", "7", "70"],
+        ["seeds", "all", "0 to 23", "0 to 19"],
+    ]
+    text = latex(table, "Runs")
+    assert r"50\% \&" in text
+    assert r"model.hidden & gru & 7 & 70 \\" in text
 
 
 def test_many_conditions_are_drawn_in_groups_that_colour_can_tell_apart(study_file):
