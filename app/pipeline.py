@@ -71,7 +71,7 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
             tune.close()
         log.unlink(missing_ok=True)
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
-        save_examples(run := Run(folder), study.conditions)
+        save_examples(run := Run(folder), study.conditions, backends)
         ruled = sum(build_task(condition.task).has_rule for condition in study.conditions)
         if study.verify is not None and len(run.read("verdicts")) < 2 * ruled * len(study.seeds):
             _verify(run, Search(**study.verify), cores() if tune else 1, screen)

@@ -1,15 +1,21 @@
 """Runs a command in a process of its own, for its wall time and its peak memory."""
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 import tomli_w
+
+# A child's peak memory starts from its parent's, so a small process stands between.
+WATCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -21,14 +27,9 @@ class Cost(NamedTuple):
 
 
 def python(*words: Any) -> Cost:
-    began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, words)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - began, usage.ru_maxrss * unit / 1e9)
+    command = [sys.executable, "-c", WATCHER, sys.executable, *map(str, words)]
+    seconds, most = map(float, subprocess.check_output(command).split())
+    return Cost(seconds, most * (1 if sys.platform == "darwin" else 1024) / 1e9)
 
 
 def slotlab(*words: Any) -> Cost:

@@ -2,13 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
 from slotlab.reports.folder import Run
 from slotlab.studies.condition import Condition
 from slotlab.studies.store import write_table
+from slotlab.training.backends import Backend
 from slotlab.training.fitting.landscape import MOST_NETS, loss_slice, sharing
 from slotlab.training.generalisation.references import references
 from slotlab.training.journal import Table
@@ -17,7 +18,9 @@ from slotlab.training.surfaces import surfaces
 from slotlab.training.traces import trace
 
 
-def save_examples(run: Run, conditions: Iterable[Condition]) -> None:
+def save_examples(
+    run: Run, conditions: Iterable[Condition], backends: Mapping[str, Backend]
+) -> None:
     """Trace each condition's median learner, by time to solve: a typical one, not the best.
 
     It is one of those whose slots were analysed, so that its trace and its roles can be compared.
@@ -32,7 +35,8 @@ def save_examples(run: Run, conditions: Iterable[Condition]) -> None:
             own = own[own["seed"] < recipe.analysed.stop]
         seed, units = map(int, own[["seed", "units"]].iloc[(len(own) - 1) // 2])
         with condition.blamed():
-            tables = _shown(recipe, run.learners(condition.name, seed), units)
+            backend = backends.get(condition.name) or Backend()
+            tables = _shown(recipe, backend, run.learners(condition.name, seed), units)
         if recipe.fit and not recipe.phases:
             pairs = sharing(recipe, run.learners(condition.name, run.seeds[:MOST_NETS]))
             frames["sharing"] += [] if pairs is None else [pairs.assign(condition=condition.name)]
@@ -50,10 +54,10 @@ def save_examples(run: Run, conditions: Iterable[Condition]) -> None:
             write_table(run, name, pd.concat(own_frames))
 
 
-def _shown(recipe: Recipe, learner: Table, units: int) -> dict[str, Table]:
+def _shown(recipe: Recipe, backend: Backend, learner: Table, units: int) -> dict[str, Table]:
     recipe = recipe.fitted(learner)
     if recipe.fit:
-        return {} if recipe.phases else {"slices": loss_slice(recipe, learner)}
+        return {} if recipe.phases else {"slices": loss_slice(recipe, backend, learner)}
     traced = trace(recipe.learner.module(learner, 0), recipe)
     if recipe.phases:  # its empty places have nothing to show
         shown = (traced["activation"] != "hidden") | (traced["unit"] <= units)

@@ -9,6 +9,7 @@ from slotlab.training.pieces import VECTOR
 from slotlab.training.recipe import Recipe
 
 LARGEST = {"cpu": 1024, "cuda": 16_384}  # learners in a block
+DWINDLING = 4096  # in one that thins out, where more must share its last, half-empty vectors
 SMALLEST = {"cpu": 128, "cuda": 2048}  # that are worth a trial of their own
 NUMBERS = {"cpu": 20_000_000, "cuda": 400_000_000}  # in a block; on CUDA, with a whole GPU
 WORK_IN_EPOCH = {"cpu": 5e10, "cuda": 2e12}  # weights × steps, since a checkpoint waits for it
@@ -23,6 +24,7 @@ class Footprint(NamedTuple):
     window: int  # numbers that the torch back end keeps of a window
     epoch_steps: int
     rows: int  # of its curve, at most
+    dwindles: bool  # learners stop when they are solved
 
     @staticmethod
     def of(recipe: Recipe) -> "Footprint":
@@ -43,12 +45,14 @@ class Footprint(NamedTuple):
             window = 8 * weights + 4 * training.window * (
                 recipe.learner.units + recipe.machine.outputs
             )
-        return Footprint(weights, held, window, recipe.epoch_steps, min(rows, training.max_epochs))
+        dwindles = training.stop_when_solved and not (recipe.fit or recipe.phases)
+        rows = min(rows, training.max_epochs)
+        return Footprint(weights, held, window, recipe.epoch_steps, rows, dwindles)
 
     def largest_block(self, device: str, on_lanes: bool, share: float = 1) -> int:
         numbers = self.held + (self.weights if on_lanes else self.window)
         limits = (
-            LARGEST[device],
+            DWINDLING if self.dwindles and on_lanes else LARGEST[device],
             share * NUMBERS[device] / numbers,
             WORK_IN_EPOCH[device] / (self.weights * self.epoch_steps),
             ROWS_IN_BLOCK / self.rows,

@@ -5,6 +5,7 @@ It serves groups `first` to `last - 1`, of matrices that have room for `stride` 
 a vector of learners abreast, or one alone.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,7 @@ from slotlab.engine.lanes.native import Processor
 from slotlab.engine.lanes.program import CONTRACTIONS, Shape, Statement, View
 from slotlab.engine.lanes.schedule import Lowered
 
+LONG = ("exp", "expm1", "log", "log1p", "erf", "sigmoid", "tanh")
 STRETCH = 32  # steps of a long window that every tile sums in turn, while they are in the cache
 
 
@@ -85,42 +87,61 @@ class _Emitter(Loops):
     def stage(self, loops: Sequence[Loop]) -> None:
         for loop in loops:
             if loop[0].op not in CONTRACTIONS:
-                for place in self.every(loop[0].write.shape):
-                    self.elementwise(loop, place)
+                self.elementwise(loop)
             elif loop[0] in self.stored:
                 self.contraction(loop[0])
 
-    def every(self, shape: Shape) -> Iterator[Place]:
-        """Each place is given inside its own loop nest: the whole vectors', and then the rest's."""
-        for first, count, width in _cuts(shape[-1], self.layout.span):
-            with self.nested([*shape[:-1], count]) as (*outer, turn):
-                yield Place((*outer, self.linear(first, [(turn, width)])), width)
+    def tiling(self, shape: Shape, height: int = 1, breadth: int = 1) -> Iterator[list[Place]]:
+        """Tiles of at most so many vectors. Each is given inside its own loop nest."""
+        span, (*rest, down, along) = self.layout.span, (1, *shape)
+        height, breadth = _even(down, height), _even(math.ceil(along / span), breadth) * span
+        for rows, columns in itertools.product(_cuts(down, height), _cuts(along, breadth)):
+            with self.nested([*rest, rows.times, columns.times]) as (*outer, i, j):
+                left = self.linear(columns.first, [(j, columns.size)])
+                lines = [self.linear(rows.first + k, [(i, rows.size)]) for k in range(rows.size)]
+                spans = [
+                    (self.linear(k, [(left, 1)]), min(span, columns.size - k))
+                    for k in range(0, columns.size, span)
+                ]
+                yield [Place((*outer, row, at)[1:], width) for row in lines for at, width in spans]
 
-    def elementwise(self, loop: Loop, place: Place) -> None:
-        held: list[tuple[View, Vector]] = []
+    def elementwise(self, loop: Loop) -> None:
+        """A function such as tanh is a long chain, so several elements take each one in turn."""
+        shape = loop[0].write.shape
+        together = self.registers // 4 if any(s.op in LONG for s in loop) else 1
+        breadth = _even(math.ceil(shape[-1] / self.layout.span), together)
+        for places in self.tiling(shape, together // breadth, breadth):
+            held: list[tuple[View, list[Vector]]] = []
+            for statement in loop:
+                operands = [self.values(view, places, held) for view in statement.reads]
+                apply = functools.partial(PRIMITIVES[statement.op], self.arithmetic)
+                held.append((statement.write, results := list(map(apply, *operands))))
+                if statement in self.stored:
+                    self.store(results, statement.write, places)
 
-        def value(view: View) -> Vector:
-            for known, vector in reversed(held):
-                if in_step(known, view):
-                    return vector
-            held.append((view, self.access.load(view, *place)))
-            return held[-1][1]
+    def values(
+        self, view: View, places: Sequence[Place], held: list[tuple[View, list[Vector]]]
+    ) -> list[Vector]:
+        """From registers if they are `held`, and otherwise from memory."""
+        for known, vectors in reversed(held):
+            if in_step(known, view):
+                return vectors
+        held.append((view, [self.access.load(view, *place) for place in places]))
+        return held[-1][1]
 
-        for statement in loop:
-            result = PRIMITIVES[statement.op](self.arithmetic, *map(value, statement.reads))
-            held.append((statement.write, result))
-            if statement in self.stored:
-                self.access.store(result, statement.write, *place)
+    def store(self, vectors: Sequence[Vector], view: View, places: Sequence[Place]) -> None:
+        for vector, place in zip(vectors, places, strict=True):
+            self.access.store(vector, view, *place)
 
     def contraction(self, statement: Statement) -> None:
         """Keep a tile of sums in registers. Terms add up in one order, whatever the tile."""
-        write, *factors, start = (view[None] for view in (statement.write, *statement.reads))
+        write, (*factors, start) = statement.write, statement.reads
         steps = self.layout.window if statement.op == "total" else 1
         if steps <= 2 * STRETCH:
             self.tiles(write, start, factors, INT(0) if steps > 1 else None, steps)
             return
-        for place in self.every(write.shape):
-            self.access.store(self.access.load(start, *place), write, *place)
+        for places in self.tiling(write.shape):
+            self.store(self.values(start, places, []), write, places)
         for first, count, size in _cuts(steps, STRETCH):
             with self.repeat(count) as stretch:
                 self.tiles(write, write, factors, self.linear(first, [(stretch, size)]), size)
@@ -129,22 +150,11 @@ class _Emitter(Loops):
         self, write: View, start: View, factors: Sequence[View], begin: Int, steps: int
     ) -> None:
         """Sum over these steps of the window or, with no `begin`, at the present one."""
-        shape, span = write.shape, self.layout.span
-        height, breadth = _tile(shape[-2], math.ceil(shape[-1] / span), self.registers)
-        for down, across in itertools.product(
-            _cuts(shape[-2], height), _cuts(shape[-1], breadth * span)
-        ):
-            with self.nested([*shape[:-2], down.times, across.times]) as (*outer, i, j):
-                rows = [self.linear(down.first + k, [(i, down.size)]) for k in range(down.size)]
-                columns = [
-                    (self.linear(across.first + k, [(j, across.size)]), min(span, across.size - k))
-                    for k in range(0, across.size, span)
-                ]
-                places = [Place((*outer, row, at), width) for row in rows for at, width in columns]
-                sums = [self.access.load(start, *place) for place in places]
-                sums = self.tile(factors, places, sums, begin, steps)
-                for place, result in zip(places, sums, strict=True):
-                    self.access.store(result, write, *place)
+        columns = math.ceil(write.shape[-1] / self.layout.span)
+        rows = (1, *write.shape)[-2]
+        for places in self.tiling(write.shape, *_tile(rows, columns, self.registers)):
+            sums = self.tile(factors, places, self.values(start, places, []), begin, steps)
+            self.store(sums, write, places)
 
     def tile(
         self,
@@ -179,15 +189,16 @@ class _Emitter(Loops):
 
 
 def _tile(rows: int, columns: int, registers: int) -> tuple[int, int]:
-    """The largest tile that leaves registers for its operands, cut evenly."""
+    """The largest tile of sums that leaves registers for their operands."""
+    if rows == 1:  # each sum has its own stream of weights, and more streams are slower
+        return 1, 6
+    breadth = _even(columns, 4 if registers > 16 else 3)
+    return min(12, (registers - 4) // breadth - 1), breadth
 
-    def even(length: int, most: int) -> int:
-        return math.ceil(length / math.ceil(length / most))
 
-    if rows == 1:
-        return 1, even(columns, 12)
-    width = even(columns, 4 if registers > 16 else 3)
-    return even(rows, min(12, (registers - 4) // width - 1)), width
+def _even(length: int, most: int) -> int:
+    """The size of the fewest pieces, as nearly equal as they can be."""
+    return math.ceil(length / math.ceil(length / most))
 
 
 class _Cut(NamedTuple):

@@ -17,10 +17,10 @@ PLACES = np.linspace(-0.25, 1.5, 36)
 MOST_ROWS, MOST_NETS, FEWEST_HEADS = 2000, 64, 3
 
 
-def loss_slice(recipe: Recipe, learner: Population) -> Table:
+def loss_slice(recipe: Recipe, backend: Backend, learner: Population) -> Table:
     """Along the line from its weights at birth, at 0, through its final ones, at 1."""
     born = group(recipe.learner.population(learner["seed"].tolist()), "weights")
-    copies, marker = select(learner, np.zeros(len(PLACES), int)), Marker(recipe, Backend())
+    copies, marker = select(learner, np.zeros(len(PLACES), int)), Marker(recipe, backend)
     for name, end in group(learner, "weights").items():
         copies |= named(
             "weights", {name: born[name] + np.multiply.outer(PLACES, (end - born[name])[0])}
