@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 SOURCES := $(sort $(shell find app engine models reports studies tasks training -type f -not -path '*/__pycache__/*'))
 LINKED := .venv/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: install demo test lint bench bench-growth bench-scale bench-survival
+.PHONY: install demo test lint findings reference bench bench-growth bench-scale bench-survival
 
 install: $(LINKED)
 
@@ -20,6 +20,12 @@ lint: install .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p slotlab
+
+findings: install
+	$(BIN)/python findings/make.py $(ARGS)
+
+reference: install
+	$(BIN)/python docs/make_reference.py
 
 bench: install .venv/.bench
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -12,10 +12,13 @@ import tomli_w
 from slotlab.models import MODELS
 from slotlab.reports.sections import SECTIONS
 from slotlab.studies.condition import model_settings
-from slotlab.studies.curriculum_table import CurriculumTable
+from slotlab.studies.contrasts import Contrast
+from slotlab.studies.curriculum_table import CurriculumTable, StageTable
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
 from slotlab.studies.optimizer_table import optimizer_of
+from slotlab.studies.own_task import AnyGenerator
+from slotlab.studies.published import Published
 from slotlab.studies.reading import read_study
 from slotlab.studies.relearning_table import RelearningTable
 from slotlab.studies.resources import Resources
@@ -43,7 +46,29 @@ COMMON: dict[str, Any] = {
     "analysis": Analysis,
     "withhold": Withhold,
 }
-WHOLE_STUDY = {"verify": Search, "search": SearchTable, "resources": Resources}
+REGISTRIES: dict[str, Mapping[str, Any]] = {
+    "Tasks": {**TASKS, **DATASETS},
+    "Models": MODELS,
+    "Optimizers": OPTIMIZERS,
+    "Growth rules": RULES,
+    "Remedies": REMEDIES,
+}
+TABLES: dict[str, Any] = {
+    "Top level": Document,
+    **{section.capitalize(): table for section, table in COMMON.items()},
+    "Each of curriculum.stages": StageTable,
+    "Any task but rows": AnyTask,
+    "Any generator": AnyGenerator,
+    "Any task of rows": Use,
+    "Training on rows": Fit,
+    "Suites.NAME": SuiteTable,
+    "Relearning.NAME": RelearningTable,
+    "Verify": Search,
+    "Search": SearchTable,
+    "Resources": Resources,
+    "Each of contrasts": Contrast,
+    "Each of published": Published,
+}
 STARTER = {
     "question": "How soon does a gated memory learn 12AX?",
     "seeds": 256,
@@ -114,30 +139,24 @@ def listing() -> Iterator[str]:
         yield f"  {name}: {study['question']}"
         conditions = "; ".join(study.get("conditions", []))
         yield f"      seeds = {study['seeds']}; conditions: {conditions}"
-    registries: dict[str, Mapping[str, Any]] = {
-        "Tasks": {**TASKS, **DATASETS},
-        "Models": MODELS,
-        "Optimizers": OPTIMIZERS,
-        "Growth rules": RULES,
-        "Remedies": REMEDIES,
-    }
-    for heading, registry in registries.items():
+    for heading, registry in REGISTRIES.items():
         yield f"\n{heading}"
         for name, entry in registry.items():
             yield f"  {name}: {(inspect.getdoc(entry) or '').splitlines()[0]}"
-            settings = model_settings if registry is MODELS else settings_of
-            yield from _listed(settings(getattr(entry, "Settings", entry)))
+            yield from _listed(settings_for(registry, name))
     yield f"\nCurricula\n  {', '.join(CURRICULA)}: the stages that lead up to 12ax"
-    others = {
-        "Any state machine": AnyTask,
-        "Any task of rows": Use,
-        "Training on rows": Fit,
-        "suites.NAME": SuiteTable,
-        "relearning.NAME": RelearningTable,
-    }
-    for section, table in (COMMON | others | WHOLE_STUDY).items():
-        yield f"\n{section[0].upper()}{section[1:]}"
+    for heading, table in TABLES.items():
+        yield f"\n{heading}"
         yield from _listed(settings_of(table))
+
+
+def settings_for(registry: Mapping[str, Any], name: str) -> dict[str, Setting]:
+    entry = registry[name]
+    return (
+        model_settings(entry)
+        if registry is MODELS
+        else settings_of(getattr(entry, "Settings", entry))
+    )
 
 
 def new_study(name: str, source: str | None) -> Path:
@@ -150,7 +169,7 @@ def new_study(name: str, source: str | None) -> Path:
         document, folder = parse(locate(source)), locate(source).parent
     document = _relocated(document, folder, path.parent) | {"name": path.stem}
 
-    top = {key: setting for key, setting in settings_of(Document).items() if setting.description}
+    top = {k: own for k, own in settings_of(Document).items() if k not in (*SECTIONS, *EXAMPLES)}
     lines = [f"# Run this with: slotlab run {path.name}", *_commented(document, top)]
     # TOML reads a bare key as part of the table above it, so an inline list must come first.
     rest = [
@@ -182,14 +201,10 @@ def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
         rule = RULES.get(str(table.get("rule")).lower())
         more: Any = {"training": optimizer and optimizer.Settings, "growth": rule}.get(section)
         return settings_of(COMMON[section]) | (settings_of(more) if more else {})
-    kinds: dict[str, Mapping[str, Any]] = {
-        "task": {**TASKS, **DATASETS},
-        "model": MODELS,
-        "remedy": REMEDIES,
-    }
-    entry = kinds[section].get(str(table.get("kind")).lower())
-    own = (model_settings if section == "model" else settings_of)(entry) if entry else {}
-    return own | (settings_of(Use) if entry in DATASETS.values() else {})
+    registry = REGISTRIES[{"task": "Tasks", "model": "Models", "remedy": "Remedies"}[section]]
+    kind = str(table.get("kind")).lower()
+    own = settings_for(registry, kind) if kind in registry else {}
+    return own | (settings_of(Use) if section == "task" and kind in DATASETS else {})
 
 
 def _listed(settings: Mapping[str, Setting]) -> Iterator[str]:

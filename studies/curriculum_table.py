@@ -32,9 +32,9 @@ class CurriculumTable(Ending, frozen=True):
 
 
 class StageTable(Ending, frozen=True):
-    name: str = Field("", max_length=100)
-    subtask: str = ""
-    task: dict[str, Any] = {}
+    name: str = Field("", max_length=100, description="its number, if absent")
+    subtask: str = Field("", description="stages that share one count as one task")
+    task: dict[str, Any] = Field({}, description="changes to the task, for this stage")
 
 
 def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:

@@ -22,24 +22,24 @@ class Document(BaseModel, frozen=True):
     )
     assumptions: list[str] = Field([], description="sentences that the report lists as assumed")
     files: list[str] = Field([], description="data files that your own code reads")
-    resources: dict[str, Any] = {}
-    search: dict[str, Any] = {}
-    tuned: dict[str, Any] = {}
-    task: dict[str, Any] = {}
-    model: dict[str, Any] = {}
-    training: dict[str, Any] = {}
-    curriculum: dict[str, Any] = {}
-    growth: dict[str, Any] = {}
-    remedy: dict[str, Any] = {}
-    analysis: dict[str, Any] = {}
-    withhold: dict[str, Any] = {}
-    suites: dict[str, Any] = {}
-    relearning: dict[str, Any] = {}
-    verify: dict[str, Any] | None = None
-    grid: dict[str, Any] = {}
-    conditions: dict[str, Any] = {}
-    contrasts: list[dict[str, Any]] = []
-    published: list[dict[str, Any]] = []
+    resources: dict[str, Any] = Field({}, description="CPUs and GPUs for each trial")
+    search: dict[str, Any] = Field({}, description="finds settings first, on other seeds")
+    tuned: dict[str, Any] = Field({}, description="a search's winners, by condition")
+    task: dict[str, Any] = Field({}, description="its kind, or your own file, and its settings")
+    model: dict[str, Any] = Field({}, description="its kind, or file.py:Class, and its settings")
+    training: dict[str, Any] = Field({}, description="the optimiser, the criterion and the probes")
+    curriculum: dict[str, Any] = Field({}, description="stages before the task")
+    growth: dict[str, Any] = Field({}, description="when slots are added")
+    remedy: dict[str, Any] = Field({}, description="its kind and its settings, against forgetting")
+    analysis: dict[str, Any] = Field({}, description="of the slots, and during learning")
+    withhold: dict[str, Any] = Field({}, description="what training never shows")
+    suites: dict[str, Any] = Field({}, description="named tests of frozen weights")
+    relearning: dict[str, Any] = Field({}, description="named changes of task, for trained nets")
+    verify: dict[str, Any] | None = Field(None, description="if present, search for failures")
+    grid: dict[str, Any] = Field({}, description="lists of values to cross, by setting")
+    conditions: dict[str, Any] = Field({}, description="named overrides of those tables")
+    contrasts: list[dict[str, Any]] = Field([], description="the comparisons that lead the report")
+    published: list[dict[str, Any]] = Field([], description="figures to set beside ours")
 
 
 def shipped() -> dict[str, Path]:

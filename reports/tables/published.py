@@ -33,7 +33,7 @@ QUANTITIES: dict[str, tuple[str, Callable[[pd.DataFrame], Any], Callable[[float]
 def published(findings: Findings) -> list[Table]:
     found = []
     for entry in findings.runs[0].study["published"] if len(findings.runs) == 1 else []:
-        if len(values := _values(findings, entry["condition"], entry["quantity"])):
+        if len(values := values_of(findings, entry["condition"], entry["quantity"])):
             if entry["quantity"] == "solved":
                 found.append(entry | spread(ours=statistics.share(1 - values, 0)))
             else:
@@ -55,7 +55,7 @@ def published(findings: Findings) -> list[Table]:
     return [Table("published", "Beside the published figures", note, data, rows)] if rows else []
 
 
-def _values(findings: Findings, condition: str, quantity: str) -> Floats:
+def values_of(findings: Findings, condition: str, quantity: str) -> Floats:
     """Empty if the condition has no such quantity."""
     values = None
     if quantity.startswith("errors/"):

@@ -34,8 +34,10 @@ class SearchTable(BaseModel, frozen=True):
     reduction: int = Field(3, ge=2, le=16, description="ASHA keeps one trial in so many at a rung")
     batch: int = Field(0, ge=0, description="trials begun together; 0 is all, or 8 under Optuna")
     seed: int = Field(0, ge=0, lt=2**32, description="of the searcher's own draws")
-    ranges: dict[str, Any] = {}
-    conditions: dict[str, list[str]] = {}
+    ranges: dict[str, Any] = Field({}, description="by setting, the values to try")
+    conditions: dict[str, list[str]] = Field(
+        {}, description="by condition, the ranges that it takes"
+    )
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,15 @@
 import re
+import runpy
+import shlex
 from pathlib import Path
 
+import pytest
+
 import slotlab
-from slotlab.models import MODELS
-from slotlab.studies.contrasts import Contrast
-from slotlab.studies.curriculum_table import CurriculumTable, StageTable
-from slotlab.studies.document import Document
-from slotlab.studies.published import Published
+from slotlab.checking import checked_lines
+from slotlab.cli import app
+from slotlab.reports.columns import COLUMNS, VERDICTS
 from slotlab.studies.reading import read_study
-from slotlab.studies.relearning_table import RelearningTable
-from slotlab.studies.resources import Resources
-from slotlab.studies.search.plan import SearchTable
-from slotlab.studies.settings import settings_of
-from slotlab.studies.suites_table import SuiteTable
-from slotlab.studies.task_table import AnyTask
-from slotlab.studies.withhold_table import Withhold
-from slotlab.tasks import TASKS
-from slotlab.tasks.data import DATASETS
-from slotlab.tasks.data.lesson import Use
-from slotlab.training.cascade.settings import Phases
-from slotlab.training.fitting.heads import Fit
-from slotlab.training.growth import RULES
-from slotlab.training.growth.allocation import Allocation
-from slotlab.training.optimizers import OPTIMIZERS
-from slotlab.training.remedies import REMEDIES
-from slotlab.training.settings import Analysis, Training
-from slotlab.training.verify.settings import Search
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -102,21 +86,79 @@ def test_the_example_suites(write):
     assert [len(suite.parts) for suite in condition.recipe().tests.suites] == [4, 1, 2, 2]
 
 
-def test_every_setting_is_in_the_manual():
-    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
-    optimizers = [module.Settings for module in OPTIMIZERS.values()]
-    tables = Document, Contrast, Training, CurriculumTable, StageTable, Allocation, Analysis
-    tables += Phases, Published, AnyTask, SuiteTable, RelearningTable, Withhold, Search
-    tables += SearchTable, Resources, Use, Fit, *DATASETS.values()
-    for target in (
-        *tables,
-        *optimizers,
-        *TASKS.values(),
-        *MODELS.values(),
-        *RULES.values(),
-        *REMEDIES.values(),
-    ):
-        assert [key for key in settings_of(target) if not re.search(rf"`\[?{key}\b", manual)] == []
+def test_the_reference_is_that_of_the_schema():
+    lines = runpy.run_path(str(DOCS / "make_reference.py"))["reference"]()
+    assert (DOCS / "reference.md").read_text() == "\n".join(lines) + "\n", "run `make reference`"
+
+
+def test_every_column_is_in_the_glossary():
+    glossary = (DOCS / "glossary.md").read_text()
+    columns = {key for own in (*COLUMNS.values(), VERDICTS) for key in own}
+    assert [key for key in columns if f"`{key}`" not in glossary] == []
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings}
+
+    for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            assert not anchor or anchor in anchors(target), (page.name, file, anchor)
+
+
+def follow(page, write):
+    """Saves each file that the page names, and runs its commands and its code, with few seeds."""
+    blocks = re.findall(r"(?:as `(\S+)`[^`]*)?```(\w+)\n(.*?)```", page.read_text(), re.DOTALL)
+    for file, language, text in blocks:
+        if file:
+            write(file, text)
+        elif language == "python":
+            exec(text, {})
+        else:
+            for program, *words in (shlex.split(own, comments=True) for own in text.splitlines()):
+                if program == "slotlab":
+                    words += ["--seeds=4", "--local"] * (words[0] == "run")
+                    app(words, standalone_mode=False)
+                else:
+                    assert f"\n{words[0]}:" in (DOCS.parent / "Makefile").read_text()
+    return [text for file, _, text in blocks if file]
+
+
+@pytest.fixture
+def signals(monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+
+
+def test_the_tutorial(write, capsys, signals):
+    files = follow(DOCS / "tutorial.md", write)
+    assert len(files) == 3
+    assert sum(len(text.splitlines()) for text in files) < 60
+    assert capsys.readouterr().out.endswith("\nmatch\n")
+    assert set(slotlab.load("runs/n-back").results["status"]) == {"solved"}
+    assert "task.n,all,2,3" in Path("runs/both/tables/differences.csv").read_text()
+
+
+def test_the_readme(write, capsys, signals, monkeypatch):
+    served = []
+    monkeypatch.setattr("slotlab.serve_board.serve_board", lambda *given: served.append(given[0]))
+    slotlab.run("12ax", seeds=2, set={"training.max_epochs": 20}, local=True, quiet=True)
+    follow(DOCS.parent / "README.md", write)
+    assert served[0].is_dir()
+    assert "LLRLLLLR" in capsys.readouterr().out
+    assert len(slotlab.load("runs/12ax").verdicts) == 16
+    assert set(slotlab.load("runs/mine").results["units"]) == {8}
+
+
+def test_the_examples_of_own_code(write):
+    machine, study = re.findall("```toml\n(.*?)```", (DOCS / "your-own.md").read_text(), re.DOTALL)
+    write("one-back.toml", machine), write("lion.py", example("your-own.md", "python"))
+    text = "\n".join(checked_lines("lion.py", {"task.kind": "one-back.toml"}))
+    assert "lanes and torch agree" in text
+    small = {"task.recorded_steps": 1000}
+    assert read_study(write("gym.toml", study), small).conditions[0].recipe().machine.outputs == 3
 
 
 def test_the_example_search(write):

@@ -1,0 +1,98 @@
+"""The kinds of estimate that a finding can have. Each is a function of a study's `Findings`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from slotlab.reports import statistics
+from slotlab.reports.contrasts import contrast
+from slotlab.reports.findings import Findings
+from slotlab.reports.measures import MEASURES
+from slotlab.reports.statistics import Estimate
+from slotlab.reports.tables.published import QUANTITIES, values_of
+from slotlab.reports.tables.table import Table, decimal, percent, signed, small
+
+
+class Result(NamedTuple):
+    estimate: Estimate
+    seeds: int  # in the smallest arm
+    show: Callable[[float], str]
+
+    def __str__(self) -> str:
+        value, low, high = map(self.show, self.estimate)
+        return value if low == high else f"{value} ({low} to {high})"
+
+
+Estimator = Callable[[Findings], Result]
+SHOWN = {"units": "{:.1f}".format, "epochs": "{:,.0f}".format, "loops": "{:,.0f}".format}
+SHOWN |= dict.fromkeys(["test-rmse", "divergence", "sharing"], small)
+
+
+def versus(a: str, b: str, measure: str = "solved", *relative_to: str) -> Estimator:
+    """A ratio of restricted mean times, or else a difference of means."""
+
+    def estimate(findings: Findings) -> Result:
+        row, own = contrast(findings, a, b, relative_to, measure), MEASURES[measure]
+        key = "ratio" if own.is_time else "difference"
+        show = decimal if own.is_time else _points if own.is_share else small
+        return Result(_read(row, key), min(row["learners"], row["learners_against"]), show)
+
+    return estimate
+
+
+def mean(condition: str, quantity: str) -> Estimator:
+    """Of a published quantity or a contrast's measure. A share has Wilson's interval."""
+
+    def estimate(findings: Findings) -> Result:
+        if quantity in QUANTITIES or quantity.startswith("errors/"):
+            values = values_of(findings, condition, quantity)
+        else:
+            values = findings.times(condition, quantity)
+        found = statistics.mean(values)
+        if quantity == "solved" or quantity.startswith("not-refuted"):
+            found = statistics.proportion(values.sum(), len(values))
+        seeds = len(findings.by_condition[condition]) if quantity == "sharing" else len(values)
+        return Result(found, seeds, SHOWN.get(quantity, percent))
+
+    return estimate
+
+
+def gap(condition: str, measure: str, less: str) -> Estimator:
+    """One measure less another, in the same learners."""
+
+    def estimate(findings: Findings) -> Result:
+        apart = (findings.values(condition, measure) - findings.values(condition, less)).dropna()
+        return Result(statistics.mean(apart.to_numpy()), len(apart), _points)
+
+    return estimate
+
+
+def passed_at_criterion(condition: str) -> Estimator:
+    def estimate(findings: Findings) -> Result:
+        met, solved = (findings.times(condition, key) for key in ("criterion", "solved"))
+        total = int(np.isfinite(met).sum())
+        found = statistics.proportion((np.isfinite(met) & (solved == met)).sum(), total)
+        return Result(found, total, percent)
+
+    return estimate
+
+
+def cell(
+    table: Callable[[Findings], list[Table]], condition: str, key: str, show: Callable[[float], str]
+) -> Estimator:
+    """From one of the report's tables."""
+
+    def estimate(findings: Findings) -> Result:
+        row = table(findings)[0].data.set_index("condition").loc[condition]
+        return Result(_read(row, key), len(findings.runs[0].seeds), show)
+
+    return estimate
+
+
+def _read(row: dict[str, float], key: str) -> Estimate:
+    return Estimate(row[key], row[f"{key}_low"], row[f"{key}_high"])
+
+
+def _points(x: float) -> str:
+    return signed(100 * x, 1)

@@ -1,0 +1,44 @@
+import importlib
+from pathlib import Path
+
+import pytest
+
+from slotlab.reports.findings import Findings
+from slotlab.reports.statistics import Estimate
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "findings")
+    return importlib.import_module
+
+
+def test_a_verdict_needs_the_whole_interval_or_a_close_figure(script):
+    rules, result = script("verdicts"), script("estimates").Result
+
+    def verdict(test, **estimates):
+        finding = rules.Finding("", "", "", "", dict.fromkeys(estimates, (None, test)), "size")
+        results = {key: result(Estimate(*own), 1, str) for key, own in estimates.items()}
+        return rules.verdict(finding, results)
+
+    below, clear, unclear = rules.Test("below", 1), (0.8, 0.7, 0.9), (0.9, 0.7, 1.1)
+    assert verdict(below, a=clear) == "**Holds**"
+    assert verdict(below, a=unclear) == "**Does not hold**"
+    assert verdict(below, a=unclear, b=clear) == "**Depends on size**: it holds for b"
+    assert verdict(rules.Test("above", 0.75), a=clear) == "**Does not hold**"
+    assert verdict(rules.Test("about", 0.95), a=unclear, b=clear).endswith("holds for a")
+
+
+def test_estimates_are_those_of_the_report(script, small_run):
+    estimates, findings = script("estimates"), Findings([small_run])
+    row, summary = findings.contrasts.iloc[1], findings.summary.set_index("condition").loc["gru"]
+    ratio = estimates.versus(row["condition"], row["against"])(findings)
+    assert (ratio.estimate.high, ratio.seeds) == (row["ratio_high"], 24)
+    assert estimates.mean("gru", "solved")(findings).estimate.low == summary["share_solved_low"]
+
+
+def test_every_finding_names_a_run(script):
+    make = script("make")
+    findings = [*make.QUESTIONS, *(own for topic in make.CLAIMS.values() for own in topic)]
+    named = {run for finding in findings for run in finding.runs.split()}
+    assert named ^ set(make.RUNS) == {"remedies-tuning"}
