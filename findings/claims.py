@@ -64,8 +64,11 @@ CLAIMS = {
                     for label, run in RATES.items()
                 }), "the learning rates"),
         Finding("Showing the reversed rule in shaping contaminates that test", CRITICISM,
-                "reversal", "Time to relearn, over clean shaping",
-                only(versus("contaminated", "shaped", "relearning/reversal"), below(1))),
+                "reversal reversal-common", "Time to relearn, over clean shaping",
+                each(below(1), **{
+                    label: versus(f"{run}: contaminated", f"{run}: shaped", "relearning/reversal")
+                    for label, run in RATES.items()
+                }), "the learning rates"),
         Finding("The digit stages matter", CRITICISM, "shaping", "Time without them, over with",
                 shaped(above(1), "no digits, error", "shaped, error"), VARIANT),
         Finding("A net that grows at will memorises", CRITICISM, "memorisation",

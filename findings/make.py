@@ -70,7 +70,7 @@ def row(finding: Finding) -> dict[str, str]:
     (first, *_), tests = results.values(), {test for _, test in finding.cases.values()}
     lead = finding.quantity
     if len(tests) == 1 and (test := tests.pop()) and test.side != "about":
-        lead += f", if so {test.side} {first.show(test.low)}"
+        lead += f". Claimed: {test.side} {first.show(test.low)}"
     lines = [f"{name}: {own}" if name else str(own) for name, own in results.items()]
     return cells | {
         "estimate": "<br>".join([f"*{lead}*"] * bool(lead) + lines),
