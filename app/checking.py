@@ -19,6 +19,7 @@ from slotlab.studies.reading import read_study
 from slotlab.studies.settings import Table
 from slotlab.studies.task_table import build_task
 from slotlab.studies.user_code import UserCode
+from slotlab.tasks.generated import LEAD_IN
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.tasks.samplers import sampler_of
@@ -54,7 +55,7 @@ def checked_lines(file: str, changes: Table) -> Iterator[str]:
             yield f"task {reference}"
             yield from (f"  {line}" for line in _task(condition))
         else:
-            yield f"{role} {reference}, on {condition.task['kind']}"
+            yield f"{role} {reference}, on {own.get('task.kind', condition.task['kind'])}"
             lines = [*(_shapes(condition.recipe()) if role == "model" else [])]
             yield from (f"  {line}" for line in (*lines, *_back_ends(condition)))
 
@@ -156,7 +157,9 @@ def _apart(condition: Condition, backend: Backend) -> float:
     recipe = condition.recipe()
     population, draw = recipe.population(range(LEARNERS)), np.random.default_rng(0)
     steps = WINDOWS * recipe.training.window
-    sample = sampler_of(recipe.machine).draw(Stream.start(population["seed"], Purpose.TRAIN), steps)
+    sampler, stream = sampler_of(recipe.machine), Stream.start(population["seed"], Purpose.TRAIN)
+    sampler.draw(stream, LEAD_IN)  # which may ask for nothing
+    sample = sampler.draw(stream, steps)
     shapes = recipe.rule.case_shapes
     cases = {key: draw.random((steps, *shapes[key], LEARNERS), np.float32) for key in shapes}
     cases |= recipe.encoding.cases(sample)

@@ -36,7 +36,7 @@ class UserCode:
         file, colon, name = reference.rpartition(":")
         if not colon or not file.endswith(".py"):
             raise StudyError(
-                f"{reference!r} should name a file and a class, as in my_cell.py:Cell."
+                f"{reference!r} should name a file and what it defines, as in my_cell.py:Cell."
             )
         return UserCode.of(folder / Path(file).expanduser(), name)
 

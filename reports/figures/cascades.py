@@ -123,7 +123,7 @@ def _surfaces(name: str, file: str, data: pd.DataFrame) -> Figure:
     panels = [
         (
             plot.transform_filter((alt.datum.kind == "strip") & (alt.datum.units == int(size)))
-            .mark_rule(color=COLOURS[5], strokeWidth=side / 80 + 0.3, aria=False)
+            .mark_rule(color=COLOURS[2], strokeWidth=side / 80 + 0.3, aria=False)
             .encode(x2="x2:Q")
             + dots.encode(fill=tint)
         ).properties(title=f"{size} hidden unit{'s' * int(size != 1)}", view={"stroke": "#ccc"})

@@ -7,7 +7,7 @@ import pandas as pd
 from slotlab.reports.figures.figure import COLOURS, Figure, canvas
 from slotlab.reports.findings import Findings
 from slotlab.reports.measures import MEASURES
-from slotlab.reports.tables.contrasts import label
+from slotlab.reports.tables.contrasts import labels
 from slotlab.reports.tables.table import records
 
 NARROW_TICKS = (0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2)
@@ -18,8 +18,8 @@ def effects(findings: Findings) -> list[Figure]:
     found = [row for row in records(findings.contrasts) if MEASURES[row["measure"]].is_time]
     if not found:
         return []
-    labels, columns = list(map(label, found)), ["ratio", "ratio_low", "ratio_high"]
-    data = pd.DataFrame(found)[columns].assign(contrast=labels)
+    (heading, names), columns = labels(found), ["ratio", "ratio_low", "ratio_high"]
+    data = pd.DataFrame(found)[columns].assign(contrast=names)
     ends = data[columns].to_numpy()
     reach = 1.08 * float(np.nanmax([ends, 1 / ends]))
     ticks = WIDE_TICKS if reach > 2.2 else NARROW_TICKS
@@ -32,7 +32,7 @@ def effects(findings: Findings) -> list[Figure]:
     )
     plot = canvas(420, alt.Step(28 if len(found) < 12 else 18))
     rows = plot.encode(
-        y=alt.Y("contrast:N", title=None).scale(domain=labels).axis(ticks=False, domain=False)
+        y=alt.Y("contrast:N", title=None).scale(domain=names).axis(ticks=False, domain=False)
     )
     chart = (
         plot.mark_rule(color="#777", strokeDash=[3, 3]).encode(x=alt.datum(1))
@@ -41,6 +41,5 @@ def effects(findings: Findings) -> list[Figure]:
             x=x, tooltip=["contrast:N", alt.Tooltip("ratio:Q", format=".3f")]
         )
     )
-    return [
-        Figure("effect-sizes", "Effect sizes", "Each ratio, with its 95% interval.", data, chart)
-    ]
+    caption = f"{heading}. " * (heading != "Contrast") + "Each ratio, with its 95% interval."
+    return [Figure("effect-sizes", "Effect sizes", caption, data, chart)]

@@ -16,8 +16,8 @@ import vl_convert
 
 from slotlab.reports.findings import Findings
 
-# Okabe and Ito's colours, which stay apart under colour-blindness.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999"]
+# Okabe and Ito's colours, which stay apart under colour-blindness. The first five do so best.
+COLOURS = ["#0072B2", "#D55E00", "#56B4E9", "#000000", "#E69F00", "#009E73", "#CC79A7", "#999999"]
 DASHES = [[1, 0], [6, 2], [2, 2], [8, 2, 2, 2], [10, 4]]
 VEGA_LITE = alt.VEGALITE_VERSION.rpartition(".")[0]
 WIDTH, HEIGHT = 380, 250

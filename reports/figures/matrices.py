@@ -31,7 +31,7 @@ def score_matrices(findings: Findings) -> list[Figure]:
         "of their own, tasks are numbered as each met them. A learner that ended inside a stage "
         f"counts in its row. Up to {MOST_ROWS - 1} stages and {MOST_TASKS} tasks are drawn."
     )
-    chart, width = _heat_map(frames, "score", ["white", COLOURS[5]], 110)
+    chart, width = _heat_map(frames, "score", ["white", COLOURS[2]], 110)
     return panels(
         "score-matrices",
         "The task-by-task score matrix",

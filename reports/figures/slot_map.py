@@ -75,7 +75,7 @@ def _panel(own: pd.DataFrame, slots: list[str], labelled: bool, step: int) -> An
             y=alt.Y("slot:N", title=None).scale(domain=slots).axis(labels=labelled, **plain),
         )
     )
-    dark = "black" if title.endswith(" gate") else COLOURS[5]
+    dark = "black" if title.endswith(" gate") else COLOURS[2]
     shade = alt.Color("value:Q", legend=None).scale(
         domain=[0, 1], range=["white", dark], interpolate="rgb"
     )

@@ -9,7 +9,7 @@ from slotlab.reports.figures.figure import Figure, banded_lines, canvas, in_grou
 from slotlab.reports.findings import MILESTONES, Findings
 
 TITLES = {"criterion": "Met the criterion", "solved": "Solved: also passed a fresh probe"}
-MOST_STEPS = 300
+MOST_STEPS, SHOWN = 300, 0.95
 
 
 @in_groups
@@ -18,7 +18,8 @@ def survival(findings: Findings, conditions: list[str]) -> Figure | None:
     if findings.sequential or not conditions:
         return None
     times = {(c, m): findings.times(c, m) for c in conditions for m in MILESTONES}
-    end = min(findings.cap, np.ceil(1.05 * max(own.max() for own in times.values())))
+    slowest = max(np.quantile(own, SHOWN, method="higher") for own in times.values())
+    end = min(findings.cap, np.ceil(1.2 * slowest))
     frames = []
     for (condition, measure), own in times.items():
         at = np.unique([0, *own[own <= end], end])
@@ -49,6 +50,7 @@ def survival(findings: Findings, conditions: list[str]) -> Figure | None:
     ]
     caption = (
         "Kaplan–Meier curves, with pointwise 95% bands. A learner that diverged, or was still "
-        "unsolved at the cap, stays in the denominator."
+        "unsolved at the cap, stays in the denominator. "
+        f"The axis ends at the cap, or soon after {SHOWN:.0%} of every condition got there."
     )
     return Figure("survival", "Time to learn", caption, pd.concat(frames), alt.hconcat(*panels))

@@ -43,7 +43,8 @@ def conditions(findings: Findings) -> list[Table]:
     else:
         note += (
             "error-free epochs, and is solved once its frozen weights also make no error on a "
-            "fresh probe, balanced over the task's transitions. A probe is a sample, not a proof. "
+            "fresh probe, which is balanced over a state machine's transitions. "
+            "A probe is a sample, not a proof. "
             "The restricted mean counts every learner, and an unsolved one as the common cap of "
             f"{findings.cap:,} {unit}."
         )

@@ -15,15 +15,18 @@ from slotlab.reports.tables.table import (
     small,
 )
 
+MANY = 6
+
 
 def contrasts(findings: Findings) -> list[Table]:
     found = records(findings.contrasts)
     if not found:
         return []
     times = all(MEASURES[row["measure"]].is_time for row in found)
+    heading, names = labels(found)
     rows = [
         {
-            "Contrast": Cell(label(row), _pairing(row) * (len(findings.runs) > 1)),
+            heading: Cell(name, _pairing(row) * (len(findings.runs) > 1)),
             "Difference" + f" in {findings.unit}" * times: estimate(
                 row,
                 "difference",
@@ -37,10 +40,10 @@ def contrasts(findings: Findings) -> list[Table]:
             f"Chance of being {'sooner' if times else 'lower'}": estimate(
                 row, "chance_sooner", decimal
             ),
-            "p (Holm)": Cell("< 0.001" if row["p_holm"] < 0.001 else f"{row['p_holm']:.3f}"),
+            "p (Holm)": Cell("<\xa00.001" if row["p_holm"] < 0.001 else f"{row['p_holm']:.3f}"),
             **{f"Power at {n} seeds": Cell(f"{row[f'power_{n}']:.2f}") for n in USUAL_SEEDS},
         }
-        for row in found
+        for row, name in zip(found, names, strict=True)
     ]
     if not any(MEASURES[row["measure"]].is_time for row in found):
         rows = [{key: cell for key, cell in row.items() if key != "Ratio"} for row in rows]
@@ -88,6 +91,16 @@ def sides(row: Row) -> tuple[list[str], str]:
 
 def quoted(name: str) -> str:
     return f"“{name}”" if " " in name else name
+
+
+def labels(found: list[Row]) -> tuple[str, list[str]]:
+    """A heading, and each one's name. What many contrasts are all against is said once."""
+    against = {(row["against"], row["measure"], row["relative_to"]) for row in found}
+    if len(found) > MANY and len(against) == 1 and not found[0]["relative_to"]:
+        aside = MEASURES[found[0]["measure"]].aside
+        heading = f"Against {quoted(found[0]['against'])}" + f" ({aside})" * bool(aside)
+        return heading, [row["condition"] for row in found]
+    return "Contrast", list(map(label, found))
 
 
 def label(row: Row) -> str:

@@ -27,7 +27,7 @@ def differences(findings: Findings) -> list[Table]:
     found += [[key, "all", *values] for key, *values in _differing(general, len(runs))]
     columns = ["What differs", "In the conditions", *labels_of(runs)]
     rows = [dict(zip(columns, map(Cell, row), strict=True)) for row in found]
-    note = "Conditions are matched by name, or else if each run has only one."
+    note = "Conditions are matched by name. Runs of one condition each are all matched."
     if not where:
         note += " Those that match have the same settings." if shared else " None match."
     if alone := len(lines) - len(shared):

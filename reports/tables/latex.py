@@ -1,4 +1,4 @@
-"""A table for a paper. It needs the package booktabs, and no other."""
+"""A table for a paper. It needs the packages booktabs and graphicx."""
 
 import re
 import textwrap
@@ -25,44 +25,47 @@ SPELT = {char: "\\" + char for char in "#$%&_{}"} | {
     "’": "'",
     "\xa0": "~",
 }
-HEADING_WIDTH, TEXT_WIDTH = 10, 36  # characters
+HEADING_WIDTH, NARROWEST, ALL_COLUMNS = 10, 36, 140  # characters
+PAGE = 48  # lines
 
 
 def latex(table: Table, title: str) -> str:
+    """A long table is cut into several, since a float cannot cross pages."""
     headings = list(table.rows[0])
     sides = "l" + ("l" if table.style == "text" else "r") * (len(headings) - 1)
-    lines = [
-        [
-            _stacked(textwrap.wrap(h, HEADING_WIDTH), s, "b")
-            for h, s in zip(headings, sides, strict=True)
-        ]
-    ]
-    lines += [list(map(_cell, row.values(), sides)) for row in table.rows]
-    head, *body = (" & ".join(line) + r" \\" for line in lines)
-    caption = _escaped(f"{title.rstrip('?')}{'?' if title.endswith('?') else '.'} {table.note}")
-    return "\n".join(
-        [
-            r"% Needs \usepackage{booktabs}",
+    head = _row([textwrap.wrap(own, HEADING_WIDTH) for own in headings], sides, "b")
+    width, used = max(NARROWEST, ALL_COLUMNS // len(headings)), 0
+    pages: list[list[str]] = [[]]
+    for row in table.rows:
+        cells = [_lines(cell, width) for cell in row.values()]
+        if (used := used + max(map(len, cells))) > PAGE and pages[-1]:
+            pages, used = [*pages, []], max(map(len, cells))
+        pages[-1].append(_row(cells, sides, "t"))
+    floats = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for number, rows in enumerate(pages):
+        caption = f"{title}{'' if title.endswith('?') else '.'} "
+        caption += "Continued." if number else table.note
+        floats += [
             r"\begin{table*}",
             r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
-            rf"\caption{{{caption.strip()}}}",
-            rf"\label{{tab:{table.name}}}",
+            rf"\caption{{{_escaped(caption.strip())}}}\smallskip",
+            *[rf"\label{{tab:{table.name}}}"] * (not number),
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{sides}}}",
-            r"\toprule",
-            head,
-            r"\midrule",
-            *body,
-            r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{table*}" + "\n",
+            *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
+            r"\end{tabular}}",
+            r"\end{table*}",
         ]
-    )
+    return "\n".join(floats) + "\n"
 
 
-def _cell(cell: Cell, side: str) -> str:
-    """Long text is broken into lines, and an interval goes under its estimate."""
-    aside = [f"({cell.aside})"] * bool(cell.aside)
-    return _stacked([*textwrap.wrap(cell.text, TEXT_WIDTH), *aside], side, "t")
+def _lines(cell: Cell, width: int) -> list[str]:
+    """An interval goes under its estimate."""
+    return textwrap.wrap(cell.text, width) + [f"({cell.aside})"] * bool(cell.aside)
+
+
+def _row(cells: list[list[str]], sides: str, anchor: str) -> str:
+    return " & ".join(map(_stacked, cells, sides, anchor * len(cells))) + r" \\"
 
 
 def _stacked(lines: list[str], side: str, anchor: str) -> str:

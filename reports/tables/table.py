@@ -25,6 +25,10 @@ class Table:
     rows: list[dict[str, Cell]]
     style: str = ""
 
+    @property
+    def has_long_names(self) -> bool:
+        return any(len(next(iter(row.values())).text) > 30 for row in self.rows)
+
 
 def records(table: pd.DataFrame) -> list[Row]:
     return list(table.to_dict("records"))

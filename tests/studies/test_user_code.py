@@ -105,7 +105,7 @@ def test_a_fault_in_a_model_is_named_before_anything_is_written(study, tmp_path,
     ("kind", "message"),
     [
         ("cell.py:Cel", "The nearest is 'cell.py:Cell'"),
-        ("cell.py", "a file and a class"),
+        ("cell.py", "a file and what it defines"),
         ("absent.py:Cell", "cannot read .*absent.py"),
     ],
 )
