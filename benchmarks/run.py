@@ -54,7 +54,10 @@ def report(workloads: list[Workload], repeats: int) -> None:
             f"{found['weights']:,.0f}",
             f"{work.study['seeds']:,}",
             *(millions(found.get(name)) for name in ("torch", "jax")),
-            *(millions(rate) + (f" ({rate / best:.1f}×)" if best else "") for rate in ours),
+            *(
+                millions(rate) + (f" ({rate / best:.{1 if rate > best else 2}f}×)" if best else "")
+                for rate in ours
+            ),
             Cost(found["seconds"], found["gigabytes"]),
             f"{found['fixed']:.1f} s",
         )

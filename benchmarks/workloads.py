@@ -47,12 +47,14 @@ def logic(width: int, block: int, seeds: int) -> Workload:
     )
 
 
-def rows(task: str, model: dict[str, Any], epochs: int, seeds: int, batch: int = 32) -> Workload:
+def rows(
+    task: str, model: dict[str, Any], epochs: int, seeds: int, batch: int = 32, **engine: str
+) -> Workload:
     kind, size = model.values()
     inputs, outputs, loss = (8, 4, "classes") if task == "four-tasks" else (60, 120, "numbers")
-    training = ADAM | {"window": batch, "epoch_steps": 256, "patience": 0}
+    training = ADAM | {"window": batch, "epoch_steps": 256, "patience": 0} | engine
     return Workload(
-        f"{kind} {size}, {task}, batch {batch}",
+        f"{kind} {size}, {task}, batch {batch}" + "".join(f", on {own}" for own in engine.values()),
         study(seeds, {"kind": task}, model, epochs, **training),
         {"jax": ["rows_peer.py", inputs, size, outputs, batch, loss]} if kind == "mlp" else {},
         {"training.max_epochs": 1},
@@ -84,6 +86,7 @@ WORKLOADS = {
     "10000-seeds": twelve_ax(GATED, (4, 2), 300, seeds=10_000),
     "lstm": twelve_ax("lstm", 8, 5000),
     "lstm-wide": twelve_ax("lstm", 80, 600, seeds=32),
+    "lstm-widest": twelve_ax("lstm", 400, 150, seeds=4),
     "gru": twelve_ax("gru", 8, 6000),
     "gru-wide": twelve_ax("gru", 80, 800, seeds=32),
     "srn": twelve_ax("srn", 16, 6000),
@@ -95,13 +98,16 @@ WORKLOADS = {
     "mlp": rows("four-tasks", {"kind": "mlp", "hidden": 100}, 2500, 128),
     "peaks": rows("peaks", {"kind": "mlp", "hidden": 64}, 1200, 32),
     "peaks-wide": rows("peaks", {"kind": "mlp", "hidden": 640}, 200, 32, batch=128),
+    "peaks-widest": rows("peaks", {"kind": "mlp", "hidden": 1024}, 400, 8, batch=256),
     "feature-net": rows("four-tasks", {"kind": "feature-net", "hidden": 16}, 3000, 128),
     "feature-net-wide": rows("four-tasks", {"kind": "feature-net", "hidden": 160}, 600, 128),
     "kernel": rows("four-tasks", {"kind": "kernel-regression", "rows": 64}, 600, 128),
-    "kernel-wide": rows("peaks", {"kind": "kernel-regression", "rows": 640}, 10, 32),
+    "kernel-wide": rows("peaks", {"kind": "kernel-regression", "rows": 640}, 30, 32),
     "cascade": cascade("cascade", "two-spirals", 25, 100),
     "cascade-many": cascade("cascade", "two-spirals", 25, 1000),
     "recurrent-cascade": cascade("recurrent-cascade", "reber", 25, 100),
     "recurrent-cascade-many": cascade("recurrent-cascade", "reber", 25, 1000),
     "fallback": twelve_ax(GATED, (4, 2), 30, engine="torch"),
+    "fallback-lstm": twelve_ax("lstm", 400, 10, seeds=4, engine="torch"),
+    "fallback-peaks": rows("peaks", {"kind": "mlp", "hidden": 1024}, 200, 8, 256, engine="torch"),
 }

@@ -38,10 +38,10 @@ class Batched:
         """From the learners' tensors and `case/...`, what changes and `record/...`."""
         weights, fixed, optimizer = (group(given, k) for k in ("weights", "fixed", "optimizer"))
         weights = {key: weight.detach().requires_grad_(learns) for key, weight in weights.items()}
+        # With any other layout, vmap may copy a weight for every row of a batch.
+        cases = {key: own.movedim(-1, 0).contiguous() for key, own in group(given, "case").items()}
         with self._on_device(), torch.set_grad_enabled(learns):
-            state, records = vmap(self._life, in_dims=(0, 0, 0, -1))(
-                weights, fixed, group(given, "state"), group(given, "case")
-            )
+            state, records = vmap(self._life)(weights, fixed, group(given, "state"), cases)
             after = named("state", state) | {
                 f"record/{k}": r.movedim(0, -1) for k, r in records.items()
             }
