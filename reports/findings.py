@@ -15,12 +15,12 @@ from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import Run, Settings
 from slotlab.reports.generalisation import relearning_times
 from slotlab.reports.measures import MEASURES, SCORES
+from slotlab.reports.sections import CASCADES
 from slotlab.reports.statistics import Floats, spread
 from slotlab.reports.suite_findings import SuiteFindings
 
 MILESTONES = ("criterion", "solved")
 UNSEEDED = ("search", "references", "sharing")  # tables whose rows are not the learners'
-CASCADES = ("cascade", "recurrent-cascade")
 
 
 class Findings:

@@ -4,7 +4,7 @@ from slotlab.reports.findings import Findings
 from slotlab.reports.tables.contrasts import quoted
 from slotlab.reports.tables.relearning import relearning
 from slotlab.reports.tables.suites import size_by_strings, suite_summary
-from slotlab.reports.tables.table import Cell, decimal, estimate, percent, points, records
+from slotlab.reports.tables.table import decimal, estimate, percent, points, records
 from slotlab.reports.tables.verdicts import verdicts
 
 MOST_SPOKEN = 4
@@ -15,10 +15,6 @@ def generalisation_lead(findings: Findings) -> list[str]:
     return list(filter(None, paragraphs))
 
 
-def _stated(cell: Cell) -> str:
-    return cell.text + f" ({cell.aside})" * bool(cell.aside)
-
-
 def _verdicts(findings: Findings) -> str:
     rows = [row for table in verdicts(findings) for row in records(table.data)]
     if not rows:
@@ -27,7 +23,7 @@ def _verdicts(findings: Findings) -> str:
     spoken = ranked if len(rows) <= MOST_SPOKEN else [ranked[0], ranked[-1]]
     counts = [
         f"{row['unbounded_count']:,} of {row['learners']:,} in {quoted(row['condition'])}, or "
-        + _stated(estimate(row, "unbounded_not_refuted", percent))
+        + estimate(row, "unbounded_not_refuted", percent).spoken
         for row in spoken
     ]
     listed = "; ".join(counts) if spoken is ranked else f"from {counts[0]}, down to {counts[1]}"
@@ -41,7 +37,7 @@ def _memorised(findings: Findings) -> str:
             ends = suite_summary(findings, name).query("moment == 'end' and matched > 0")
             if total := ends["memorised_count"].sum():
                 most = max(records(ends), key=lambda row: row["memorised"])
-                share = _stated(estimate(most, "memorised", percent))
+                share = estimate(most, "memorised", percent).spoken
                 sentences.append(
                     f"{total:,} of {ends['matched'].sum():,} learners memorised: they passed the "
                     "seen patterns and failed matched withheld ones. The share was highest in "
@@ -58,7 +54,7 @@ def _memorised(findings: Findings) -> str:
 def _sizes(findings: Findings) -> str:
     rows = [row for table in size_by_strings(findings) for row in records(table.data)]
     slopes = "; ".join(
-        f"{_stated(estimate(row, 'slope', decimal))} in {quoted(row['condition'])}"
+        f"{estimate(row, 'slope', decimal).spoken} in {quoted(row['condition'])}"
         for row in rows[:MOST_SPOKEN]
     )
     return slopes and f"Each doubling of the training strings added this many units: {slopes}."
@@ -69,7 +65,7 @@ def _savings(findings: Findings) -> str:
     for table in relearning(findings):
         for test, own in table.data.groupby("test", sort=False):
             savings = "; ".join(
-                f"{_stated(estimate(row, 'savings', points))} for {row['learners']:,} learners in "
+                f"{estimate(row, 'savings', points).spoken} for {row['learners']:,} learners in "
                 + quoted(row["condition"])
                 for row in records(own[:MOST_SPOKEN])
             )

@@ -42,5 +42,4 @@ def _last_score(findings: Findings, condition: str) -> float:
 
 
 def _stated(row: Row, measure: str) -> str:
-    cell = estimate(row, measure, percent)
-    return f"{cell.text}{f' ({cell.aside})' * bool(cell.aside)} in {quoted(row['condition'])}"
+    return f"{estimate(row, measure, percent).spoken} in {quoted(row['condition'])}"

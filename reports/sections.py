@@ -12,3 +12,5 @@ SECTIONS = (
     "withhold",
     *NAMED,
 )
+
+CASCADES = ("cascade", "recurrent-cascade")  # the kinds of model that are trained in phases

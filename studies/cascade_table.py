@@ -1,18 +1,18 @@
 """A cascade has a trainer of its own, and so takes only some of a study's other settings."""
 
 from slotlab.models import MODELS
-from slotlab.studies.errors import StudyError
+from slotlab.reports.sections import CASCADES
+from slotlab.studies.errors import StudyError, refuse_any
 from slotlab.studies.settings import Table
 from slotlab.tasks.data.lesson import TRAIN, VALIDATION
 from slotlab.training.curriculum import Curriculum
 
-KINDS = ("cascade", "recurrent-cascade")
 TRAINING = ("epoch_steps", "max_epochs", "probe_steps", "test_steps", "engine")
 BATCH, LARGEST_BATCH, MAX_EPOCHS = 1000, 20_000, 10_000
 
 
 def is_cascade(model: Table) -> bool:
-    return str(model.get("kind")).lower() in KINDS
+    return str(model.get("kind")).lower() in CASCADES
 
 
 def cascade_training(model: Table, training: Table, written: Table, stages: Curriculum) -> Table:
@@ -58,6 +58,4 @@ def _check(model: Table, written: Table, stages: Curriculum) -> None:
             "track"
         ),
     }
-    for problem, present in problems.items():
-        if present:
-            raise StudyError(f"a cascade {problem}.")
+    refuse_any("a cascade", problems)

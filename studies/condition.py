@@ -15,9 +15,9 @@ from torch import nn
 
 from slotlab.models import MODELS
 from slotlab.models.cascade import Cascade
-from slotlab.reports.sections import SECTIONS
+from slotlab.reports.sections import CASCADES, SECTIONS
 from slotlab.studies import rows_table
-from slotlab.studies.cascade_table import KINDS, MAX_EPOCHS, cascade_training, is_cascade
+from slotlab.studies.cascade_table import MAX_EPOCHS, cascade_training, is_cascade
 from slotlab.studies.curriculum_table import build_curriculum, resolve_curriculum
 from slotlab.studies.errors import StudyError, choose
 from slotlab.studies.growth_table import build_growth, growth_code, resolve_growth
@@ -223,7 +223,7 @@ class Condition:
         """Turn a complaint from the user's code into a message that says where it came from."""
         try:
             suspects = (code for key, code in self.code.items() if key.startswith(section))
-            with blamed(*suspects, plugin(self.training.get("optimizer"))):
+            with blamed(*suspects, beside=plugin(self.training.get("optimizer"))):
                 yield
         except ValueError as error:
             whose = f"the {section} of " if section else "in "
@@ -247,5 +247,7 @@ def model_class(kind: str, code: UserCode | None) -> Callable[..., nn.Module]:
     if not (isinstance(found, type) and issubclass(found, nn.Module)):
         raise StudyError(f"{kind} is not a torch.nn.Module.")
     if issubclass(found, Cascade):
-        raise StudyError(f"{kind} is a cascade, which only the kinds {' and '.join(KINDS)} train.")
+        raise StudyError(
+            f"{kind} is a cascade, which only the kinds {' and '.join(CASCADES)} train."
+        )
     return found

@@ -1,7 +1,7 @@
 """The ways in which a study fails. Each message is complete without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import Literal, NamedTuple
 
 
@@ -40,3 +40,20 @@ def choose(what: str, name: object, valid: Iterable[str]) -> str:
     if str(name).lower() not in names:
         raise unknown(what, str(name), names)
     return str(name).lower()
+
+
+def refuse_any(subject: str, problems: Mapping[str, object]) -> None:
+    """Each problem, with whether it is present."""
+    for problem, present in problems.items():
+        if present:
+            raise StudyError(f"{subject} {problem}.")
+
+
+def refuse_anothers(
+    section: str, strays: Iterable[str], owners: Mapping[str, Container[str]], chosen: str
+) -> None:
+    """A key that would suit some other kind than the one that was chosen."""
+    for key in strays:
+        for owner, settings in owners.items():
+            if key in settings:
+                raise StudyError(f"{section}.{key} belongs to {owner}, but the {chosen}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from slotlab.studies.errors import StudyError, choose
+from slotlab.studies.errors import StudyError, choose, refuse_anothers
 from slotlab.studies.settings import Setting, Table, checked, resolved, settings_of
 from slotlab.studies.user_code import UserCode, blamed, is_reference
 from slotlab.training.growth import RULES
@@ -39,11 +39,8 @@ def resolve_growth(table: Table, code: Code) -> Table:
     """It is empty if the net never changes."""
     settings = growth_settings(table, code)
     names = {key: name for key, name, _ in _rules(table, code)}
-    for key in table.keys() - settings.keys():
-        if owners := [name for name, rule in RULES.items() if key in settings_of(rule)]:
-            raise StudyError(
-                f"growth.{key} belongs to {owners[0]}, but the rule is {names['rule']}."
-            )
+    owners = {name: settings_of(rule) for name, rule in RULES.items()}
+    refuse_anothers("growth", table.keys() - settings.keys(), owners, f"rule is {names['rule']}")
     growth = resolved(table | names, settings, "growth.")
     return growth if growth["rule"] != "none" or growth["rate_decay"] else {}
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from slotlab.studies.errors import StudyError
+from slotlab.studies.errors import refuse_anothers
 from slotlab.studies.plugins import plugin
 from slotlab.studies.settings import Setting, Table, settings_of
 from slotlab.studies.user_code import UserCode, blamed
@@ -29,13 +29,9 @@ def optimizer_settings(training: Mapping[str, Any]) -> dict[str, Setting]:
 def training_settings(training: Table) -> dict[str, Setting]:
     """The common settings and those of the table's optimiser."""
     settings = settings_of(Training) | optimizer_settings(training)
-    for key in training.keys() - settings.keys():
-        for owner, module in OPTIMIZERS.items():
-            if key in module.Settings.model_fields:
-                raise StudyError(
-                    f"training.{key} belongs to {owner}, "
-                    f"but the optimizer is {training['optimizer']}."
-                )
+    owners = {name: own.Settings.model_fields for name, own in OPTIMIZERS.items()}
+    chosen = f"optimizer is {training['optimizer']}"
+    refuse_anothers("training", training.keys() - settings.keys(), owners, chosen)
     return settings
 
 

@@ -5,7 +5,7 @@ import inspect
 
 from pydantic import BaseModel
 
-from slotlab.studies.errors import StudyError
+from slotlab.studies.errors import refuse_any
 from slotlab.studies.settings import Setting, Table, settings_of
 from slotlab.studies.user_code import UserCode, blamed
 from slotlab.tasks.generated import LEAD_IN, Steps, recorded
@@ -30,30 +30,37 @@ def own_settings(code: UserCode) -> dict[str, Setting]:
 def own_machine(code: UserCode, settings: Table) -> Machine:
     with blamed(code):
         if not code.name:
-            return Written.read(code.source).machine()
+            return _lasting(Written.read(code.source).machine())
         if inspect.isgeneratorfunction(function := code.load()):
             settings = dict(settings)
             steps = settings.pop("recorded_steps")
             return recorded(functools.partial(function, **settings), steps)
         if not isinstance(machine := function(**settings), Machine):
             raise ValueError("it should yield its steps, or return a Machine")
-        return machine
+        return _lasting(machine)
+
+
+def _lasting(machine: Machine) -> Machine:
+    """Otherwise every learner would in the end make no error, and count as solved."""
+    asked = machine.response[(machine.frequencies() > 1e-8) & (machine.response >= 0)]
+    if machine.targets is None and len(set(asked.tolist())) < 2:
+        raise ValueError(
+            "its stream must go on asking for two responses or more. Let its last states lead back"
+        )
+    return machine
 
 
 def check_recording(machine: Machine, training: Table, written: Table) -> None:
     """`written` is the condition's own tables."""
     if not (recording := machine.recording):
         return
-    lacking = [f"[{key}]" for key in ("withhold", "suites", "relearning") if written[key]]
-    lacking += ["curriculum"] * bool(written["curriculum"] and not recording.symbolic)
-    if lacking:
-        raise StudyError(
-            f"a recorded task takes no {lacking[0]}, which needs to know its rule. "
-            "Write it as a state machine."
-        )
-    for key in ("epoch_steps", "probe_steps", "test_steps"):
-        if training[key] < 2 * LEAD_IN:
-            raise StudyError(
-                f"training.{key} must be {2 * LEAD_IN} or more for a recorded task, "
-                f"whose first {LEAD_IN} steps may ask for nothing."
-            )
+    needing = [f"[{key}]" for key in ("withhold", "suites", "relearning") if written[key]]
+    needing += ["training.criterion_streak"] * bool(training["criterion_streak"])
+    problems = {f"takes no {own}, for which it must be a state machine": True for own in needing}
+    problems["of numbers takes no curriculum"] = written["curriculum"] and not recording.symbolic
+    problems |= {
+        f"needs training.{key} of {2 * LEAD_IN} or more, since its first {LEAD_IN} steps may ask "
+        "for nothing": training[key] < 2 * LEAD_IN
+        for key in ("epoch_steps", "probe_steps", "test_steps")
+    }
+    refuse_any("a recorded task", problems)

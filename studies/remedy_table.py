@@ -1,6 +1,6 @@
 """The `[remedy]` table of a study."""
 
-from slotlab.studies.errors import StudyError, choose
+from slotlab.studies.errors import choose, refuse_anothers
 from slotlab.studies.settings import Table, checked, resolved, settings_of
 from slotlab.studies.task_table import split_kind
 from slotlab.training.remedies import REMEDIES
@@ -13,9 +13,8 @@ def resolve_remedy(table: Table) -> Table:
         return {}
     kind, given = split_kind("remedy", table)
     kind = choose("remedy", kind, REMEDIES)
-    for key in given.keys() - settings_of(REMEDIES[kind]).keys():
-        if owners := [name for name, own in REMEDIES.items() if key in settings_of(own)]:
-            raise StudyError(f"remedy.{key} belongs to {owners[0]}, but the remedy is {kind}.")
+    owners = {name: settings_of(remedy) for name, remedy in REMEDIES.items()}
+    refuse_anothers("remedy", given.keys() - owners[kind].keys(), owners, f"remedy is {kind}")
     settings = resolved(given, settings_of(REMEDIES[kind]), "remedy.")
     return {} if kind == "none" else {"kind": kind} | settings
 

@@ -1,7 +1,7 @@
 """A task of rows takes some further settings of `[training]`, and not all the tables of a study."""
 
 from slotlab.models.types import Layout
-from slotlab.studies.errors import StudyError
+from slotlab.studies.errors import StudyError, refuse_any
 from slotlab.studies.settings import Table
 from slotlab.tasks.machine import Machine
 
@@ -33,9 +33,7 @@ def check_rows(machine: Machine, cascade: bool, training: Table, written: Table)
             guessing and (machine.blocks or written["curriculum"].get("stages") or remedy != "none")
         ),
     }
-    for problem, present in problems.items():
-        if present:
-            raise StudyError(f"a task of rows {problem}.")
+    refuse_any("a task of rows", problems)
 
 
 def layout(machine: Machine) -> Layout | None:

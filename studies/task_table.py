@@ -52,7 +52,7 @@ def task_settings(kind: str) -> dict[str, Setting]:
     if kind in DATASETS:
         return settings_of(DATASETS[kind]) | settings_of(Use)
     own = own_settings(code) if (code := plugin(kind)) else settings_of(TASKS[kind])
-    if clash := own.keys() & {*COMMON, "path"}:
+    if clash := own.keys() & {*COMMON, "kind", "path", "extras"}:
         raise StudyError(f"the task has a setting {min(clash)}, a name that is taken.")
     return own | settings_of(AnyTask)
 

@@ -81,18 +81,22 @@ class UserCode:
 
 
 @contextlib.contextmanager
-def blamed(*suspects: UserCode | None) -> Iterator[None]:
-    """Turn an exception into a message that shows the user's own line."""
+def blamed(*suspects: UserCode | None, beside: UserCode | None = None) -> Iterator[None]:
+    """Turn an exception into a message that shows the user's own line.
+
+    Code that only runs `beside` the suspects is not blamed unless the line is its own.
+    """
     classes = [suspect for suspect in suspects if suspect]
     try:
         yield
     except Exception as error:
-        if isinstance(error, StudyError) or not classes:
-            raise
-        folders = {each.path.parent for each in classes}
+        folders = {each.path.parent for each in (*classes, beside) if each}
         frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).parent in folders]
+        if isinstance(error, StudyError) or not (classes or own):
+            raise
         where = " or ".join(f"{each.path.name}:{each.name}".removesuffix(":") for each in classes)
-        if own := [frame for frame in frames if Path(frame.filename).parent in folders]:
+        if own:
             where = f"{Path(own[-1].filename).name}, line {own[-1].lineno} ({own[-1].line})"
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
         raise StudyError(f"{where}: {kind}{error}") from error

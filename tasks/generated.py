@@ -21,6 +21,7 @@ from slotlab.tasks.recording import Recording, Tape
 
 LONGEST = 5120  # steps of an episode, which is enough for the usual test
 LEAD_IN = 64  # steps that ask nothing, after a cut of which the learner was given no sign
+SELDOM = 500  # steps between responses, past which a probe might hold none
 EXAMPLE, EPOCH_STEPS, MOST_INPUTS, MOST_NUMBERS = 24, 150, 1024, 250_000_000
 
 Steps = Annotated[int, Field(ge=1000, le=20_000_000, description="steps recorded for training")]
@@ -57,6 +58,8 @@ def recorded(generate: Generate, steps: int) -> Machine:
         starts, own = lengths.cumsum() - lengths, slice(first, first := first + lengths.sum())
         asked = response[own].astype(np.int8)
         asked[starts[lengths == LONGEST, None] + np.arange(LEAD_IN)] = -1
+        if np.count_nonzero(asked >= 0) < len(asked) / SELDOM:
+            raise ValueError(f"it must ask for a response at least once in {SELDOM} steps")
         kind = trial_type[own].clip(0).astype(np.uint8)
         tapes.append(Tape(symbol[own].astype(np.uint32), asked, kind, starts))
 
@@ -102,7 +105,7 @@ def _step(given: Any) -> tuple[Any, Any, Any]:
     seen = given[0]
     if not isinstance(seen, str | numbers.Integral | None):
         seen = np.array(seen, np.float32, ndmin=1).ravel()
-    return seen, given[1], given[-1]
+    return seen, given[1], given[1] if given[-1] is None else given[-1]
 
 
 def _numbered(what: str, values: Sequence[Any], most: int) -> tuple[tuple[str, ...], NDArray[Any]]:
@@ -111,6 +114,8 @@ def _numbered(what: str, values: Sequence[Any], most: int) -> tuple[tuple[str, .
         distinct = set(values) - {None}
     except TypeError:
         raise ValueError(f"each {what} should be a string or a whole number") from None
+    if len(set(map(str, distinct))) < len(distinct):
+        raise ValueError(f"one {what} is a number, and another is that number as a string")
     if strays := [v for v in distinct if not isinstance(v, str | numbers.Integral | np.bool_)]:
         raise ValueError(f"each {what} should be a string or a whole number, not {strays[0]!r}")
     if len(distinct) > most:

@@ -62,9 +62,6 @@ class Written(BaseModel, extra="forbid", strict=True):
         symbols = list(dict.fromkeys(symbol for row in rows.values() for symbol in row))
         responses = list(dict.fromkeys(e.response for e in entries if e.response is not None))
         kinds = list(dict.fromkeys(entry.trial_type for entry in entries))
-        met = {e.response for s in self.reached() for e in rows[s].values() if e.probability}
-        if len(met - {None}) < 2:
-            raise ValueError("its stream must ask for two responses or more")
         if len(symbols) * len(rows) > MOST_TRANSITIONS or len(responses) > 127 or kinds[256:]:
             raise ValueError(
                 f"the limits are {MOST_TRANSITIONS:,} for states × symbols, "

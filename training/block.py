@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from slotlab.engine.rule import Population, count, group, named, select
-from slotlab.training import noise, streaks
+from slotlab.training import criteria, noise
 from slotlab.training.analysis.analyst import Analyst
 from slotlab.training.backends import Backend
 from slotlab.training.cascade.rounds import Rounds
@@ -80,7 +80,7 @@ class Block:
         population |= recipe.curriculum.begin(population["seed"], self.sampler)
         population |= named("tally", Tally.zeros(len(seeds))._asdict())
         population |= {f"progress/{name}": np.zeros(len(seeds), np.int64) for name in COUNTERS}
-        population |= audit.begin(recipe, len(seeds)) | streaks.begin(recipe, len(seeds))
+        population |= audit.begin(recipe, len(seeds)) | criteria.begin(recipe, len(seeds))
         if self.scorer:
             population |= self.scorer.begin(recipe, population)
         self.rung = self._rung(recipe, population)
@@ -237,7 +237,7 @@ class Block:
             "stored_cases": recipe.remedy.stored_cases,
             "engine": engine.name,
             "probes": progress["probes"],
-        } | streaks.columns(population)
+        } | criteria.columns(population)
         if self.scorer:
             results |= self.scorer.conclude(recipe, population)
         self.journal.add(

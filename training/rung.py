@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, group, select
 from slotlab.tasks.sampler import Purpose, Stream, uniform
-from slotlab.training import streaks, windows
+from slotlab.training import criteria, windows
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.life import NEVER, Flags, Floats, Life, Rows, Services
 from slotlab.training.pieces import pieces, vectors
@@ -43,6 +43,8 @@ class Rung(Life):
     def epoch(self) -> None:
         training, progress, curriculum = self.training, self.progress, self.recipe.curriculum
         totals = self._learn()
+        for total, more in zip(self.tally, totals, strict=True):
+            total += more
         loss, errors, _ = totals
         progress["epochs"] += 1
         final = self.live & (self.arrays["curriculum/position"] == curriculum.final)
@@ -69,11 +71,7 @@ class Rung(Life):
     def _ended(self, final: Flags, errors: Floats) -> Flags:
         """Apply the criterion and the probe. The result marks those that stop as solved."""
         training, progress = self.training, self.progress
-        progress["clean_epochs"] += 1
-        progress["clean_epochs"] *= final & (errors == 0)
-        meets = progress["clean_epochs"] >= training.criterion_epochs
-        if training.criterion_streak:
-            meets = self.live & streaks.meets(self.recipe, self.arrays)
+        meets = self.live & criteria.meets(self.recipe, self.arrays, final & (errors == 0))
         self._mark("criterion", np.flatnonzero(meets & (progress["criterion_at"] == NEVER)))
         self._probe(meets if training.probe_when == "criterion" else final)
         solved_at = progress["solved_at"]
@@ -87,11 +85,8 @@ class Rung(Life):
             sample = self.sampler.draw(self.stream, length)
             cases = self.recipe.cases(self.arrays, sample)
             epoch.add(sample, records := windows.learn(self.cohort, cases, window, self.steps))
-            if self.training.criterion_streak:
-                streaks.follow(self.recipe, self.arrays, sample, records)
+            criteria.follow(self.recipe, self.arrays, sample, records)
             self.steps += length
-        for total, more in zip(self.tally, epoch, strict=True):
-            total += more
         return epoch
 
     def _reschedule(self) -> None:

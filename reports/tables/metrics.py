@@ -155,9 +155,9 @@ def metric_lead(findings: Findings) -> str:
         heading, show = HEADINGS[str(key)]
         ranked = records(own.sort_values(str(key)))
         spoken = records(own) if len(own) <= MOST_SPOKEN else [ranked[0], ranked[-1]]
-        cells = [(estimate(row, str(key), show), quoted(row["condition"])) for row in spoken]
         stated = [
-            f"{cell.text}{f' ({cell.aside})' * bool(cell.aside)} in {name}" for cell, name in cells
+            f"{estimate(row, str(key), show).spoken} in {quoted(row['condition'])}"
+            for row in spoken
         ]
         listed = (
             f"was {'; '.join(stated)}"

@@ -59,8 +59,8 @@ def streak_lead(findings: Findings) -> str:
     best = min(rows, key=lambda row: row["loops"])
     cell = estimate(best, "loops", _whole)
     return (
-        f"The fewest loops to {best['streak']:,} right answers in a row were a mean of {cell.text}"
-        f"{f' ({cell.aside})' * bool(cell.aside)}, in “{best['condition']}”, where "
+        f"The fewest loops to {best['streak']:,} right answers in a row were a mean of "
+        f"{cell.spoken}, in “{best['condition']}”, where "
         f"{best['met_count']:,} of {best['learners']:,} learners got there."
     )
 

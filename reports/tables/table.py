@@ -15,6 +15,10 @@ class Cell(NamedTuple):
     text: str
     aside: str = ""  # in small type: an interval, as a rule
 
+    @property
+    def spoken(self) -> str:
+        return self.text + f" ({self.aside})" * bool(self.aside)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -51,7 +55,7 @@ def estimate(row: Row, name: str, show: Callable[[float], str]) -> Cell:
 def out_of(row: Row, name: str, count: int, total: int) -> Cell:
     """A share, with its denominator."""
     share = estimate(row, name, percent)
-    return Cell(f"{count:,} of {total:,}", share.aside and f"{share.text} ({share.aside})")
+    return Cell(f"{count:,} of {total:,}", share.aside and share.spoken)
 
 
 def percent(x: float) -> str:

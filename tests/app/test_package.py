@@ -28,6 +28,13 @@ def test_imports_point_one_way(package):
     assert bool(re.search(r"(from|import) ray\b", source)) == (package == "studies")
 
 
+def test_ray_is_imported_only_when_it_is_used():
+    script = (
+        "import sys, slotlab.cli, slotlab.launch, slotlab.pipeline; print('ray' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
 def test_a_wheel_runs_outside_the_checkout_beside_a_users_own_models(tmp_path, write):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in ("app", *MAY_IMPORT):

@@ -180,6 +180,7 @@ def test_a_study_of_own_parts_runs_and_its_folder_stands_alone(write, monkeypatc
         ),
         ("t.toml", ONE_BACK.replace("respond", "answer"), "answer: it is not one of p, respond"),
         ("t.toml", ONE_BACK.replace("other", "same"), "two responses or more"),
+        ("t.toml", ONE_BACK + 'C.next = "end"\n[states.end]\nA = {}', "go on asking"),
         ("t.toml", ONE_BACK.replace("other", "not it"), "'not it' cannot be a name"),
         ("t.py", "def t(random):\n    yield 1 / 0, 1", r"t.py, line 2 \(yield 1 / 0, 1\): Zero"),
         ("t.py", "def t(random):\n    yield 'A'", "should yield an input and a response"),

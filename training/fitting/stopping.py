@@ -88,7 +88,4 @@ class Guessing(Fitting):
                 arrays[key][better] = array
         self.steps += self.recipe.epoch_steps
         means = arrays["optimizer/least_loss"], arrays["optimizer/its_errors"].clip(max=1)
-        epoch = Tally(*(np.array(own, float) for own in (*means, np.ones(len(self.live)))))
-        for total, more in zip(self.tally, epoch, strict=True):
-            total += more
-        return epoch
+        return Tally(*(np.array(own, float) for own in (*means, np.ones(len(self.live)))))

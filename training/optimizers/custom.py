@@ -39,7 +39,9 @@ class Custom:
     def initial(self, weight: Tensor) -> Tensors:
         state = self.own.initial(weight)
         if not isinstance(state, dict) or not all(_like(weight, own) for own in state.values()):
-            raise ValueError("initial() must return a dict of tensors that are like the weight")
+            raise ValueError(
+                "the optimiser's initial() must return a dict of tensors like the weight"
+            )
         return state
 
     def tick(self, clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
@@ -54,7 +56,10 @@ class Custom:
                 _like(gradient, tensor) for tensor in (step, *after.values())
             ):
                 return step, after
-        raise ValueError("step() must return a step like the gradient, and a state like initial's")
+        raise ValueError(
+            "the optimiser's step() must return a step like the gradient, "
+            "and a state like initial's"
+        )
 
 
 def _like(weight: Tensor, value: object) -> bool:

@@ -1,4 +1,4 @@
-"""The criterion of so many right answers in a row, which is met at a step and not at an epoch."""
+"""The criterion: clean epochs in a row or, at any step, a streak of so many right answers."""
 
 from typing import Any
 
@@ -20,13 +20,17 @@ def begin(recipe: Recipe, learners: int) -> Population:
 
 def follow(recipe: Recipe, arrays: Population, sample: Sample, records: Steps) -> None:
     """Only answers in the last stage join a run, but every stage's steps and loops count."""
-    final = arrays["curriculum/position"] == recipe.curriculum.final
-    goal, openers = recipe.training.criterion_streak, recipe.curriculum.openers
-    _follow(arrays["streak/counts"], goal, final, openers, sample, records["error"])
+    if goal := recipe.training.criterion_streak:
+        final = arrays["curriculum/position"] == recipe.curriculum.final
+        openers = recipe.curriculum.openers
+        _follow(arrays["streak/counts"], goal, final, openers, sample, records["error"])
 
 
-def meets(recipe: Recipe, arrays: Population) -> Any:
-    """Who is on such a run now, or completed its first within this epoch."""
+def meets(recipe: Recipe, arrays: Population, clean: Any) -> Any:
+    """Count an epoch. A streak is met by whoever is on one, or has just completed its first."""
+    arrays["progress/clean_epochs"][:] = epochs = (arrays["progress/clean_epochs"] + 1) * clean
+    if not recipe.training.criterion_streak:
+        return epochs >= recipe.training.criterion_epochs
     counts = arrays["streak/counts"]
     just = (counts[:, STEPS_THEN] > 0) & (arrays["progress/criterion_at"] == 0)
     return just | (counts[:, RUN] >= recipe.training.criterion_streak)
