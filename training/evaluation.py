@@ -127,7 +127,7 @@ class Examiner:
         cohort, stream = engine.load(frozen(population)), Stream.start(population["seed"], purpose)
         sampler = self.held_out if purpose == Purpose.TEST else self.natural
         tally, counts = Tally.zeros(learners), np.zeros((3, learners * types), np.int64)
-        for length in pieces(steps):
+        for length in pieces(steps, learners=learners):
             sample = sampler.draw(stream, length)
             records = cohort.run(self.cases(sample))
             tally.add(sample, records)
