@@ -20,7 +20,9 @@ UNASKED = "unasked"  # the trial type of a step that asks for nothing
 class Entry(BaseModel, extra="forbid", strict=True):
     p: float | None = Field(None, ge=0, le=1, description="its chance; else a share of the rest")
     respond: str | int | None = Field(None, description="the right response; else any will do")
-    next: str | None = Field(None, description="the state that follows; else the same")
+    next: str | None = Field(
+        None, min_length=1, description="the state that follows; else the same"
+    )
     type: str | None = Field(None, description="its trial type; else its response")
 
 
