@@ -21,7 +21,7 @@ def test_the_files_have_the_documented_columns(small_run):
     assert (results["epochs_to_solved"].notna() == (results["status"] == "solved")).all()
     assert (results["model.kind"] == results["condition"]).all()
     assert results.groupby("condition", sort=False)["units"].first().tolist() == [4, 6, 7, 14]
-    manual = (Path(__file__).parents[2] / "docs/run-folder.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/glossary.md").read_text()
     for name in (*COLUMNS, "traces"):
         columns = pd.read_parquet(small_run.path / f"{name}.parquet").columns
         assert [c for c in columns if not re.search(r"[./]", c) and f"`{c}`" not in manual] == []
