@@ -16,7 +16,7 @@ from slotlab.studies.contrasts import Contrast
 from slotlab.studies.curriculum_table import CurriculumTable, StageTable
 from slotlab.studies.document import Document, locate, parse, shipped
 from slotlab.studies.errors import StudyError
-from slotlab.studies.optimizer_table import optimizer_of
+from slotlab.studies.optimizer_table import optimizer_settings
 from slotlab.studies.own_task import AnyGenerator
 from slotlab.studies.published import Published
 from slotlab.studies.reading import read_study
@@ -196,11 +196,11 @@ def new_study(name: str, source: str | None) -> Path:
 
 
 def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
+    if section == "training":
+        return settings_of(COMMON[section]) | optimizer_settings(table)
     if section in COMMON:
-        optimizer = optimizer_of(table)
-        rule = RULES.get(str(table.get("rule")).lower())
-        more: Any = {"training": optimizer and optimizer.Settings, "growth": rule}.get(section)
-        return settings_of(COMMON[section]) | (settings_of(more) if more else {})
+        rule = RULES.get(str(table.get("rule")).lower()) if section == "growth" else None
+        return settings_of(COMMON[section]) | (settings_of(rule) if rule else {})
     registry = REGISTRIES[{"task": "Tasks", "model": "Models", "remedy": "Remedies"}[section]]
     kind = str(table.get("kind")).lower()
     own = settings_for(registry, kind) if kind in registry else {}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slotlab.training.pieces import VECTOR
+from slotlab.training.pieces import VECTOR, vectors
 from slotlab.training.recipe import Recipe
 
 LARGEST = {"cpu": 1024, "cuda": 16_384}  # learners in a block
@@ -77,4 +77,4 @@ def equal_share(largest: int, own: int, planned: int, slots: int) -> int:
 
 
 def _in_vectors(learners: float) -> int:
-    return math.ceil(max(learners, 1) / VECTOR) * VECTOR
+    return vectors(max(learners, 1)) * VECTOR

@@ -17,5 +17,5 @@ def pieces(steps: int, window: int = 1, learners: int = 1) -> Iterator[int]:
     return (min(piece, steps - start) for start in range(0, steps, piece))
 
 
-def vectors(learners: int | np.integer) -> int:
+def vectors(learners: float | np.integer) -> int:
     return math.ceil(learners / VECTOR)
