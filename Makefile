@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 SOURCES := $(sort $(shell find app engine models reports studies tasks training -type f -not -path '*/__pycache__/*'))
 LINKED := .venv/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: install demo test lint findings reference bench bench-growth bench-scale bench-survival
+.PHONY: install demo test test-slow lint findings reference bench bench-growth bench-scale bench-survival
 
 install: $(LINKED)
 
@@ -14,7 +14,10 @@ demo: install
 	$(BIN)/slotlab run 12ax
 
 test: install .venv/.test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: install .venv/.test
+	$(BIN)/pytest -n 2 -m slow
 
 lint: install .venv/.test
 	$(BIN)/ruff check .
