@@ -28,8 +28,11 @@ Steps = Annotated[int, Field(ge=1000, le=20_000_000, description="steps recorded
 Generate = Callable[[random.Random], Iterable[Any]]
 
 
-def recorded(generate: Generate, steps: int) -> Machine:
-    """The machine's own tables hold only its example."""
+def recorded(generate: Generate, steps: int, unscored: str | None = None) -> Machine:
+    """The machine's own tables hold only its example.
+
+    Steps of the trial type `unscored` are trained and probed, but count in no score.
+    """
     parts = [
         _episodes(generate, name, length)
         for name, length in (("train", steps), ("probe", steps // 2), ("test", steps // 2))
@@ -52,16 +55,21 @@ def recorded(generate: Generate, steps: int) -> Machine:
         symbols, inputs = (tuple(str(k + 1) for k in range(n)) for n in (EXAMPLE, len(seen[0])))
     check_names(symbols, responses)
 
+    left_out = trial_types.index(unscored) if unscored in trial_types else None
+    scored = (response >= 0) & (trial_type != left_out)
     tapes, first = [], 0
     for part in parts:
         lengths = np.array([len(episode) for episode in part])
         starts, own = lengths.cumsum() - lengths, slice(first, first := first + lengths.sum())
         asked = response[own].astype(np.int8)
         asked[starts[lengths == LONGEST, None] + np.arange(LEAD_IN)] = -1
-        if np.count_nonzero(asked >= 0) < len(asked) / SELDOM:
+        if np.count_nonzero((asked >= 0) & scored[own]) < len(asked) / SELDOM:
             raise ValueError(f"it must ask for a response at least once in {SELDOM} steps")
         kind = trial_type[own].clip(0).astype(np.uint8)
         tapes.append(Tape(symbol[own].astype(np.uint32), asked, kind, starts))
+
+    # An epoch that asked for nothing would be free of errors, and so would meet the criterion.
+    longest_wait = int(np.diff(np.flatnonzero(scored)).max(initial=0))
 
     def table(column: NDArray[Any]) -> NDArray[Any]:
         return np.repeat(column[:EXAMPLE, None], len(symbols), 1).astype(np.int32)
@@ -71,7 +79,7 @@ def recorded(generate: Generate, steps: int) -> Machine:
         inputs,
         responses,
         trial_types,
-        EPOCH_STEPS,
+        max(EPOCH_STEPS, longest_wait),
         " ".join(symbols[k] for k in symbol[:EXAMPLE]),
         probability=np.full((EXAMPLE, len(symbols)), 1 / len(symbols)),
         response=table(response),
@@ -83,13 +91,13 @@ def recorded(generate: Generate, steps: int) -> Machine:
         metrics=None,
         openers=np.zeros(len(symbols), bool),
         outputs=len(responses),
-        recording=Recording(tapes[0], tapes[1], tapes[2], symbolic),
+        recording=Recording(tapes[0], tapes[1], tapes[2], symbolic, left_out),
     )
 
 
 def _episodes(generate: Generate, part: str, steps: int) -> list[list[tuple[Any, Any, Any]]]:
     episodes, source = [], random.Random(part)
-    with _seeded(source.getrandbits(32)):
+    with seeded(source.getrandbits(32)):
         while steps > 0:
             episodes.append(list(map(_step, itertools.islice(generate(source), LONGEST))))
             if not episodes[-1]:
@@ -138,7 +146,7 @@ def _features(seen: Sequence[Any]) -> NDArray[np.float32]:
 
 
 @contextlib.contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """For a generator that takes its chance from Python's or numpy's own."""
     with contextlib.ExitStack() as stack:
         stack.callback(functools.partial(random.setstate, random.getstate()))

@@ -27,6 +27,22 @@ class Recording(NamedTuple):
     probe: Tape
     test: Tape
     symbolic: bool  # or else every step has an input of its own
+    unscored: int | None = None  # a trial type that is trained and probed, but counts in no score
+
+    def majority_response(self) -> int:
+        """The commonest among the scored steps of the training episodes."""
+        tape = self.playing
+        counted = (tape.response >= 0) & (tape.trial_type != self.unscored)
+        return int(np.bincount(tape.response[counted]).argmax())
+
+
+def scored_steps(machine: "Machine", sample: Sample) -> Sample:
+    """The sample as accuracy, loss and the criterion see it: an unscored step asks for nothing."""
+    if machine.recording is None or machine.recording.unscored is None:
+        return sample
+    response = sample.response.copy()
+    response[sample.trial_type == machine.recording.unscored] = -1
+    return sample._replace(response=response)
 
 
 class Player:
