@@ -17,6 +17,7 @@ from safetensors.numpy import load_file
 from slotlab.reports.columns import NULLABLE, schema
 from slotlab.reports.errors import FolderError
 from slotlab.reports.names import folder_names, shown_path, spelt_ranges
+from slotlab.reports.release import release_numbers
 from slotlab.reports.sections import SECTIONS
 from slotlab.reports.shelf import Shelf, read_parquet
 
@@ -38,6 +39,7 @@ class Run:
                 raise FolderError(
                     f"{path} has format version {version}, which needs a newer slotlab."
                 )
+            self.release = release_numbers(self.manifest["versions"]["slotlab"])  # that began it
             self.study = tomllib.loads((self.path / "study.toml").read_text(encoding="utf-8"))
             self.seeds = range(first := self.study["first_seed"], first + self.study["seeds"])
             self.tables = tables_of(self.study)

@@ -16,6 +16,7 @@ from slotlab.engine.lanes.native import Processor
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import FORMAT_VERSION, Run
 from slotlab.reports.names import default_folders
+from slotlab.reports.release import RELEASE
 from slotlab.reports.whole import whole, write_whole
 from slotlab.studies.cluster import cores
 from slotlab.studies.differences import differences
@@ -136,7 +137,8 @@ def _manifest(study: Study) -> dict[str, Any]:
         "tables": study.tables,
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "versions": {"python": platform.python_version()}
-        | {name: importlib.metadata.version(name) for name in LIBRARIES},
+        | {name: importlib.metadata.version(name) for name in LIBRARIES}
+        | {"slotlab": RELEASE},
         "hardware": {
             "system": f"{platform.system()} {platform.machine()}",
             "processor": processor.cpu,

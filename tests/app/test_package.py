@@ -3,11 +3,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import slotlab
+from slotlab.reports.release import RELEASE
 
 ROOT = Path(__file__).parents[2]
 MAY_IMPORT = {
@@ -26,6 +28,10 @@ def test_imports_point_one_way(package):
     imported = set(re.findall(r"^\s*(?:from|import) slotlab\.?(\w*)", source, re.MULTILINE))
     assert imported <= MAY_IMPORT[package] | {package}
     assert bool(re.search(r"(from|import) ray\b", source)) == (package == "studies")
+
+
+def test_the_release_is_the_packages_version():
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == RELEASE
 
 
 def test_ray_is_imported_only_when_it_is_used():

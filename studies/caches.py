@@ -1,0 +1,28 @@
+"""Caches whose entries may come from a user's code, and so must not outlive an edit to it."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., object])
+_CLEARERS: list[Callable[[], None]] = []
+
+
+def study_cache(maxsize: int) -> Callable[[Function], Function]:
+    """An `lru_cache` that is emptied whenever the user's files are read afresh.
+
+    Use it wherever the key holds the name of a task or an optimiser. That name does not change
+    with the data that the code reads.
+    """
+
+    def decorate(function: Function) -> Function:
+        cached = functools.lru_cache(maxsize)(function)
+        _CLEARERS.append(cached.cache_clear)
+        return cast(Function, cached)
+
+    return decorate
+
+
+def clear_study_caches() -> None:
+    for clear in _CLEARERS:
+        clear()
