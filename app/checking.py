@@ -21,6 +21,7 @@ from slotlab.studies.task_table import build_task
 from slotlab.studies.user_code import UserCode
 from slotlab.tasks.generated import LEAD_IN
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.tasks.samplers import sampler_of
 from slotlab.tasks.written import Written
@@ -117,7 +118,8 @@ def _task(condition: Condition) -> Iterator[str]:
         if unreached := [state for state in written.states if state not in reached]:
             yield f"warning: the stream never reaches these states: {_listed(unreached)}"
     streams = (Stream.start(np.arange(STREAMS), own) for own in (Purpose.TRAIN, Purpose.TEST))
-    taught, test = (sampler_of(machine).draw(stream, STEPS) for stream in streams)
+    samples = (sampler_of(machine).draw(stream, STEPS) for stream in streams)
+    taught, test = (scored_steps(machine, sample) for sample in samples)
     if not (asked := test.response >= 0).any():
         raise StudyError(f"the task asks for no response in its first {STEPS:,} steps.")
     shares = np.bincount(test.trial_type[asked], minlength=len(machine.trial_types)) / asked.sum()

@@ -255,7 +255,7 @@ class Machine:
 
     def majority_response(self) -> int:
         if self.recording:
-            return int(np.bincount(self.recording.playing.response.astype(int) + 1)[1:].argmax())
+            return self.recording.majority_response()
         if self.quiz:
             responses = self.response[self.walk(self.quiz.script(1)[0])]
             return int(np.bincount(responses[responses >= 0]).argmax())

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from slotlab.engine.rule import Engine, Population, count, select
 from slotlab.tasks.data.lesson import TEST
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Sample, Stream
 from slotlab.tasks.samplers import sampler_of
 from slotlab.training.backends import Backend
@@ -130,9 +131,10 @@ class Examiner:
         for length in pieces(steps, learners=learners):
             sample = sampler.draw(stream, length)
             records = cohort.run(self.cases(sample))
-            tally.add(sample, records)
+            tally.add(scored := scored_steps(self.machine, sample), records)
             cell, asked = np.arange(learners) * types + sample.trial_type, sample.response >= 0
-            kinds = asked, records["error"] > 0, asked & (sample.response != self.majority)
+            not_majority = (scored.response >= 0) & (sample.response != self.majority)
+            kinds = asked, records["error"] > 0, not_majority
             counts += [np.bincount(cell[kind], minlength=learners * types) for kind in kinds]
         loss, accuracy = tally.means()
         trials, errors, missed = (

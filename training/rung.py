@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, group, select
+from slotlab.tasks.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Stream, uniform
 from slotlab.training import criteria, windows
 from slotlab.training.growth.allocation import Growth
@@ -84,7 +85,8 @@ class Rung(Life):
         for length in pieces(self.recipe.epoch_steps, window):
             sample = self.sampler.draw(self.stream, length)
             cases = self.recipe.cases(self.arrays, sample)
-            epoch.add(sample, records := windows.learn(self.cohort, cases, window, self.steps))
+            records = windows.learn(self.cohort, cases, window, self.steps)
+            epoch.add(scored_steps(self.recipe.machine, sample), records)
             criteria.follow(self.recipe, self.arrays, sample, records)
             self.steps += length
         return epoch

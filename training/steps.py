@@ -34,6 +34,7 @@ class Tally(NamedTuple):
 def _add(loss: Any, errors: Any, asked: Any, losses: Any, wrong: Any, response: Any) -> None:
     for step in range(len(losses)):
         for k in range(len(loss)):
-            loss[k] += losses[step, k]
-            errors[k] += wrong[step, k]
-            asked[k] += response[step, k] >= 0
+            counts = response[step, k] >= 0
+            loss[k] += losses[step, k] * counts  # a product, so that NaN still shows
+            errors[k] += wrong[step, k] * counts
+            asked[k] += counts
