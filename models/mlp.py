@@ -20,8 +20,17 @@ SQUASHES: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": nn.functional.gelu,
     "linear": lambda x: x,
 }
+NEVER_NEGATIVE = ("sigmoid", "relu")
+BOUNDED = (*NEVER_NEGATIVE, "tanh", "elu", "gelu")  # on one side, at least
 Width = Annotated[int, Field(ge=1, le=1024)]
 Layers = tuple[Width, ...] | Width
+
+
+def default_width(inputs: int, outputs: int) -> int:
+    """The units in the one hidden layer that a task of rows gets, unless `hidden` is set."""
+    wanted = min(max(32, inputs + 4 * outputs), 128)
+    affordable = max(4, 500_000 // (inputs + outputs))  # half the limit on weights
+    return min(1 << (wanted - 1).bit_length(), affordable)
 
 
 class MLP(nn.Module):
@@ -31,7 +40,9 @@ class MLP(nn.Module):
         self,
         inputs: int,
         outputs: int,
-        hidden: Annotated[Layers, Field(description="units in each hidden layer")] = (4, 4),
+        hidden: Annotated[
+            Layers, Field(description="units in each hidden layer; on rows, it suits the data")
+        ] = (4, 4),
         activation: Annotated[Squash, Field(description="of the hidden units")] = "tanh",
         output: Annotated[Squash, Field(description="the activation of the outputs")] = "linear",
         init_std: Annotated[

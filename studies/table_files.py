@@ -7,9 +7,18 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from slotlab.studies.errors import StudyError
+from slotlab.studies.settings import Table
+from slotlab.tasks.data import DATASETS
+from slotlab.tasks.data.dataset import Dataset
+
+if TYPE_CHECKING:
+    from slotlab.reports.folder import Run
 
 LARGEST = 4_000_000_000  # bytes
 _HOMES: dict[str, Path] = {}
@@ -52,6 +61,29 @@ def checked_home(name: str) -> Path:
     if f"-{_digest(home, stat.st_mtime_ns, stat.st_size)}" not in name:
         raise ValueError("it has changed since the run began")
     return home
+
+
+def read_dataset(kind: str, settings: Table) -> Dataset:
+    """The rows of a task, from its checked settings. Raises ValueError or OSError."""
+    if "path" not in settings:
+        return DATASETS[kind](**settings)
+    return DATASETS[kind](**settings | {"path": str(checked_home(settings["path"]))})
+
+
+def as_it_was_read(tables: Table, run: "Run") -> Table:
+    """A saved condition's tables, set to read its file as the release that ran it did."""
+    return tables
+
+
+def inputs_at(data: Dataset, positions: Any) -> NDArray[Any]:
+    """The inputs of the rows at these positions in the file, in their own units."""
+    wanted = np.asarray(positions)
+    if wanted.ndim > 1 or (wanted.size and wanted.dtype.kind not in "iu"):
+        raise StudyError(
+            f"rows are given by their positions from 0, as in [0, 1], not as {positions!r:.60}. "
+            "To give a model values of your own, pass it a tensor of them."
+        )
+    return data.x[wanted.astype(np.int64)]
 
 
 @contextmanager

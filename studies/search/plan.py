@@ -1,5 +1,6 @@
 """The `[search]` table of a study, checked against its conditions."""
 
+import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,19 @@ from slotlab.studies.applying import LEADS, applied
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.overrides import Key
+from slotlab.studies.row_checks import check_rows_are_learnable, idle_settings
+from slotlab.studies.row_defaults import size_default_nets
 from slotlab.studies.schedule_table import changeable
 from slotlab.studies.search.ranges import Range, read_ranges
-from slotlab.studies.search.scores import SCORES
+from slotlab.studies.search.scores import SCORES, leak_in
 from slotlab.studies.settings import Table, checked, settings_of
 from slotlab.studies.task_table import build_task
+
+SCHEDULERS_THAT_TAKE = {
+    "first_epochs": ("asha", "pbt"),
+    "reduction": ("asha",),
+    "batch": ("none", "asha"),
+}
 
 
 class SearchTable(BaseModel, frozen=True):
@@ -50,12 +59,19 @@ class Space:
     ranges: dict[Key, Range]
 
     def used(self, changes: Mapping[Key, Any]) -> list[Key]:
-        return applied(self.tables, changes, self.folder)[1]
+        """Those of these changes that have an effect beside the others."""
+        keys, idle = applied(self.tables, changes, self.folder)[1], {}
+        if build_task(self.base.task).lesson:
+            with contextlib.suppress(StudyError):  # the trial itself then fails, with the cause
+                idle = idle_settings(self.condition(changes))
+        return [key for key in keys if ".".join(key[:2]) not in idle]
 
     def condition(self, changes: Mapping[Key, Any]) -> Condition:
         tables, _ = applied(self.tables, changes, self.folder)
-        own = Condition.resolve(self.base.name, tables, self.folder, self.base.first_seed)
-        return own.with_code(self.base.code.values())
+        size_default_nets([tables], self.folder)  # for a trial that changes the model's kind
+        changed = Condition.resolve(self.base.name, tables, self.folder, self.base.first_seed)
+        check_rows_are_learnable(changed)
+        return changed.with_code(self.base.code.values())
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,12 @@ class Plan:
             raise StudyError("search.ranges is missing.")
         if (settings.searcher, settings.scheduler) == ("optuna", "pbt"):
             raise StudyError('PBT starts all its trials together, so its searcher is "random".')
+        for key, schedulers in SCHEDULERS_THAT_TAKE.items():
+            is_set = getattr(settings, key) != SearchTable.model_fields[key].default
+            if is_set and settings.scheduler not in schedulers:
+                raise StudyError(
+                    f'search.{key} has no effect under the scheduler "{settings.scheduler}".'
+                )
         names = [condition.name for condition, *_ in arms]
         if strays := [name for name in settings.conditions if name not in names]:
             raise unknown("condition in search.conditions:", strays[0], names)
@@ -109,7 +131,9 @@ def _tried(space: Space) -> list[Key]:
     used = set[Key]()
     for chosen in itertools.product(*(options[key] for key in leads)):
         leading = dict(zip(leads, chosen, strict=True))
-        for key in (keys := space.used({key: own[0] for key, own in options.items()} | leading)):
+        # A value at one end, such as a patience of 0, may switch another setting off.
+        ends = ({key: values[end] for key, values in options.items()} for end in (0, -1))
+        for key in (keys := dict.fromkeys(k for end in ends for k in space.used(end | leading))):
             for value in [] if key in used else options[key]:
                 try:
                     space.condition(leading | {key: value})
@@ -125,8 +149,16 @@ def _check(settings: SearchTable, space: Space) -> None:
     condition = space.base
     machine, lead = build_task(condition.task), f"the search for '{condition.name}'"
     known = [name for name, score in SCORES.items() if score.suits(condition)]
-    if settings.score not in (known := known + [f"suite/{name}" for name in condition.suites]):
-        raise unknown(f"score in {lead}:", settings.score, known)
+    known += [f"suite/{name}" for name in condition.suites]
+    if machine.lesson and "validation-loss" not in known:
+        raise StudyError(f"{lead} needs validation rows to select on. Set task.validation.")
+    if settings.score not in known:
+        safe = [name for name in known if not leak_in(name, condition)]
+        raise unknown(f"score in {lead}:", settings.score, safe)
+    if leak := leak_in(settings.score, condition):
+        raise StudyError(
+            f'{lead} cannot select on search.score = "{settings.score}", since {leak}.'
+        )
     if machine.blocks and (settings.scheduler != "none" or settings.max_epochs):
         raise StudyError(f"{lead} cannot stop trials early, since its stream has a set length.")
     perturbed = {("training", key) for key in changeable(condition.training)}

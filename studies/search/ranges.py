@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from slotlab.studies.errors import StudyError, unknown
@@ -24,6 +24,13 @@ class Range(NamedTuple):
         if isinstance(self.values, dict):
             return self.values
         return {v if isinstance(v, str) else json.dumps(v): v for v in self.values}
+
+    @property
+    def options(self) -> Sequence[Any]:
+        """All that Optuna can draw from it, or nothing if it is continuous."""
+        if "integer" in self.kind:
+            return range(self.values[0], min(self.values[1], self.values[0] + 10**9) + 1)
+        return list(self.choices) if self.kind == "choice" else []
 
     def suggest(self, trial: Any, name: str) -> Any:
         """From an Optuna trial."""

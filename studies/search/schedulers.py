@@ -5,6 +5,7 @@ Every decision depends on scores alone, and never on which worker was quicker. S
 the same winner on a laptop and on a cluster, and can be taken up again after a crash.
 """
 
+import itertools
 import math
 import random
 from collections import defaultdict
@@ -19,12 +20,14 @@ from slotlab.engine.rule import Population
 from slotlab.studies.overrides import Key
 from slotlab.studies.schedule_table import changeable
 from slotlab.studies.search.plan import Plan, Space
+from slotlab.studies.search.proposals import OPTUNA_BATCH, Proposals, searcher, suggested
 from slotlab.studies.search.ranges import Range
 from slotlab.studies.search.scores import Columns
+from slotlab.studies.task_table import build_task
 from slotlab.tasks.sampler import Purpose, hashed
 
 FIRST_SEED = 1_100_000_000  # beyond every study's
-OPTUNA_BATCH, RUNGS, GENERATIONS = 8, 4, 16
+RUNGS, GENERATIONS = 4, 16
 REPLACED, FACTORS, RESAMPLED = 0.25, (0.8, 1.25), 0.25  # as in Jaderberg et al. (2017)
 SCHEDULE = "training", "schedule"
 
@@ -59,11 +62,13 @@ def halving(plan: Plan, space: Space) -> Rounds:
         round(first * own.reduction**k) for k in range(64) if first * own.reduction**k < 0.9 * cap
     ]
     rungs = sorted({*(r for r in rungs if r and own.scheduler == "asha"), cap})
-    study, finished, seen = _searcher(plan), [], defaultdict[int, list[Any]](list)
+    proposals, finished, seen = Proposals(own, space), [], defaultdict[int, list[Any]](list)
     size = own.batch or (OPTUNA_BATCH if own.searcher == "optuna" else own.trials)
-    for start in range(0, own.trials, size):
-        asked = [study.ask() for _ in range(min(size, own.trials - start))]
-        trials = batch = [_suggested(space, each, FIRST_SEED, own.seeds) for each in asked]
+    study, seeds = proposals.study, range(FIRST_SEED, FIRST_SEED + own.seeds)
+    numbered = enumerate(itertools.islice(proposals, own.trials))
+    while proposed := list(itertools.islice(numbered, size)):
+        asked = {number: each for number, (each, _) in proposed}
+        trials = batch = [Trial(number, changes, seeds) for number, (_, changes) in proposed]
         for rung in rungs:
             for trial in trials:
                 trial.epochs = rung
@@ -71,11 +76,11 @@ def halving(plan: Plan, space: Space) -> Rounds:
             seen[rung] += [trial.rank for trial in trials]
             bar = sorted(seen[rung] or [None])[math.ceil(len(seen[rung]) / own.reduction) - 1]
             for trial in trials:
-                asked[trial.number - start].report(trial.rank[0], rung)
+                asked[trial.number].report(trial.rank[0], rung)
                 good = rung == cap or trial.rank <= bar or trial.is_over
                 trial.status = trial.status or ("" if good else "stopped")
             trials = [trial for trial in trials if not trial.status]
-        for each, trial in zip(asked, batch, strict=True):
+        for each, trial in zip(asked.values(), batch, strict=True):
             if trial in trials:
                 study.tell(each, trial.rank[0])
             else:
@@ -88,9 +93,14 @@ def halving(plan: Plan, space: Space) -> Rounds:
 def population(plan: Plan, space: Space) -> Rounds:
     """PBT. The worst take over the nets of the best, whatever their sizes, and go on with other
     numbers. Each keeps its own seeds, and so its own streams."""
-    own, cap, study = plan.settings, plan.cap(space), _searcher(plan)
-    firsts = range(FIRST_SEED, FIRST_SEED + own.trials * own.seeds, own.seeds)
-    trials = [_suggested(space, study.ask(), first, own.seeds) for first in firsts]
+    own, cap = plan.settings, plan.cap(space)
+    # A seed picks its split of rows, and a net must not be validated on its donor's training rows.
+    apart = 0 if build_task(space.base.task).lesson else own.seeds
+    study, firsts = searcher(own), (FIRST_SEED + k * apart for k in range(own.trials))
+    trials = [
+        Trial(number, suggested(space, study.ask()), range(first, first + own.seeds))
+        for number, first in enumerate(firsts)
+    ]
     draw, interval = random.Random(own.seed), own.first_epochs or math.ceil(cap / GENERATIONS)
     for epochs in [*range(interval, cap, interval), cap]:
         trials = [trial for trial in trials if not trial.status]
@@ -141,18 +151,3 @@ def _near(own: Range, value: float, draw: random.Random) -> Any:
     if "log" in own.kind:
         return own.tidy(math.exp(draw.uniform(*np.log(own.values))))
     return own.tidy(draw.uniform(*own.values))
-
-
-def _searcher(plan: Plan) -> optuna.Study:
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    own, samplers = plan.settings, optuna.samplers
-    if own.searcher == "random":
-        return optuna.create_study(sampler=samplers.RandomSampler(own.seed))
-    startup = own.batch or OPTUNA_BATCH
-    return optuna.create_study(sampler=samplers.TPESampler(seed=own.seed, n_startup_trials=startup))
-
-
-def _suggested(space: Space, asked: optuna.Trial, first: int, seeds: int) -> Trial:
-    values = {key: own.suggest(asked, ".".join(key)) for key, own in space.ranges.items()}
-    changes = {key: values[key] for key in space.used(values)}
-    return Trial(asked.number, changes, range(first, first + seeds))

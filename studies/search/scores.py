@@ -38,9 +38,8 @@ SCORES = {
     "solved": Score("epochs_to_solved", 1, "epochs", _solvable),
     "criterion": Score("epochs_to_criterion", 1, "epochs", _solvable),
     "loops": Score("loops_to_criterion", 1, "loops", lambda c: c.training.get("criterion_streak")),
-    # Every seed's test rows are in the same table, so a search on them would leak.
-    "test-loss": Score("test_loss", 1, suits=lambda c: not _lesson(c)),
-    "test-accuracy": Score("test_accuracy", -1, suits=lambda c: not _lesson(c)),
+    "test-loss": Score("test_loss", 1),
+    "test-accuracy": Score("test_accuracy", -1),
     "validation-loss": Score(
         "validation_loss", 1, suits=lambda c: _lesson(c) and _lesson(c).counts[1]
     ),
@@ -49,6 +48,21 @@ SCORES = {
         "final_accuracy", -1, suits=lambda c: c.curriculum or build_task(c.task).blocks
     ),
 }
+
+
+def leak_in(score: str, condition: Condition) -> str:
+    """Why this score would select on what the study's own seeds are tested on, if it would."""
+    machine, of_test = build_task(condition.task), score in ("test-loss", "test-accuracy")
+    if machine.lesson and (of_test or score == "final-accuracy"):
+        return 'it is taken on the test rows. Use "validation-loss"'
+    instead = '"solved" or "criterion"' if _solvable(condition) else "another score"
+    suite = condition.suites.get(score.removeprefix("suite/")) if "/" in score else None
+    if suite and condition.withhold:
+        return f"that suite has what [withhold] keeps from training. Use {instead}"
+    tested = [machine, build_task(suite["task"])] if suite else [machine] if of_test else []
+    if any(task.held_out is not None for task in tested):
+        return f"the task is tested on held-out cases, the same for every seed. Use {instead}"
+    return ""
 
 
 def score_named(name: str) -> Score:

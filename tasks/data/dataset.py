@@ -41,6 +41,7 @@ class Dataset:
     extra_inputs: int = 0  # the last so many inputs are the extra targets
     variables: tuple[frozenset[str], ...] = ()  # that each head depends on, if that is known
     about: tuple[str, ...] = ()  # what was read, and as what
+    places: NDArray[np.int64] | None = None  # of each row in its file, from 0
 
 
 def identical_rows(x: Floats) -> NDArray[np.int32]:

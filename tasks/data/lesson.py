@@ -2,27 +2,31 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from slotlab.tasks.data.dataset import Dataset, Floats, Sizes
+from slotlab.tasks.data.dataset import Dataset, Floats, Head, Sizes
 from slotlab.tasks.machine import Blocks, Machine, Transition
 
 TRAIN, VALIDATION, TEST = range(3)
 TEACHING = ("all", "main", "extras")
 LONGEST_EPOCH = 100_000
 TOLERANCE = 0.1  # of a number's standard deviation, within which an answer counts as right
+Size = Annotated[int | float, Field(ge=0, le=10**12)]  # 1 is one row, and 1.0 is ambiguous
 
 
 class Use(BaseModel, frozen=True):
     """What every task of rows takes."""
 
-    train: float | None = Field(None, ge=0, description="a share, a number of rows, or 0: the rest")
-    validation: float | None = Field(None, ge=0, description="the same, or 0 for none")
-    test: float | None = Field(None, ge=0, description="the same, or 0 for the rest")
+    train: Size | None = Field(None, description="a share, a number of rows, or 0: the rest")
+    validation: Size | None = Field(None, description="the same, or 0 for none")
+    test: Size | None = Field(None, description="the same, or 0 for the rest")
+    test_seed: int | None = Field(
+        None, ge=0, lt=2**32, description="picks test rows that all seeds share; 0 with a search"
+    )
     extras: Literal["outputs", "inputs", "both", "shuffled", "none"] = Field(
         "outputs", description="the extra targets: outputs, inputs, both, shuffled or none"
     )
@@ -46,28 +50,41 @@ class Lesson:
     data: Dataset
     use: Use
     counts: tuple[int, int, int]  # of rows in each part, give or take a group
+    all_heads: tuple[Head, ...]  # the dataset's targets, whether or not they are outputs here
     only: int | None = None  # stage
 
+    @property
+    def splitting(self) -> tuple[object, ...]:
+        """All that a seed's split depends on."""
+        return self.data, self.counts, self._counts_training_rows, self.use.test_seed
+
+    @property
+    def _counts_training_rows(self) -> bool:
+        """Whether `train` is a number of rows, which is then met exactly by cutting a group."""
+        return (self.use.train or 0) >= 1
+
     def has_the_splits_of(self, other: "Lesson") -> bool:
-        return self.data is other.data and self.counts == other.counts
+        return self.splitting == other.splitting
 
     def split(self, seed: int) -> Split:
         """Whole groups are dealt out at random. A smaller training set lies within a larger."""
         data, stages = self.data, max(1, len(self.data.stages))
         sizes = np.bincount(data.groups)
         order = np.random.default_rng([seed, 0x5917]).permutation(len(sizes))
+        train, validation, test = self.counts
+        if self.use.test_seed is not None:
+            shared = _shared_test_groups(data, test, self.use.test_seed)
+            order = np.r_[order[~np.isin(order, shared)], shared]
         starts = np.empty(len(sizes), np.int64)
         starts[order] = sizes[order].cumsum() - sizes[order]
         rows = np.argsort(starts[data.groups], kind="stable").astype(np.int32)
-        start, (train, validation, test) = starts[data.groups[rows]], self.counts
+        start = starts[data.groups[rows]]
         # The test and the validation rows come from the far end, each with a group at least.
         tested = min(start[len(rows) - test], start[-1])
         checked = start[max(tested - validation, 0)] if validation else tested
-        trained = (
-            min(train, checked)
-            if self.use.train and self.use.train >= 1
-            else start.searchsorted(min(train, checked))
-        )
+        trained = min(train, checked)
+        if not self._counts_training_rows:
+            trained = start.searchsorted(trained)
         if not (trained and checked - (not validation) < tested):
             raise ValueError("the groups of rows are too few, or too uneven, for this split")
         parts = rows[:trained], rows[checked:tested], rows[tested:]
@@ -112,7 +129,7 @@ def lesson_machine(dataset: Dataset, use: Use) -> Machine:
         )
     )
     use = use.model_copy(update=sizes._asdict())
-    lesson, main = Lesson(data, use, _counts(sizes, len(data.x))), data.heads[0]
+    lesson, main = Lesson(data, use, _counts(sizes, len(data.x)), dataset.heads), data.heads[0]
     names = main.classes or ("value",)
     machine = Machine.explore(
         None,
@@ -150,6 +167,20 @@ def _counts(sizes: Sizes, rows: int) -> tuple[int, int, int]:
     if rest < (not train or not test) - 2 * (max(sizes) < 1 and all(sizes)):
         raise ValueError(f"the split asks for {rows - rest:,} rows or more, and there are {rows:,}")
     return train or rest, validation, test or rest
+
+
+@functools.lru_cache(maxsize=8)
+def _shared_test_groups(data: Dataset, test: int, test_seed: int) -> NDArray[np.int64]:
+    """The fewest groups that hold `test` rows, with the one that completes them first.
+
+    A group is ranked by a draw for its first row's place in the file. So conditions that read other
+    columns of one file share their test rows too, and a smaller test lies within a larger.
+    """
+    _, firsts, sizes = np.unique(data.groups, return_index=True, return_counts=True)
+    places = firsts if data.places is None else data.places[firsts]
+    draws = np.random.default_rng([test_seed, 0x7E57]).random(places.max() + 1)
+    ranked = np.argsort(draws[places])
+    return ranked[: sizes[ranked].cumsum().searchsorted(test) + 1][::-1]
 
 
 @functools.lru_cache(maxsize=8)

@@ -90,7 +90,7 @@ class RowSampler:
 
 
 def split_of(lesson: Lesson, seed: int) -> Split:
-    kept = _remembered(lesson.data, lesson.counts, lesson.use.train)
+    kept = _remembered(*lesson.splitting)
     if seed not in kept:
         if len(kept) * sum(lesson.counts) > MOST_KEPT:
             del kept[next(iter(kept))]

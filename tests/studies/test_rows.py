@@ -187,8 +187,9 @@ def test_what_cannot_work_is_refused(train, changes, message):
 
 def test_a_net_and_batch_too_large_for_lanes_go_to_torch(recipe_for, monkeypatch):
     monkeypatch.setattr(backends, "MOST_NUMBERS", 2000)
+    model = {"kind": "mlp", "hidden": [4, 4]}
     small, large = (
-        backends.Backend.choose(recipe_for({"kind": "mlp"}, {"kind": "four-tasks"}, window=batch))
+        backends.Backend.choose(recipe_for(model, {"kind": "four-tasks"}, window=batch))
         for batch in (2, 500)
     )
     assert small.lowered

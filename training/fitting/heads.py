@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from slotlab.tasks.data.dataset import Dataset
 from slotlab.tasks.sampler import Sample
 from slotlab.training.encoding import Encoding, looked_up
 from slotlab.training.losses import Loss
+
+Factor = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Fit(BaseModel, frozen=True):
@@ -28,21 +30,15 @@ class Fit(BaseModel, frozen=True):
         1.0, ge=0, description="of each extra head's loss; the main one's is 1"
     )
     extra_rate: float = Field(1.0, ge=0, description="factor on the rate of their output weights")
-    head_weights: dict[str, float] = Field({}, description="any head's own weight, by name")
-    head_rates: dict[str, float] = Field({}, description="and its own factor on the rate")
+    head_weights: dict[str, Factor] = Field({}, description="any head's own weight, by name")
+    head_rates: dict[str, Factor] = Field({}, description="and its own factor on the rate")
 
     def numbers(self, data: Dataset) -> dict[str, Any]:
         """`head_weights` for each head, and `output_rates` for each output."""
         names = [head.name for head in data.heads]
-        for key, own in (("head_weights", self.head_weights), ("head_rates", self.head_rates)):
-            if strays := [name for name in own if name not in names or own[name] < 0]:
-                raise ValueError(
-                    f"training.{key} has {strays[0]!r}. "
-                    f"It takes numbers from 0 for: {', '.join(names)}"
-                )
         weights, rates = (
-            [own.get(name, usual if k else 1.0) for k, name in enumerate(names)]
-            for own, usual in (
+            [named.get(name, usual if k else 1.0) for k, name in enumerate(names)]
+            for named, usual in (
                 (self.head_weights, self.extra_weight),
                 (self.head_rates, self.extra_rate),
             )
