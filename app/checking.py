@@ -1,7 +1,6 @@
 """`slotlab check`: what is in a user's file, and whether it can be trained."""
 
 import inspect
-import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,30 +9,30 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from slotlab.engine.rule import group
 from slotlab.studies.condition import Condition
 from slotlab.studies.document import parse, shipped
 from slotlab.studies.errors import StudyError
+from slotlab.studies.estimate import check_room
+from slotlab.studies.jobs import choose_backends
 from slotlab.studies.plugins import plugin
 from slotlab.studies.reading import read_study
 from slotlab.studies.settings import Table
 from slotlab.studies.task_table import build_task
 from slotlab.studies.user_code import UserCode
-from slotlab.tasks.generated import LEAD_IN
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.tasks.samplers import sampler_of
 from slotlab.tasks.written import Written
-from slotlab.training.backends import Backend
 from slotlab.training.generalisation.references import ORDER, STEPS, STREAMS, Memoriser
 from slotlab.training.learner import initial_state
 from slotlab.training.recipe import Recipe
+from slotlab.training.side_effects import users_line
 
 USUAL = {"task": {"kind": "12ax"}, "model": {"kind": "gated-memory"}}
 KEYS = {"task": "task.kind", "model": "model.kind"}
 KEYS |= {"optimiser": "training.optimizer", "growth rule": "growth.rule"}
-WINDOWS, LEARNERS, TOLERANCE, MOST_LISTED = 2, 3, 1e-3, 12
+MOST_LISTED = 12
 
 
 def checked_lines(file: str, changes: Table) -> Iterator[str]:
@@ -41,10 +40,10 @@ def checked_lines(file: str, changes: Table) -> Iterator[str]:
     if not (file.lower().endswith(".py") or ".py:" in file) and _is_study(file):
         study = read_study(file, changes)
         yield f"study {study.name}: {len(study.conditions):,} conditions"
-        alike = {(c.model_key, c.recipe().structure): c for c in reversed(study.conditions)}
-        for condition in reversed(alike.values()):
+        check_room(study, Path("runs"))
+        for condition, lines in _back_ends(study.conditions):
             yield f"condition {condition.name}"
-            yield from (f"  {line}" for line in _back_ends(condition))
+            yield from (f"  {line}" for line in lines)
         return
     parts = list(_parts(file))
     for role, reference in parts:
@@ -57,8 +56,9 @@ def checked_lines(file: str, changes: Table) -> Iterator[str]:
             yield from (f"  {line}" for line in _task(condition))
         else:
             yield f"{role} {reference}, on {own.get('task.kind', condition.task['kind'])}"
-            lines = [*(_shapes(condition.recipe()) if role == "model" else [])]
-            yield from (f"  {line}" for line in (*lines, *_back_ends(condition)))
+            ((_, lines),) = _back_ends([condition])
+            shapes = _shapes(condition.recipe()) if role == "model" else []
+            yield from (f"  {line}" for line in (*shapes, *lines))
 
 
 def _is_study(file: str) -> bool:
@@ -142,37 +142,26 @@ def _shapes(recipe: Recipe) -> Iterator[str]:
     yield f"slots: {learner.slots.count}" if learner.slots else "slots: none, so it cannot grow"
 
 
-def _back_ends(condition: Condition) -> Iterator[str]:
-    with condition.blamed():
-        recipe = condition.recipe()
-        if lacking := (backend := Backend.choose(recipe)).lacking:
-            where = _Finder(lacking).line_in(recipe)
-            yield f"lanes: it lacks '{lacking}'{where}, so this trains on torch, which is slower"
-        elif not backend.lowered or recipe.phases or recipe.remedy.tracks:
-            yield f"it trains on {backend.engine(recipe).name}"
-        else:
-            yield f"lanes and torch agree within {_apart(condition, backend):.0e}"
-
-
-def _apart(condition: Condition, backend: Backend) -> float:
-    """The records of a few windows. Weights would differ wherever Adam scales up rounding."""
-    recipe = condition.recipe()
-    population, draw = recipe.population(range(LEARNERS)), np.random.default_rng(0)
-    steps = WINDOWS * recipe.training.window
-    sampler, stream = sampler_of(recipe.machine), Stream.start(population["seed"], Purpose.TRAIN)
-    sampler.draw(stream, LEAD_IN)  # which may ask for nothing
-    sample = sampler.draw(stream, steps)
-    shapes = recipe.rule.case_shapes
-    cases = {key: draw.random((steps, *shapes[key], LEARNERS), np.float32) for key in shapes}
-    cases |= recipe.encoding.cases(sample)
-    cohorts = [own.engine(recipe).load(population) for own in (backend, Backend())]
-    ours, theirs = (cohort.train(cases)["loss"] for cohort in cohorts)
-    weights = group(cohorts[1].arrays, "weights").values()
-    if not all(np.isfinite(own).all() for own in (theirs, *weights)):
-        raise StudyError(f"the loss or the weights are not finite after {WINDOWS} updates.")
-    if not (apart := float((np.abs(ours - theirs) / (1 + np.abs(theirs))).max())) < TOLERANCE:
-        raise StudyError(f"the back ends' losses differ by {apart:.0e} within {WINDOWS} updates.")
-    return apart
+def _back_ends(conditions: list[Condition]) -> Iterator[tuple[Condition, list[str]]]:
+    """Each distinct net, with what `slotlab run` finds of it before training."""
+    backends, seen = choose_backends(conditions, lambda _: None), set[int]()
+    for condition in conditions:
+        if id(backend := backends[condition.name]) in seen:
+            continue
+        seen.add(id(backend))
+        engine = "lanes" if backend.lowered else "torch"
+        lines = [f"it trains on {engine}"]
+        if condition.has_users_learner:
+            pair = "lanes and torch" if backend.lowered else "batched and plain torch"
+            lines = [f"{pair} agree, over a few updates and a test"]
+        if backend.lacking:
+            with condition.blamed():
+                where = _Finder(backend.lacking).line_in(condition.recipe())
+            lines.append(
+                f"lanes: it lacks '{backend.lacking}'{where}, so this trains on torch, "
+                "which is slower"
+            )
+        yield condition, lines
 
 
 class _Finder(TorchFunctionMode):
@@ -193,8 +182,7 @@ class _Finder(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         if getattr(function, "__name__", "") == self.operation and not self.found:
-            frame = traceback.extract_stack(limit=2)[0]
-            self.found = f", at {Path(frame.filename).name}, line {frame.lineno} ({frame.line})"
+            self.found = users_line()
         return function(*args, **(kwargs or {}))
 
 

@@ -50,9 +50,11 @@ class Batched:
                 # Learners are independent, so the gradient of their sum is each one's own.
                 loss = records["loss"].sum() / self.rule.window
                 slopes = torch.autograd.grad(loss, [*weights.values()], materialize_grads=True)
-                weights, optimizer = vmap(self.rule.update)(
-                    _detached(weights), dict(zip(weights, slopes, strict=True)), optimizer, fixed
-                )
+                gradients = dict(zip(weights, slopes, strict=True))
+                with StandIns():
+                    weights, optimizer = vmap(self.rule.update)(
+                        _detached(weights), gradients, optimizer, fixed
+                    )
                 after |= named("weights", weights) | named("optimizer", optimizer)
         return _detached(after)
 

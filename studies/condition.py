@@ -33,8 +33,10 @@ from slotlab.studies.suites_table import build_suites, resolve_suites
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
 from slotlab.studies.user_code import UserCode, blamed, is_reference
 from slotlab.studies.withhold_table import build_watcher, resolve_withhold
+from slotlab.training.backends import Backend
 from slotlab.training.cascade.settings import Phases
-from slotlab.training.checks import check_model
+from slotlab.training.checks import check_model, check_users_model, check_users_optimizer
+from slotlab.training.comparison import compare_with_plain_torch
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
 from slotlab.training.fitting.heads import Fit, RowEncoding
@@ -209,6 +211,8 @@ class Condition:
             recipe = self.recipe()
             _check_size(recipe.learner, "it has")
             check_model(recipe)
+            if "model.kind" in self.code:
+                check_users_model(recipe)
             recipe.population([self.first_seed])
             if self.relearning and (recipe.encoding.heads > 1 or recipe.has_columns):
                 raise ValueError("it has a head for each task, and so none for a relearning test")
@@ -217,6 +221,23 @@ class Condition:
                 _check_size(recipe.largest().learner, "at growth.max_slots it has")
         with self.blamed("remedy"):
             recipe.remedy.begin(recipe, np.arange(1))
+        if optimizer := plugin(self.training.get("optimizer")):
+            with blamed(optimizer):
+                check_users_optimizer(recipe)
+
+    @property
+    def has_users_learner(self) -> bool:
+        """Whether the user wrote its model or its optimiser."""
+        return "model.kind" in self.code or bool(plugin(self.training.get("optimizer")))
+
+    def backend(self, device: str = "cpu") -> Backend:
+        """Its back end, on which a user's model or optimiser has trained as in plain torch."""
+        with self.blamed("model"):
+            recipe = self.recipe()
+            backend = Backend.choose(recipe) if device == "cpu" else Backend(device=device)
+            if self.has_users_learner:
+                compare_with_plain_torch(recipe, backend)
+        return backend
 
     @contextlib.contextmanager
     def blamed(self, section: str = "") -> Iterator[None]:

@@ -21,7 +21,9 @@ class Document(BaseModel, frozen=True):
         0, ge=0, le=4096, description="seeds in a trial; 0 suits it to the cores"
     )
     assumptions: list[str] = Field([], description="sentences that the report lists as assumed")
-    files: list[str] = Field([], description="data files that your own code reads")
+    files: list[str] = Field(
+        [], description="data files, or patterns such as stimuli/*.png, that your own code reads"
+    )
     resources: dict[str, Any] = Field({}, description="CPUs and GPUs for each trial")
     search: dict[str, Any] = Field({}, description="finds settings first, on other seeds")
     tuned: dict[str, Any] = Field({}, description="a search's winners, by condition")

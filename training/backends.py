@@ -81,9 +81,7 @@ class Backend:
         return _served(self._lanes(self.lowered[units]), _bunch(recipe))
 
     def examining(self, recipe: Recipe) -> Engine:
-        """Runs `frozen` learners, without noise or a remedy's further runs of the model."""
-        if recipe.trains_plainly:
-            return self.engine(recipe)
+        """Runs `frozen` learners in evaluation mode, with no noise and no remedy."""
         rule = Rule(recipe.step, None, 1, recipe.encoding.shapes)
         bunch = FROZEN_BUNCH if recipe.fit else 1
         return self.aid("examining", recipe, lambda: (rule, frozen(recipe.population([0]))), bunch)

@@ -1,84 +1,116 @@
 """Tries a model before any training, so that a fault in it is named at once.
 
 Most of these faults would not crash: they would quietly train something other than the model.
+`comparison.py` then catches whatever is not listed here.
 """
 
-import pickle
-import random
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from slotlab.engine.rule import group
+from slotlab.engine.rule import Tensors, group
+from slotlab.training.attributes import all_tensors, trained_weights
 from slotlab.training.encoding import FEW_SYMBOLS
-from slotlab.training.learner import (
-    Learner,
-    all_tensors,
-    differences,
-    initial_state,
-    plain_attributes,
-)
+from slotlab.training.learner import Learner, initial_state, private_randomness
 from slotlab.training.recipe import Recipe
+from slotlab.training.side_effects import check_no_side_effects, line_of, users_line
 from slotlab.training.traces import trace
 
-PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "numpy")
+SEEDS, STEPS = (1, 2, 3), 16
 
 
 def check_model(recipe: Recipe) -> None:
-    """Raises ValueError, or whatever the model's own code raises."""
-    learner, encoding = recipe.learner, recipe.encoding
-    inputs = torch.tensor(encoding.features[:FEW_SYMBOLS]).nan_to_num()
-    if not learner.weights:
+    """What any model must be, to suit its task. Raises ValueError."""
+    if not recipe.learner.weights:
         raise ValueError("it has no parameters to learn")
-    _check_tensors(learner.template)
-    _check_result(
-        learner.template, _pure_step(learner.template, inputs[0]), encoding.heads * encoding.outputs
-    )
-    _check_second_seed(learner, inputs)
-    if not recipe.fit:
-        trace(learner.template, recipe)
-    elif learner.state_size:
+    if recipe.fit and recipe.learner.state_size:
         raise ValueError(
             "it has a memory, but the rows of this task are independent. Use mlp or cascade"
         )
 
 
-def _check_tensors(module: nn.Module) -> None:
-    for name, tensor in all_tensors(module).items():
-        if tensor.is_floating_point() and tensor.dtype != torch.float32:
-            raise ValueError(f"{name} is {tensor.dtype}, and must be torch.float32")
-        if tensor.grad_fn is not None:
-            raise ValueError(f"self.{name} is computed from a parameter; compute it in forward")
+def check_users_model(recipe: Recipe) -> None:
+    """Raises ValueError, or whatever the model's own code raises."""
+    learner, encoding = recipe.learner, recipe.encoding
+    inputs = torch.tensor(encoding.features[:FEW_SYMBOLS], dtype=torch.float32).nan_to_num()
+    inputs = inputs[torch.arange(STEPS) % len(inputs)]
+    with private_randomness():
+        _check_tensors(learner.template, learner.born(1))
+        for training in (True, False):
+            module = functools.partial(
+                learner.module, learner.population([0]), 0, training=training
+            )
+            _check_result(module(), inputs[0], encoding.heads * encoding.outputs)
+            check_no_side_effects(module, functools.partial(_exercise, inputs[0]))
+            for seed in SEEDS:
+                _check_lending(learner, seed, inputs, training)
+    if not recipe.fit:
+        trace(learner.module(learner.population([0]), 0), recipe)
 
 
-def _pure_step(module: nn.Module, x: Tensor) -> Any:
-    """The result of one step, which must have no other effect."""
-
-    def attributes() -> dict[str, object]:
-        copies = {name: tensor.detach().clone() for name, tensor in all_tensors(module).items()}
-        plain = plain_attributes(module)
-        return copies | {k: v.copy() if hasattr(v, "copy") else v for k, v in plain.items()}
-
-    def generators() -> bytes:
-        return pickle.dumps(
-            (torch.get_rng_state().numpy(), np.random.get_state(), random.getstate())
+def check_users_optimizer(recipe: Recipe) -> None:
+    """Raises ValueError, or whatever the optimiser's own code raises."""
+    optimizer, gradient = recipe.optimizer, torch.ones(2, 3)
+    settings = {key: torch.tensor(value) for key, value in recipe.optimizer_settings.items()}
+    settings |= dict.fromkeys(optimizer.CLOCKS, torch.ones(()))
+    with private_randomness():
+        check_no_side_effects(
+            lambda: optimizer.user,
+            lambda _: optimizer.step(gradient, optimizer.initial(gradient), settings),
         )
 
-    state = tuple(tensor.detach().clone() for tensor in initial_state(module))
-    attributes_before, generators_before = attributes(), generators()
-    with _NoPeeking():
-        result = module(state, x.clone())
-    if generators_before != generators():
-        raise ValueError("forward draws random numbers (dropout, say), which no seed would govern")
-    if changed := differences(attributes_before, attributes()):
-        raise ValueError(f"forward changes self.{changed[0]}; what changes belongs in the state")
-    return result
+
+def _check_tensors(module: nn.Module, another: nn.Module) -> None:
+    """`another` is the module of another seed."""
+    weights, others = trained_weights(module), trained_weights(another)
+    owners = {weight.untyped_storage().data_ptr(): name for name, weight in weights.items()}
+    for name, tensor in all_tensors(module).items():
+        if tensor.is_complex() or (tensor.is_floating_point() and tensor.dtype != torch.float32):
+            raise ValueError(f"{name} is {tensor.dtype}, and must be torch.float32")
+        if tensor.is_sparse:
+            raise ValueError(f"self.{name} is sparse. Make it dense with to_dense()")
+        if tensor.grad_fn is not None:
+            raise ValueError(f"self.{name} is computed from a parameter; compute it in forward")
+        owner = owners.get(tensor.untyped_storage().data_ptr(), name)
+        if owner != name and tensor.numel() and _overlap(tensor, weights[owner]):
+            raise ValueError(
+                f"self.{name} shares its memory with self.{owner}. To tie weights, give both "
+                "layers the same nn.Parameter, or use the one weight in forward"
+            )
+    for name, weight in weights.items():
+        if weight is others.get(name):
+            raise ValueError(f"every seed would share self.{name}. Make or copy it in __init__")
+        for hook in (weight._post_accumulate_grad_hooks or {}).values():
+            where = line_of(hook.__code__) if hasattr(hook, "__code__") else ""
+            raise ValueError(f"self.{name} has a post-accumulate hook{where}. Use register_hook")
+    if any(part.requires_grad for part in initial_state(module)):
+        raise ValueError(
+            "initial_state() depends on a parameter, but the stream never resets, so that would "
+            f"not be learnt{line_of(inspect.unwrap(module.initial_state).__code__)}. Detach it"  # type: ignore[arg-type]
+        )
 
 
-def _check_result(module: nn.Module, result: Any, outputs: int) -> None:
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    """Of two views of one block of memory."""
+
+    def places(view: Tensor) -> Tensor:
+        numbered = torch.arange(view.untyped_storage().nbytes() // view.element_size())
+        return numbered.as_strided(view.shape, view.stride(), view.storage_offset())
+
+    return bool(torch.isin(places(a), places(b)).any())
+
+
+def _fresh_state(module: nn.Module) -> tuple[Tensor, ...]:
+    return tuple(part.clone() for part in initial_state(module))
+
+
+def _check_result(module: nn.Module, x: Tensor, outputs: int) -> None:
+    result = module(_fresh_state(module), x.clone())
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], tuple | list)):
         raise ValueError("forward must return (state, logits), where state is a tuple of tensors")
     state, logits = result
@@ -87,46 +119,86 @@ def _check_result(module: nn.Module, result: Any, outputs: int) -> None:
         raise ValueError(f"forward returned the state {got}, but initial_state() gives {expected}")
     if (shown := _describe(logits)) != _describe(torch.zeros(outputs)):
         raise ValueError(f"forward returned {shown} as logits, but `outputs` is {outputs}")
-    if not logits.requires_grad:
+    if module.training and not logits.requires_grad:
         raise ValueError("its logits do not depend on any parameter")
 
 
-def _check_second_seed(learner: Learner, inputs: Tensor) -> None:
-    """Seed 0's module, lent seed 1's tensors, must behave as seed 1's own module does."""
-    population = learner.population([1])
-    module = learner.module(population, 0)
+def _exercise(x: Tensor, module: Any) -> None:
+    """Run all the code that will be traced: a step, and then its gradient or its activations."""
+    with torch.random.fork_rng([]):  # an initial state may be random
+        state = _fresh_state(module)
+    after, logits = module(state, x.clone())
+    if module.training:
+        total = torch.stack([part.sum() for part in (logits, *after)]).sum()
+        weights = list(trained_weights(module).values())
+        torch.autograd.grad(total, weights, allow_unused=True)
+        for weight in weights:  # autograd has called them, but out of sight of any mode
+            for hook in (weight._backward_hooks or {}).values():
+                hook(torch.ones(weight.shape))
+    elif inspect.ismethod(getattr(module, "activations", None)):
+        module.activations(state, x.clone())
+
+
+def _check_lending(learner: Learner, seed: int, inputs: Tensor, training: bool) -> None:
+    """Seed 0's module, lent another seed's tensors, must behave as that seed's own module does."""
+    population = learner.population([seed])
+    module = learner.module(population, 0, training=training)
     row = {key: torch.tensor(array[0]) for key, array in population.items()}
-    lent_state = group(row, "state")
-    own_state = tuple(tensor.clone() for tensor in lent_state.values())
+    weights, fixed, state = (group(row, name) for name in ("weights", "fixed", "state"))
+
+    def plain(x: Tensor, state: Tensors) -> list[Tensor]:
+        after, logits = module(tuple(part.clone() for part in state.values()), x.clone())
+        return [*after, logits]
+
+    def lent(x: Tensor, state: Tensors) -> list[Tensor]:
+        after, logits = learner.step(weights, fixed, state, x, training=training)
+        return [*after.values(), logits]
+
+    problems = {
+        plain: "it gives other results for the same state and input{}. What changes from step to "
+        "step belongs in the state",
+        lent: "something in it differs from seed to seed, but is not a parameter or a buffer{}. "
+        "Layers in a plain list, for example, belong in nn.ModuleList",
+    }
     with torch.no_grad():
         for x in inputs:
-            own_state, own = module(own_state, x.clone())
-            lent_state, lent = learner.step(
-                group(row, "weights"), group(row, "fixed"), lent_state, x.clone()
-            )
-            if not torch.allclose(own, lent, atol=1e-5, equal_nan=True):
-                raise ValueError(
-                    "something in it differs from seed to seed, but is not a parameter or a "
-                    "buffer. Layers in a plain list, for example, belong in nn.ModuleList"
-                )
+            expected = plain(x, state)
+            for step, problem in problems.items():
+                if not all(map(_close, step(x, state), expected)):
+                    calls = (functools.partial(each, x, state) for each in (plain, step))
+                    raise ValueError(problem.format(_first_difference(*calls)))
+            state = dict(zip(state, expected, strict=False))
 
 
-class _NoPeeking(TorchFunctionMode):
-    """Many learners share one pass through `forward`, so Python cannot see any one's numbers."""
+def _first_difference(first: Callable[[], object], second: Callable[[], object]) -> str:
+    """The line of the user's at which two runs first compute different tensors."""
+    logs = _Results(), _Results()
+    for log, run in zip(logs, (first, second), strict=True):
+        with log:
+            run()
+    pairs = zip(logs[0].results, logs[1].results, strict=False)
+    return next((line for (line, a), (_, b) in pairs if not _close(a, b)), "")
+
+
+class _Results(TorchFunctionMode):
+    """Keeps each tensor that the user's code computes, with its line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.results: list[tuple[str, Tensor]] = []
+        self.outside = users_line()  # that of the user's script, if one has called slotlab
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name = getattr(function, "__name__", "")
-        listed = name in ("tensor", "as_tensor", "new_tensor") and any(
-            isinstance(arg, list | tuple) and any(map(torch.is_tensor, arg)) for arg in args
-        )
-        if name in PEEKS or listed:
-            raise ValueError(
-                "forward turns a tensor into a Python value, as `if` and .item() do. "
-                "Keep it a tensor: choose with torch.where, and join with torch.stack"
-            )
-        return function(*args, **(kwargs or {}))
+        result = function(*args, **(kwargs or {}))
+        if isinstance(result, Tensor) and (line := users_line()) != self.outside:
+            self.results.append((line, result.clone()))
+        return result
+
+
+def _close(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and torch.allclose(a.float(), b.float(), 1e-4, 1e-5, equal_nan=True)
 
 
 def _describe(value: object) -> str:

@@ -12,28 +12,43 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from slotlab.engine.rule import Population, Tensors, group, named
+from slotlab.training.attributes import (
+    all_tensors,
+    differing_attribute,
+    plain_attributes,
+    trained_weights,
+)
+from slotlab.training.lending import Borrower
 from slotlab.training.slots import Slots
 
 State = tuple[Tensor, ...]
 Wrap = Callable[[Callable[[], nn.Module]], nn.Module]  # makes a whole net out of a model
 
-PLAIN = int, float, np.number, np.ndarray, list, tuple
-TORCHS_OWN = frozenset(vars(nn.Module()))  # hooks and the like
+EXACT_INTEGERS = 2**24  # in float32, which is how a population holds every tensor
 
 
 class Learner:
-    """A model with its settings. `template` lends its code; the population lends the numbers."""
+    """A model with its settings. `template` lends its code; the population lends the numbers.
+
+    It trains in the mode in which it was built, and is tested after `eval()`.
+    """
 
     def __init__(
         self, build: Callable[..., nn.Module], inputs: int, wrap: Wrap | None = None
     ) -> None:
         self._build, self._inputs, self._wrap = build, inputs, wrap
-        with _private_randomness():
-            self.template = self._born(0)
+        with private_randomness():
+            evaluating = self.born(0)
+            self.template = self.born(0)
             state = initial_state(self.template)
+        if any(map(nn.parameter.is_lazy, self.template.parameters())):
+            raise ValueError("it has a lazy layer, which has no weights yet. Give its input size")
+        evaluating.eval()
+        self._training, self._evaluating = Borrower(self.template), Borrower(evaluating)
         self._plain = plain_attributes(self.template)
         self._dtypes = {name: tensor.dtype for name, tensor in _constants(self.template).items()}
         self.state_size = len(state)
@@ -55,7 +70,7 @@ class Learner:
 
     @property
     def weights(self) -> int:
-        return sum(weight.numel() for weight in _weights(self.template).values())
+        return sum(weight.numel() for weight in trained_weights(self.template).values())
 
     @functools.cached_property
     def parameters(self) -> int:
@@ -68,80 +83,115 @@ class Learner:
             name for name, weight in self.template.named_parameters() if not weight.requires_grad
         }
 
+    @functools.cached_property
+    def unused(self) -> set[str]:
+        """The weights that no step reads. `torch.optim` never moves them, even by weight decay."""
+        weights = trained_weights(self.template)
+        with private_randomness(), torch.enable_grad():
+            state = tuple(part.detach().clone() for part in initial_state(self.template))
+            after, logits = self.template(state, torch.zeros(self._inputs))
+            total = torch.stack([part.sum() for part in (logits, *after)]).sum()
+        reached, waiting = set(), [total.grad_fn]
+        while waiting:
+            if (node := waiting.pop()) and node not in reached:
+                reached.add(node)
+                waiting += [source for source, _ in node.next_functions]
+        read = {id(getattr(node, "variable", None)) for node in reached}
+        return {name for name, weight in weights.items() if id(weight) not in read}
+
     def population(self, seeds: Sequence[int]) -> Population:
         """Each seed gets the module's own initialisation under `torch.manual_seed(seed)`."""
         rows, kinds = [], {name: f"fixed/model/{name}" for name in self._dtypes}
-        kinds |= {name: f"weights/{name}" for name in _weights(self.template)}
-        with _private_randomness(), _no_sweeps():
+        kinds |= {name: f"weights/{name}" for name in trained_weights(self.template)}
+        with private_randomness(), _no_sweeps():
             for seed in seeds:
-                module = self._born(seed)
-                if changed := differences(self._plain, plain_attributes(module)):
+                module = self.born(seed)
+                if name := differing_attribute(self._plain, module):
                     raise ValueError(
-                        f"self.{changed[0]} differs from seed to seed, so it must be a tensor"
+                        f"self.{name} differs from seed to seed, so it must be a tensor"
                     )
-                own = (attrgetter(name)(module) for name in kinds)
-                rows.append([*own, *initial_state(module)])
+                tensors = (attrgetter(name)(module) for name in kinds)
+                rows.append([*tensors, *initial_state(module)])
         keys = [*kinds.values(), *(f"state/{k}" for k in range(self.state_size))]
-        columns = (
-            torch.stack(column).detach().float().numpy() for column in zip(*rows, strict=True)
-        )
-        arrays = dict(zip(keys, columns, strict=True))
+        columns = (torch.stack(column).detach() for column in zip(*rows, strict=True))
+        arrays = {key: _float32(key, column) for key, column in zip(keys, columns, strict=True)}
         arrays |= {f"initial_{key}": arrays[key].copy() for key in keys[len(kinds) :]}
         return arrays | {"seed": np.array(seeds, np.int64)}
 
     def step(
-        self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor
+        self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor, *, training: bool = False
     ) -> tuple[Tensors, Tensor]:
-        lent, before = self._lent(weights, fixed, state)
-        after, logits = torch.func.functional_call(self.template, lent, (before, scaled(fixed, x)))
+        """The next state and the outputs."""
+        borrower = self._training if training else self._evaluating
+        after, logits = self._call(borrower, "__call__", weights, fixed, state, x)
         return {str(k): tensor for k, tensor in enumerate(after)}, logits
 
     def activations(self, weights: Tensors, fixed: Tensors, state: Tensors, x: Tensor) -> Tensors:
-        lent, before = self._lent(weights, fixed, state)
-        lent = {f"model.{name}": tensor for name, tensor in lent.items()}
-        return dict(
-            torch.func.functional_call(
-                _Activations(self.template), lent, (before, scaled(fixed, x))
-            )
-        )
+        return dict(self._call(self._evaluating, "activations", weights, fixed, state, x))
 
-    def module(self, population: Population, row: int) -> nn.Module:
-        """One learner as a plain module."""
-        with _private_randomness():
-            module = self._born(int(population["seed"][row]))
+    def hooked(self, weights: Tensors, fixed: Tensors, gradients: Tensors) -> Tensors:
+        """A window's gradients, after the hooks that `register_hook` has put on the weights."""
+        gradients = dict(gradients)
+        for name, weight in trained_weights(self.template).items():
+            for hook in (weight._backward_hooks or {}).values():
+                given = gradients[name].clone()
+                result = self._training.call(self._lent(weights, fixed), given, hook, given)
+                gradients[name] = given if result is None else result
+        return gradients
+
+    def module(self, population: Population, row: int, *, training: bool = False) -> nn.Module:
+        """One learner as a plain module, in evaluation mode unless it is for `training`."""
+        with private_randomness():
+            module = self.born(int(population["seed"][row]))
         with torch.no_grad():
-            own = all_tensors(module)
+            tensors = all_tensors(module)
             for name, array in (
                 group(population, "weights") | group(population, "fixed/model")
             ).items():
-                own[name].copy_(torch.tensor(array[row]))
+                tensors[name].copy_(torch.tensor(array[row]))
         saved = group(population, "initial_state")
         born = [torch.tensor(saved[str(k)][row]) for k in range(len(saved))]
-        with _private_randomness():
+        with private_randomness():
             if not all(map(torch.equal, born, initial_state(module))):  # it is drawn at each call
                 vars(module)["initial_state"] = functools.partial(copy.deepcopy, tuple(born))
+        if not training:
+            module.eval()
         return module
 
-    def _lent(self, weights: Tensors, fixed: Tensors, state: Tensors) -> tuple[Tensors, State]:
-        constants = {name: fixed[f"model/{name}"].to(dtype) for name, dtype in self._dtypes.items()}
-        return weights | constants, tuple(state[str(k)] for k in range(self.state_size))
+    def _call(
+        self,
+        borrower: Borrower,
+        method: str,
+        weights: Tensors,
+        fixed: Tensors,
+        state: Tensors,
+        x: Tensor,
+    ) -> Any:
+        """The model gets copies of the state and the input, so it may change them in place."""
+        before = tuple(state[str(k)].clone() for k in range(self.state_size))
+        x = scaled(fixed, x).clone()
+        lent = self._lent(weights, fixed)
+        return borrower.call(lent, x, getattr(borrower.model, method), before, x)
 
-    def _born(self, seed: int) -> nn.Module:
+    def _lent(self, weights: Tensors, fixed: Tensors) -> Tensors:
+        constants = {name: fixed[f"model/{name}"].to(dtype) for name, dtype in self._dtypes.items()}
+        return weights | constants
+
+    def born(self, seed: int) -> nn.Module:
+        """A newborn module. It seeds the global generators, so call it in `private_randomness`."""
         torch.default_generator.manual_seed(seed)
         np.random.seed(seed)
         random.seed(seed)
         return self._wrap(self._build) if self._wrap else self._build()
 
 
-class _Activations(nn.Module):
-    """`functional_call` can only call `forward`."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, state: State, x: Tensor) -> Any:
-        return self.model.activations(state, x)
+def _float32(key: str, column: Tensor) -> NDArray[np.float32]:
+    if not column.is_floating_point() and (column.long().abs() > EXACT_INTEGERS).any():
+        raise ValueError(
+            f"self.{key.rpartition('/')[2]} holds an integer beyond {EXACT_INTEGERS:,}, which "
+            "float32 would round. If it is the same for every seed, make it a Python int"
+        )
+    return column.float().numpy()
 
 
 def _slots(module: Any, inputs: int) -> Slots:
@@ -178,50 +228,14 @@ def initial_state(module: Any) -> State:
     return tuple(state)
 
 
-def plain_attributes(module: nn.Module) -> dict[str, Any]:
-    """The numbers that a module keeps outside tensors. The engine takes them to be constants."""
-    return {name: value for name, value in _attributes(module) if isinstance(value, PLAIN)}
-
-
-def differences(a: dict[str, Any], b: dict[str, Any]) -> list[str]:
-    def same(x: Any, y: Any) -> bool:
-        if x is y:
-            return True
-        if isinstance(x, list | tuple) and isinstance(y, list | tuple):
-            return len(x) == len(y) and all(map(same, x, y))
-        if isinstance(x, Tensor) and isinstance(y, Tensor):
-            return torch.equal(x, y)
-        if isinstance(x, np.ndarray | np.number):
-            return np.array_equal(x, y)
-        return bool(x == y) if isinstance(x, int | float) else type(x) is type(y)
-
-    return [name for name in a | b if not same(a.get(name), b.get(name))]
-
-
-def all_tensors(module: nn.Module) -> Tensors:
-    loose = {name: value for name, value in _attributes(module) if isinstance(value, Tensor)}
-    return dict(module.named_parameters()) | dict(module.named_buffers()) | loose
-
-
-def _weights(module: nn.Module) -> Tensors:
-    return {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
-
-
 def _constants(module: nn.Module) -> Tensors:
     """Buffers, frozen parameters and loose tensors: any of them may differ from seed to seed."""
-    weights = _weights(module)
+    weights = trained_weights(module)
     return {name: tensor for name, tensor in all_tensors(module).items() if name not in weights}
 
 
-def _attributes(module: nn.Module) -> Iterator[tuple[str, Any]]:
-    for path, part in module.named_modules():
-        for name, value in vars(part).items():
-            if name not in TORCHS_OWN:
-                yield f"{path}.{name}" if path else name, value
-
-
 @contextlib.contextmanager
-def _private_randomness() -> Iterator[None]:
+def private_randomness() -> Iterator[None]:
     """Leave the caller's generators as they were."""
     saved = torch.get_rng_state(), np.random.get_state(), random.getstate()
     try:

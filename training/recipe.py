@@ -1,7 +1,8 @@
 """A task, a model and a way to train, joined into the rule that the engine runs."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -61,13 +62,8 @@ class Recipe:
     def rule(self) -> Rule:
         shapes = self.encoding.shapes | self.remedy.case_shapes(self) | noise.shapes(self)
         shapes |= wiping.shapes(self)
-        update = None if self.phases else self.update
+        update = None if self.phases else functools.partial(self.update, unused=self.learner.unused)
         return Rule(self._training_step, update, self.training.window, shapes)
-
-    @property
-    def trains_plainly(self) -> bool:
-        """Whether a step of training is the same as a step of a test."""
-        return not (self.remedy.tracks or noise.shapes(self) or wiping.shapes(self) or self.fit)
 
     @property
     def structure(self) -> tuple[object, ...]:
@@ -159,10 +155,17 @@ class Recipe:
         return self.loss.logits(self.encoding.head(outputs, case))
 
     def step(
-        self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
+        self,
+        weights: Tensors,
+        fixed: Tensors,
+        state: Tensors,
+        case: Tensors,
+        training: bool = False,
     ) -> tuple[Tensors, Tensors]:
-        state, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
-        return state, self._marks(outputs, fixed, case)
+        """The next state, and the step's `loss` and `error`."""
+        x = self.encoding.inputs(case)
+        state, outputs = self.learner.step(weights, fixed, state, x, training=training)
+        return state, self.marks(outputs, fixed, case)
 
     def margin(self, outputs: Tensor, case: Tensors) -> Tensor:
         """By how much the answer is right. A tie is an error, and so is NaN."""
@@ -175,7 +178,7 @@ class Recipe:
     def _target(self, case: Tensors) -> Tensor:
         return case["response"] == torch.arange(len(self.machine.responses))
 
-    def _marks(self, outputs: Tensor, fixed: Tensors, case: Tensors) -> Tensors:
+    def marks(self, outputs: Tensor, fixed: Tensors, case: Tensors) -> Tensors:
         if isinstance(self.encoding, RowEncoding):
             return self.encoding.marks(self.loss, outputs, fixed, case, self.machine.tolerance)
         asked, right = case["response"] >= 0, self.margin(outputs, case) > 0
@@ -191,11 +194,12 @@ class Recipe:
         """A remedy's term changes the gradient, but the recorded loss is the task's own."""
         state, case = noise.added(self, fixed, wiping.wiped(self, state, case), case)
         if not self.remedy.tracks:
-            return self.step(weights, fixed, state, case)
-        after, outputs = self.learner.step(weights, fixed, state, self.encoding.inputs(case))
+            return self.step(weights, fixed, state, case, training=True)
+        x = self.encoding.inputs(case)
+        after, outputs = self.learner.step(weights, fixed, state, x, training=True)
         term, marks = (
             self.remedy.loss(self, weights, fixed, state, case, outputs),
-            self._marks(outputs, fixed, case),
+            self.marks(outputs, fixed, case),
         )
         mean = (marks["loss"] + term.weight * term.loss) / (1 + term.weight)
         return after | term.tracks, marks | {
@@ -203,8 +207,14 @@ class Recipe:
         }
 
     def update(
-        self, weights: Tensors, gradients: Tensors, optimizer: Tensors, fixed: Tensors
+        self,
+        weights: Tensors,
+        gradients: Tensors,
+        optimizer: Tensors,
+        fixed: Tensors,
+        unused: Container[str] = (),
     ) -> tuple[Tensors, Tensors]:
+        """New weights and optimiser state. The `unused` weights do not decay."""
         settings, method = group(fixed, "training"), self.optimizer
         timely, new_optimizer = method.tick({k: optimizer[k] for k in method.CLOCKS}, settings)
         # A slot's rate scales its update. Scaling its gradient would not stop Adam or decay.
@@ -213,6 +223,7 @@ class Recipe:
         gradients = {
             k: self.remedy.restrained(self, k, weights[k], g, fixed) for k, g in gradients.items()
         }
+        gradients = self.learner.hooked(weights, fixed, gradients)
         if self.training.clip:
             moving = (
                 g.where(self._own(fixed["rates"], name, rate=True) > 0, 0) if self.growth else g
@@ -220,10 +231,12 @@ class Recipe:
             )
             norm = torch.stack([g.square().sum() for g in moving]).sum().sqrt()
             scale = (settings["clip"] / (norm + 1e-6)).clamp(max=1)
+            scale = scale.where(settings["clip"] > 0, 1)  # a schedule may lift the limit
             gradients = {name: gradient * scale for name, gradient in gradients.items()}
         new_weights: Tensors = {}
         for name, weight in weights.items():
-            gradient = gradients[name] + settings["weight_decay"] * weight
+            decay = 0 if name in unused else settings["weight_decay"]
+            gradient = gradients[name] + decay * weight
             own = settings | {key: self._own(value, name) for key, value in timely.items()}
             step, state = method.step(gradient, group(optimizer, name), own)
             by_head = name.startswith("readout.") and "output_rates" in settings

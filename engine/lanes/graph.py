@@ -14,6 +14,7 @@ from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from slotlab.engine.lanes.program import Unsupported
+from slotlab.engine.masks import DataDependentShape
 
 Rewrites = Mapping[Any, Callable[..., Any]]
 _mapped: Callable[..., Any] = map_aggregate  # over the leaves of nested tuples, lists and dicts
@@ -105,6 +106,8 @@ class _Recorder(TorchDispatchMode):
         traced = self._traced(args), self._traced(kwargs)
         if torch.Tag.data_dependent_output in func.tags and _reads_inputs(traced):
             raise Unsupported("item")  # the example's value would be taken for every learner's
+        if torch.Tag.dynamic_output_shape in func.tags and _reads_inputs(_shaping(func, traced)):
+            raise DataDependentShape  # and so would its shape
         node = self._note(Node(func(*args, **kwargs), func, *traced))
         if isinstance(node.example, list | tuple):
             for k, part in enumerate(node.example):
@@ -119,6 +122,13 @@ class _Recorder(TorchDispatchMode):
 
     def _traced(self, tree: Any) -> Any:
         return _mapped(tree, lambda leaf: self.origins.get(id(leaf), leaf))
+
+
+def _shaping(operation: Any, arguments: Any) -> Any:
+    """The arguments whose values decide the result's shape. Of an index, only the masks do."""
+    if operation is not torch.ops.aten.index.Tensor:
+        return arguments
+    return [node for node in leaves(arguments[0][1], Node) if node.example.dtype == torch.bool]
 
 
 def _reads_inputs(tree: Any) -> bool:

@@ -48,7 +48,8 @@ def trace_update(rule: Rule, shapes: Shapes) -> Graph:
     def update(given: Tensors) -> Tensors:
         groups = (group(given, name) for name in ("weights", "gradient", "optimizer", "fixed"))
         assert rule.update
-        weights, optimizer = rule.update(*groups)
+        with StandIns():
+            weights, optimizer = rule.update(*groups)
         return named("weights", weights) | named("optimizer", optimizer)
 
     return trace(update, {**shapes, **named("gradient", group(shapes, "weights"))}, _rewrites())

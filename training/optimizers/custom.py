@@ -26,8 +26,8 @@ class Custom:
     def __init__(self, kind: Any) -> None:
         if not (isinstance(kind, type) and hasattr(kind, "initial") and hasattr(kind, "step")):
             raise ValueError("an optimiser is a class with the methods initial and step")
-        self.own = kind()
-        self.arguments = dict(list(inspect.signature(self.own.step).parameters.items())[2:])
+        self.user = kind()
+        self.arguments = dict(list(inspect.signature(self.user.step).parameters.items())[2:])
         fields: dict[str, Any] = {}
         for name, argument in self.arguments.items():
             if name != COUNT:
@@ -37,7 +37,7 @@ class Custom:
         self.Settings = pydantic.create_model("Settings", **fields)
 
     def initial(self, weight: Tensor) -> Tensors:
-        state = self.own.initial(weight)
+        state = self.user.initial(weight)
         if not isinstance(state, dict) or not all(_like(weight, own) for own in state.values()):
             raise ValueError(
                 "the optimiser's initial() must return a dict of tensors like the weight"
@@ -45,13 +45,14 @@ class Custom:
         return state
 
     def tick(self, clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
-        return ({COUNT: clocks[COUNT] + 1},) * 2
+        updates = clocks[COUNT] + 1
+        return {COUNT: updates}, {COUNT: updates}
 
     def step(self, gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, Tensors]:
         """The state that is given also holds a remedy's, which is not the user's to see."""
         own = {key: state[key].clone() for key in self.initial(torch.zeros(gradient.shape))}
         given = {name: settings[name] for name in self.arguments}
-        match self.own.step(gradient.clone(), dict(own), **given):
+        match self.user.step(gradient.clone(), dict(own), **given):
             case (step, dict(after)) if after.keys() == own.keys() and all(
                 _like(gradient, tensor) for tensor in (step, *after.values())
             ):

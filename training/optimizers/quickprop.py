@@ -29,6 +29,7 @@ def step(gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, T
     falling, rising, shrunk = last < 0, last > 0, mu / (1 + mu) * before
     overshot = (falling & (gradient <= 0)) | (rising & (gradient >= 0))
     too_far = (falling & (gradient >= shrunk)) | (rising & (gradient <= shrunk))
-    jump = (last * gradient / (before - gradient)).where(before != gradient, 0)
+    change = before - gradient  # it can be flushed to 0 even where the two slopes differ
+    jump = (last * gradient / change).where(change != 0, 0)
     move = (mu * last).where(too_far, jump) - gradient.where(~overshot, 0)
     return -move, {"move": move, "slope": gradient}

@@ -111,6 +111,7 @@ class PseudoRehearsal(LwF):
         case: Tensors,
         outputs: Tensor,
     ) -> Term:
-        own, outputs = recipe.learner.step(weights, fixed, group(state, "pseudo"), case["pseudo"])
-        term = self._matched(recipe, fixed, state, case, case["pseudo"], outputs)
-        return term._replace(tracks=term.tracks | named("pseudo", own))
+        before, x = group(state, "pseudo"), case["pseudo"]
+        after, outputs = recipe.learner.step(weights, fixed, before, x, training=True)
+        term = self._matched(recipe, fixed, state, case, x, outputs)
+        return term._replace(tracks=term.tracks | named("pseudo", after))

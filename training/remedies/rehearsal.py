@@ -99,7 +99,8 @@ class Rehearsal(Remedy):
             }
             for own in (state, case)
         )
-        after, records = torch.vmap(recipe.step, (None, None, 0, 0))(weights, fixed, states, cases)
+        replay = torch.vmap(recipe.step, (None, None, 0, 0))
+        after, records = replay(weights, fixed, states, cases, training=True)
         tracks = {
             f"{track}/{key}": part
             for key, parts in after.items()
