@@ -20,6 +20,8 @@ from slotlab.studies.plugins import plugged
 from slotlab.studies.published import resolve_published
 from slotlab.studies.remedy_table import build_remedy, remedy_takes
 from slotlab.studies.resources import Resources
+from slotlab.studies.row_checks import check_row_settings
+from slotlab.studies.row_defaults import add_row_defaults
 from slotlab.studies.search.plan import Plan
 from slotlab.studies.search.tuned import tuned_changes
 from slotlab.studies.settings import Table, checked, resolved, settings_of
@@ -88,6 +90,8 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
             tables[k] = applied(tables[k], free, path.parent)[0]
         if untuned := [arm.name for arm, own in zip(arms, found, strict=True) if own is None]:
             assumptions.append(f"No settings were tuned for: {'; '.join(untuned)}.")
+    searched = bool(document.search or document.tuned)
+    assumptions += add_row_defaults(tables, path.parent, searched=searched)
     conditions = []
     for arm, table in zip(arms, tables, strict=True):
         try:
@@ -98,6 +102,7 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
     code = [own for condition in conditions for own in condition.code.values()]
     classes = with_data(code, document.files, path.parent)
     conditions = [condition.with_code(classes) for condition in conditions]
+    check_row_settings(conditions)
     plan = None
     if document.search and not document.tuned:
         plan = Plan.read(

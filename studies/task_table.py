@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from slotlab.studies.caches import study_cache
 from slotlab.studies.errors import StudyError, choose, unknown
 from slotlab.studies.overrides import Key, overridden
 from slotlab.studies.own_task import own_machine, own_settings
 from slotlab.studies.plugins import plugged, plugin
+from slotlab.studies.search.held_out import IN_TRIAL, without_test_cases
 from slotlab.studies.settings import Setting, Table, checked, resolved, settings_of
-from slotlab.studies.table_files import checked_home, home_of, registered
+from slotlab.studies.table_files import home_of, read_dataset, registered
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
 from slotlab.tasks.data.dataset import Dataset
@@ -90,9 +92,11 @@ def build_task(table: Table) -> Machine:
     return _built(json.dumps(table))
 
 
-@functools.lru_cache(maxsize=64)
+@study_cache(maxsize=64)
 def _built(text: str) -> Machine:
     kind, given = split_kind("task", json.loads(text))
+    if given.pop(IN_TRIAL, False):
+        return without_test_cases(build_task({"kind": kind} | given))
     if kind in DATASETS:
         return _rows(kind, given)
     common = AnyTask(**{key: given.pop(key) for key in COMMON if key in given})
@@ -122,7 +126,4 @@ def _rows(kind: str, given: Table) -> Machine:
 @functools.lru_cache(maxsize=8)
 def _dataset(kind: str, text: str) -> Dataset:
     """Every condition and stage that has these rows shares one copy."""
-    settings = checked(json.loads(text), settings_of(DATASETS[kind]))
-    if "path" in settings:
-        settings["path"] = str(checked_home(settings["path"]))
-    return DATASETS[kind](**settings)
+    return read_dataset(kind, checked(json.loads(text), settings_of(DATASETS[kind])))

@@ -1,10 +1,10 @@
 """The `[withhold]` table of a study."""
 
-import functools
 import json
 
 from pydantic import BaseModel, Field
 
+from slotlab.studies.caches import study_cache
 from slotlab.studies.errors import StudyError
 from slotlab.studies.settings import Table, checked, settings_of
 from slotlab.studies.task_table import build_task
@@ -36,7 +36,7 @@ def build_watcher(table: Table, task: Table) -> Watcher | None:
     return _built(json.dumps([table, task])) if table else None
 
 
-@functools.lru_cache(maxsize=64)
+@study_cache(maxsize=64)
 def _built(text: str) -> Watcher:
     table, task = json.loads(text)
     own, machine = Withhold(**table), build_task(task)

@@ -25,6 +25,14 @@ kind = "gated-memory"
 """
 
 
+@pytest.fixture(scope="session", autouse=True)
+def data_folder(tmp_path_factory):
+    """Keeps the record of trusted code out of the real user's data folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data")))
+        yield
+
+
 @pytest.fixture
 def write(tmp_path, monkeypatch):
     """Writes files in a fresh current folder."""
