@@ -15,8 +15,6 @@ from slotlab.reports.errors import FolderError
 from slotlab.studies.errors import IncompleteRun, StudyError
 
 if TYPE_CHECKING:
-    import pandas
-
     from slotlab.runs import Run
 
 __all__ = ["FolderError", "IncompleteRun", "StudyError", "load", "run"]
@@ -28,7 +26,7 @@ def run(
     out: str | Path | None = None,
     seeds: int | None = None,
     set: Mapping[str, Any] | None = None,
-    data: "pandas.DataFrame | None" = None,
+    data: Any = None,
     local: bool = False,
     address: str | None = None,
     quiet: bool = False,
@@ -37,7 +35,8 @@ def run(
 
     A class or a generator may stand wherever a study could name its file.
     `set` changes settings, as in `{"training.window": 20}`. `data` takes the place of a `table`
-    task's file. `local` trains in this process, and `address` on an existing Ray cluster.
+    task's file: a data frame, a NumPy array, or a pair `(X, y)`. `local` trains in this process,
+    and `address` on an existing Ray cluster.
 
     Bad input raises `StudyError` or `FolderError`, before any training. `IncompleteRun` says which
     seeds did not finish.

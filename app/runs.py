@@ -34,16 +34,20 @@ class Run(folder.Run):
         return Subject(self, condition, seed).module()
 
     def inputs(self, condition: str, symbols: str | list[int]) -> "torch.Tensor":
-        """What that condition's models take for a string, or for these rows, as `[step, input]`."""
+        """What that condition's models take for a string, or for these rows, as `[step, input]`.
+
+        Rows are given by their positions in the table, from 0.
+        """
         import torch
 
         from slotlab.inspection import read_symbols
         from slotlab.studies.saved import saved_condition
+        from slotlab.studies.table_files import inputs_at
         from slotlab.studies.task_table import build_task
 
         machine = build_task(saved_condition(self, condition).task)
         if machine.lesson:
-            return torch.tensor(machine.lesson.data.x[torch.as_tensor(symbols).numpy()])
+            return torch.tensor(inputs_at(machine.lesson.data, symbols))
         return torch.tensor(machine.features[read_symbols(machine, str(symbols))])
 
     def respond(self, condition: str, seed: int, symbols: str, lesion: int | None = None) -> str:

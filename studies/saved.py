@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from slotlab.engine.rule import Population
 from slotlab.reports.folder import Run
 from slotlab.studies.condition import Condition
+from slotlab.studies.table_files import as_it_was_read
 from slotlab.training.recipe import Recipe
 
 
 def saved_condition(run: Run, name: str) -> Condition:
     name = run.condition(name)
-    return Condition.resolve(name, copy.deepcopy(run.tables[name]), run.path, run.seeds.start)
+    tables = as_it_was_read(copy.deepcopy(run.tables[name]), run)
+    return Condition.resolve(name, tables, run.path, run.seeds.start)
 
 
 def saved_learner(run: Run, condition: Condition, seed: int) -> tuple[Recipe, Population]:
