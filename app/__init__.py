@@ -30,13 +30,15 @@ def run(
     local: bool = False,
     address: str | None = None,
     quiet: bool = False,
+    trust: bool = False,
 ) -> "Run":
     """Run a shipped study, a study file or a dict like one, and write its run folder and report.
 
     A class or a generator may stand wherever a study could name its file.
     `set` changes settings, as in `{"training.window": 20}`. `data` takes the place of a `table`
     task's file: a data frame, a NumPy array, or a pair `(X, y)`. `local` trains in this process,
-    and `address` on an existing Ray cluster.
+    and `address` on an existing Ray cluster. `trust` allows a run folder's `study.toml` to run code
+    that you have not run before.
 
     Bad input raises `StudyError` or `FolderError`, before any training. `IncompleteRun` says which
     seeds did not finish.
@@ -44,22 +46,33 @@ def run(
     from slotlab.launch import checked_study, pool_for
     from slotlab.live_code import as_files
     from slotlab.studies.table_files import frame_as_file
+    from slotlab.studies.trust import trusting
+    from slotlab.studies.user_code import forget_loaded
+    from slotlab.terminal import any_text_printable
 
+    forget_loaded()
     with contextlib.ExitStack() as stack:
+        stack.enter_context(any_text_printable())
         if data is not None:
             set = {**(set or {}), "task.path": stack.enter_context(frame_as_file(data))}
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slotlab-")))
-        checked = checked_study(
-            as_files(study, scratch), seeds, as_files(set, scratch), local=local, address=address
-        )
+        live: list[Path] = []
+        written, changes = as_files([study, set], scratch, live)
+        stack.enter_context(trusting(trust, changes))
+        stack.callback(forget_loaded)
+        checked = checked_study(written, seeds, changes, local=local, address=address, live=live)
         pool = stack.enter_context(pool_for(checked, local=local, address=address))
         from slotlab.pipeline import run_study
 
         return run_study(checked, out, pool, quiet=quiet)
 
 
-def load(folder: str | Path) -> "Run":
-    """Open a run folder. Its tables, such as `results`, `events` and `slots`, are data frames."""
+def load(folder: str | Path, *, trust: bool = False) -> "Run":
+    """Open a run folder. Its tables, such as `results`, `events` and `slots`, are data frames.
+
+    Opening it runs none of its code. `trust` lets methods such as `model` and `verify` run code
+    that you have not run before.
+    """
     from slotlab.runs import Run
 
-    return Run(folder)
+    return Run(folder, trust=trust)

@@ -12,6 +12,8 @@ import typer
 
 import slotlab
 from slotlab import FolderError, IncompleteRun, StudyError
+from slotlab.studies.memory import is_out_of_memory, out_of_memory
+from slotlab.terminal import any_text_printable, ignore_closed_pipes, restart_in_utf8
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -26,6 +28,9 @@ app = typer.Typer(
 Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable."),
+]
+Trust = Annotated[
+    bool, typer.Option("--trust", help="Run a run folder's code though you have not run it before.")
 ]
 
 
@@ -44,23 +49,31 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show what the study would take at most.")
     ] = False,
+    trust: Trust = False,
 ) -> None:
     """Train every condition of a study, and write its report."""
+    parsed = _parsed(changes)
     if dry_run:
         from slotlab.dry_run import dry_run_lines
         from slotlab.launch import checked_study
+        from slotlab.studies.trust import trusting
 
-        checked = checked_study(study, seeds, _parsed(changes), local=local, address=address)
-        print("\n".join(dry_run_lines(checked, out, local=local)))
+        with trusting(trust, parsed):
+            checked = checked_study(study, seeds, parsed, local=local, address=address)
+            print("\n".join(dry_run_lines(checked, out, local=local)))
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     again = f"What finished is saved. To go on: {shlex.join(['slotlab', *sys.argv[1:]])}"
     try:
-        slotlab.run(study, out=out, seeds=seeds, set=_parsed(changes), local=local, address=address)
+        slotlab.run(
+            study, out=out, seeds=seeds, set=parsed, local=local, address=address, trust=trust
+        )
     except KeyboardInterrupt:
         _fail(f"stopped. {again}", INTERRUPTED)
+    except FolderError:
+        raise
     except OSError as error:
-        _fail(f"{error}. {again}", FAILED)
+        _fail(f"{out_of_memory()[:-1] if is_out_of_memory(error) else error}. {again}", FAILED)
 
 
 @app.command()
@@ -69,12 +82,15 @@ def check(
         str, typer.Argument(help="A task, model, optimiser, growth rule or study; or FILE.py:NAME.")
     ],
     changes: Changes = None,
+    trust: Trust = False,
 ) -> None:
     """Try what a file defines, and say what is wrong with it or what it is like."""
     from slotlab.checking import checked_lines
+    from slotlab.studies.trust import trusting
 
-    for line in checked_lines(file, _parsed(changes)):
-        print(line, flush=True)
+    with trusting(trust, parsed := _parsed(changes)):
+        for line in checked_lines(file, parsed):
+            print(line, flush=True)
 
 
 @app.command()
@@ -122,12 +138,13 @@ def verify(
     beam: Annotated[int | None, _search("Strings in the beam; 256.")] = None,
     pump: Annotated[int | None, _search("Repeat loops to this length; 2,048.")] = None,
     loops: Annotated[int | None, _search("Loops to repeat; 128.")] = None,
+    trust: Trust = False,
 ) -> None:
     """Search for a string that each learner gets wrong, and write verdicts.parquet."""
     given = {"exhaustive": exhaustive, "strings": strings, "depth": depth, "beam": beam}
     given |= {"pump": pump, "loops": loops}
     search: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    slotlab.load(folder).verify(**search)
+    slotlab.load(folder, trust=trust).verify(**search)
 
 
 @app.command()
@@ -146,9 +163,10 @@ def inspect(
     respond: Annotated[
         str | None, typer.Option(metavar="S", help="Only print the responses to this string.")
     ] = None,
+    trust: Trust = False,
 ) -> None:
     """Write a page on one learner: its responses, gates and memory, and its state machine."""
-    run = slotlab.load(folder)
+    run = slotlab.load(folder, trust=trust)
     if condition is None and len(run.settings) > 1:
         raise StudyError(f"--condition is missing. There are: {'; '.join(run.settings)}.")
     if respond is not None and symbols is not None:
@@ -209,24 +227,34 @@ def new(
     source: Annotated[
         str | None, typer.Option("--from", metavar="STUDY", help="Start from this study.")
     ] = None,
+    trust: Trust = False,
 ) -> None:
     """Write a commented study file to edit."""
     from slotlab.catalogue import new_study
+    from slotlab.studies.trust import trusting
 
-    path = new_study(name, source)
+    with trusting(trust):
+        path = new_study(name, source)
     print(f"Wrote {path}. Edit it, then: slotlab run {path}")
 
 
 def main() -> None:
+    restart_in_utf8()
+    ignore_closed_pipes()
     # Torch and its like make millions of lasting objects, and sweeping them costs seconds.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    try:
-        app(prog_name="slotlab")
-    except (StudyError, FolderError) as error:
-        _fail(error, BAD_INPUT)
-    except (IncompleteRun, OSError) as error:
-        _fail(error, FAILED)
+    with any_text_printable():
+        try:
+            app(prog_name="slotlab")
+        except Exception as error:
+            if isinstance(error, StudyError | FolderError):
+                _fail(error, BAD_INPUT)
+            if is_out_of_memory(error):
+                _fail(out_of_memory(), FAILED)
+            if isinstance(error, IncompleteRun | OSError):
+                _fail(error, FAILED)
+            raise
 
 
 def _parsed(changes: list[str] | None) -> dict[str, Any]:

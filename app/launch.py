@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import torch
 from slotlab.studies.cluster import check_address, cores
 from slotlab.studies.errors import StudyError
 from slotlab.studies.reading import read_study
+from slotlab.studies.session import refuse_changes_in_memory
 from slotlab.studies.study import Study
 from slotlab.studies.table_files import home_of
 from slotlab.studies.tune import OnTune, Request
@@ -25,12 +26,18 @@ def checked_study(
     *,
     local: bool,
     address: str | None,
+    live: Collection[Path] = (),
 ) -> Study:
+    """`live` are the files that stand for classes and functions of this Python session."""
     if address is not None:
         if local:
             raise StudyError("--local runs without Ray, so it cannot be used with --address.")
         check_address(address)
-    return read_study(study, {**(changes or {}), **({} if seeds is None else {"seeds": seeds})})
+    checked = read_study(study, {**(changes or {}), **({} if seeds is None else {"seeds": seeds})})
+    checked.freeze()
+    for snapshot in checked.homes:
+        refuse_changes_in_memory(snapshot, is_live=snapshot.path in live)
+    return checked
 
 
 @contextlib.contextmanager

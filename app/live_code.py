@@ -1,94 +1,215 @@
 """Turns a class or a function of this Python session into a file, which is what a study names.
 
 Workers and run folders need source, and never a pickle. So a definition from a notebook or a script
-is written out, with the definitions, imports and plain values that it uses.
+is written out, with the definitions, imports and values that it uses. The file is then executed,
+and whatever has been changed since the definition, such as `Net.gain = 2`, is added at its end.
 """
 
 import ast
 import inspect
 import linecache
+import math
 import symtable
 import sys
 import textwrap
 import types
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+import torch
+
 from slotlab.studies.errors import StudyError
+from slotlab.studies.libraries import is_installed
+from slotlab.studies.session import ABSENT, changed_names
+from slotlab.studies.snapshot import Snapshot
+from slotlab.studies.user_code import UserCode, blamed
 
 Definition = type | types.FunctionType
+LARGEST_ARRAY = 10_000  # numbers that are written out
 
 
-def as_files(node: Any, folder: Path) -> Any:
-    """A copy of a study or its changes, with `file.py:Name` in place of each definition."""
+def as_files(node: Any, folder: Path, made: list[Path]) -> Any:
+    """A copy of a study or its changes, with `file.py:Name` in place of each definition.
+
+    `made` collects those files.
+    """
     if isinstance(node, Mapping):
-        return {key: as_files(own, folder) for key, own in node.items()}
+        return {key: as_files(value, folder, made) for key, value in node.items()}
     if isinstance(node, list | tuple):
-        return [as_files(own, folder) for own in node]
+        return [as_files(value, folder, made) for value in node]
     if not isinstance(node, Definition):
         return node
     name, module = node.__name__, node.__module__
     if node.__qualname__ != name or not name.isidentifier():
         raise StudyError(f"{node.__qualname__} must be defined, with a name, at the top level.")
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if file and module != "__main__" and "." not in module:
-        return f"{file}:{name}"
-    parts: dict[str, str] = {}
-    _write_out(name, node, parts)
-    source = "\n\n".join(parts.values()) + "\n"
-    path = folder / f"{name}.py"
-    if path.exists() and path.read_text("utf-8") != source:
-        raise StudyError(f"two different definitions are called {name}. Rename one.")
-    path.write_text(source, "utf-8")
+    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    if module == "__main__" or path.name != f"{module}.py" or is_installed(path):
+        source = _Writer(path := folder / f"{name}.py").source_of(node)
+        if path.exists() and path.read_text("utf-8") != source:
+            raise StudyError(f"two different definitions are called {name}. Rename one.")
+        path.write_text(source, "utf-8")
+    made.append(path.resolve())
     return f"{path}:{name}"
 
 
-def _write_out(name: str, value: Any, parts: dict[str, str]) -> None:
-    """Add what binds this name, after whatever that needs."""
-    if isinstance(value, types.ModuleType):
-        parts[name] = f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
-    elif isinstance(value, Definition) and value.__module__ == "__main__":
-        text, scope = _source(value), vars(sys.modules["__main__"])
-        parts[name] = ""  # it may refer to itself
-        for other in sorted(_globals_used(text) & scope.keys()):
-            if other not in parts:
-                _write_out(other, scope[other], parts)
-        del parts[name]
-        parts[name] = text + f"\n{name} = {value.__name__}" * (name != value.__name__)
-    elif imported := _importing(name, value):
-        parts[name] = imported
-    else:
-        try:
-            ast.literal_eval(repr(value))
-        except (ValueError, SyntaxError):
-            raise StudyError(
-                f"the code uses {name}, a {type(value).__name__} that cannot be written in a file. "
-                "Make it inside the class or function, or make it a setting."
-            ) from None
-        parts[name] = f"{name} = {value!r}"
+class _Writer:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.parts: dict[str, str] = {}  # by name, the source that binds it
+        self.live: dict[str, Any] = {}  # by name, the session's value
+
+    def source_of(self, definition: Definition) -> str:
+        self._bind(definition.__name__, definition)
+        patches: dict[str, str] = {}
+        while True:
+            source = "\n\n".join([*self.parts.values(), *patches.values()]) + "\n"
+            snapshot = Snapshot(self.path, source.encode(), None, None)
+            with blamed(UserCode(self.path, definition.__name__, snapshot)):
+                fresh = vars(snapshot.main())
+            if not (changed := list(changed_names(self.live, fresh, list(self.live)))):
+                return source
+            # A base class that is patched may be all that sets its subclasses apart.
+            ordinary = [name for name in changed if not name.endswith(".__bases__")]
+            for name in ordinary or changed:
+                if name in patches or not ordinary:
+                    what = name.removesuffix(".__bases__")
+                    raise StudyError(
+                        f"{what} is not what its source now gives: the source, a base class or a "
+                        "name that it uses has changed since it was defined. Define it again."
+                    )
+                patches[name] = self._patch(name)
+
+    def _patch(self, name: str) -> str:
+        """A statement that gives an attribute, or a function's defaults, their values of now."""
+        owner, _, attribute = name.partition(".")
+        value = vars(self.live[owner]).get(attribute, ABSENT) if attribute else self.live[owner]
+        if value is ABSENT:
+            return f"del {name}"
+        if isinstance(value, types.FunctionType) and value.__qualname__.endswith(name):
+            return "\n".join(
+                f"{name}.{key} = {self._expression(getattr(value, key), name)}"
+                for key in ("__defaults__", "__kwdefaults__")
+            )
+        return f"{name} = {self._expression(value, name)}" if attribute else ""
+
+    def _bind(self, name: str, value: Any) -> None:
+        """Add what binds this name, after whatever that needs."""
+        if name in self.parts:
+            return
+        self.parts[name] = ""  # it may refer to itself
+        if isinstance(value, types.ModuleType):
+            text = _import(name, value)
+        elif isinstance(value, Definition) and value.__module__ == "__main__":
+            self.live[name], scope = value, vars(sys.modules["__main__"])
+            text = _source(value) or self._header(name, value)
+            for other in sorted(_globals_used(text) & scope.keys()):
+                self._bind(other, scope[other])
+            if value.__name__ not in (name, "<lambda>"):
+                text += f"\n{name} = {value.__name__}"
+            elif value.__name__ != name:
+                text = f"{name} = {text}"
+        elif origin := _origin(value):
+            text = f"from {origin[0]} import {origin[1]}"
+            text += "" if name == origin[1] else f" as {name}"
+        else:
+            text = f"{name} = {self._expression(value, name)}"
+        del self.parts[name]
+        self.parts[name] = text
+
+    def _header(self, name: str, value: Definition) -> str:
+        """A class with no methods leaves no trace of its cell. Its attributes come as patches."""
+        if not isinstance(value, type) or any(map(inspect.isfunction, vars(value).values())):
+            raise StudyError(f"the source of {name} cannot be found. Put it in a file.")
+        bases = ", ".join(self._expression(base, name) for base in value.__bases__)
+        return f"class {value.__name__}({bases}):\n    pass"
+
+    def _expression(self, value: Any, name: str) -> str:
+        def written(*values: Any) -> str:
+            return "".join(f"{self._expression(each, name)}, " for each in values)
+
+        if type(value) is float and not math.isfinite(value):
+            return f"float('{value}')"
+        if value is None or type(value) in (bool, int, float, complex, str, bytes, range):
+            return repr(value)
+        if type(value) in (list, tuple):
+            return f"[{written(*value)[:-2]}]" if type(value) is list else f"({written(*value)})"
+        if type(value) in (set, frozenset):
+            return f"{type(value).__name__}([{written(*sorted(value, key=repr))}])"
+        if type(value) is dict:
+            pairs = (
+                ": ".join(self._expression(each, name) for each in pair) for pair in value.items()
+            )
+            return f"{{{', '.join(pairs)}}}"
+        if type(value) in (staticmethod, classmethod):
+            return f"{type(value).__name__}({written(value.__func__)[:-2]})"
+        if type(value) is property and not value.fset:
+            return f"property({written(value.fget)[:-2]})"
+        if isinstance(value, PurePath):
+            return f"{self._named(Path)}({str(value)!r})"
+        if type(value) is torch.Tensor and value.numel() <= LARGEST_ARRAY:
+            return f"{self._named(torch)}.tensor({written(value.tolist())}dtype={value.dtype})"
+        if isinstance(value, np.ndarray | np.generic) and value.size <= LARGEST_ARRAY:
+            return f"{self._named(np)}.array({written(value.tolist(), value.dtype.str)[:-2]})[()]"
+        if _origin(value) or (isinstance(value, Definition) and value.__module__ == "__main__"):
+            return self._named(value)
+        raise StudyError(
+            f"the code uses {name}, with a {type(value).__name__} that cannot be written in a "
+            "file. Make it inside the class or function, or make it a setting. If it was imported "
+            "from a module that has since been reloaded, import it again."
+        )
+
+    def _named(self, value: Any) -> str:
+        """Bind a value to its own name, or to a new one if the session has another use for that."""
+        name = str(value.__name__).strip("<>").replace("lambda", "function")
+        scope = vars(sys.modules["__main__"])
+        while scope.get(name, value) is not value or self.live.get(name, value) is not value:
+            name += "_"
+        self._bind(name, value)
+        return name
 
 
-def _importing(name: str, value: Any) -> str | None:
-    module, own = getattr(value, "__module__", None), getattr(value, "__name__", name)
-    if module != "__main__" and getattr(sys.modules.get(module or ""), own, None) is value:
-        return f"from {module} import {own}" + f" as {name}" * (name != own)
+def _import(name: str, module: types.ModuleType) -> str:
+    """With the submodules that the session has imported, if the package is the user's."""
+    full, file = module.__name__, Path(getattr(module, "__file__", None) or "")
+    lines = [f"import {full}" if name == full else f"import {full} as {name}"]
+    if name == full and name != "slotlab" and not is_installed(file):
+        lines += [
+            f"import {other}" for other in sorted(sys.modules) if other.startswith(f"{full}.")
+        ]
+    return "\n".join(lines)
+
+
+def _origin(value: Any) -> tuple[str, str] | None:
+    """The module and the name by which a value can be imported."""
+    module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
+    if isinstance(module, str) and isinstance(name, str) and module != "__main__":
+        return (module, name) if getattr(sys.modules.get(module), name, None) is value else None
     return None
 
 
 def _source(value: Any) -> str:
     """A class is found by its methods, since in a notebook only they know their cell."""
-    members = vars(value).values() if isinstance(value, type) else [value]
-    for function in map(inspect.unwrap, members):
-        if isinstance(function, types.FunctionType):
-            code = function.__code__
-            lines = linecache.getlines(code.co_filename)
-            for node in ast.walk(ast.parse("".join(lines))):
-                if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == value.__name__:
-                    first = min(own.lineno for own in (node, *node.decorator_list))
-                    if first <= code.co_firstlineno <= (last := node.end_lineno or first):
-                        return textwrap.dedent("".join(lines[first - 1 : last])).rstrip()
-    raise StudyError(f"the source of {value.__name__} cannot be found. Put it in a file.")
+    for member in vars(value).values() if isinstance(value, type) else [value]:
+        function = inspect.unwrap(getattr(member, "fget", member))
+        if not isinstance(function, types.FunctionType):
+            continue
+        code = function.__code__
+        lines = linecache.getlines(code.co_filename)
+        try:
+            nodes = list(ast.walk(ast.parse("".join(lines))))
+        except SyntaxError:  # a script that has been edited since it began
+            continue
+        for node in nodes:
+            if isinstance(node, ast.Lambda) and value.__name__ == "<lambda>":
+                if node.lineno == code.co_firstlineno:
+                    return ast.unparse(node)
+            elif isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == value.__name__:
+                first = min(each.lineno for each in (node, *node.decorator_list))
+                if first <= code.co_firstlineno <= (last := node.end_lineno or first):
+                    return textwrap.dedent("".join(lines[first - 1 : last])).rstrip()
+    return ""
 
 
 def _globals_used(text: str) -> set[str]:

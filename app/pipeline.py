@@ -1,8 +1,9 @@
 """From a checked study to a finished run folder."""
 
 import contextlib
+import functools
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,18 @@ from slotlab.reports.page import write_report
 from slotlab.reports.whole import write_whole
 from slotlab.runs import Run
 from slotlab.studies.cluster import cores
+from slotlab.studies.condition import Condition
 from slotlab.studies.dispatch import Dispatcher, Here, News, Pool
 from slotlab.studies.errors import IncompleteRun
 from slotlab.studies.estimate import check_room
 from slotlab.studies.examples import save_examples
 from slotlab.studies.jobs import choose_backends
+from slotlab.studies.manifest import record_late_reads, update_manifest
 from slotlab.studies.opening import choose_folder, locked, open_store
+from slotlab.studies.provenance import Provenance
+from slotlab.studies.repair import SET_ASIDE
 from slotlab.studies.runner import Queue, train
+from slotlab.studies.saved import saved_condition
 from slotlab.studies.settings import resolved, settings_of
 from slotlab.studies.store import Store
 from slotlab.studies.study import Study
@@ -51,11 +57,16 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         screen.print("\n  ".join([f"{home_of(name)}: {lines[0]}", *lines[1:]]))
     check_room(study, folder)
     on_cpu = study.resources.device != "cuda"
-    backends = choose_backends(study.conditions if on_cpu and not study.search else [], warn)
+    # A user's model is compared with plain torch here, before anything is written.
+    now = [
+        each for each in study.conditions if each.has_users_learner or (on_cpu and not study.search)
+    ]
+    backends = choose_backends(now, warn)
     if tune and tune.request.address:
         study.resources.check(tune.slots(), "no node of the cluster")
     with open_store(study, folder) as store:
-        dispatcher, log = Dispatcher(pool, warn), folder / "ray.log"
+        expected, log = Provenance.of(study) if tune else None, folder / "ray.log"
+        dispatcher = Dispatcher(pool, warn, expected, functools.partial(record_late_reads, folder))
         try:
             if study.search:
                 study = _searched(study, store, dispatcher, screen)
@@ -70,11 +81,12 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         if tune:
             tune.close()
         log.unlink(missing_ok=True)
-        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+        for name in ("checkpoints", SET_ASIDE):
+            shutil.rmtree(folder / name, ignore_errors=True)
         save_examples(run := Run(folder), study.conditions, backends)
         ruled = sum(build_task(condition.task).has_rule for condition in study.conditions)
         if study.verify is not None and len(run.read("verdicts")) < 2 * ruled * len(study.seeds):
-            _verify(run, Search(**study.verify), cores() if tune else 1, screen)
+            _verify(run, study.conditions, Search(**study.verify), cores() if tune else 1, screen)
         return _publish(run, screen, verdicts=False)
 
 
@@ -82,8 +94,9 @@ def verify_run(run: Run, changes: Mapping[str, Any], *, quiet: bool) -> None:
     search = Search(**resolved(run.study.get("verify", {}) | dict(changes), settings_of(Search)))
     if run.results.empty:
         raise FolderError(f"{run.path} holds no results yet.")
+    conditions = [saved_condition(run, name) for name in run.results["condition"].unique()]
     with locked(run.path):
-        _verify(Run(run.path), search, cores(), screen := console(quiet=quiet))
+        _verify(Run(run.path), conditions, search, cores(), screen := console(quiet=quiet))
         _publish(Run(run.path), screen, verdicts=True)
 
 
@@ -101,11 +114,10 @@ def _searched(study: Study, store: Store, dispatcher: Dispatcher, screen: Consol
     with counting(screen, "trials begun", trials) as progress:
         winners = search(plan, store.run, dispatcher, progress)
     conditions = [space.condition(winners.get(name, {})) for name, space in plan.spaces.items()]
-    study = replace(study, conditions=conditions, search=None)
-    for name, content in study.files().items():
-        write_whole(store.run.path / name.replace("study.toml", "chosen.toml"), content)
+    update_manifest(store.run.path, {"chosen": (chosen := study.document(conditions, None))})
+    write_whole(store.run.path / "chosen.toml", chosen)
     write_whole(store.run.path / "tuned.toml", tuned_text(winners))
-    return study
+    return replace(study, conditions=conditions, search=None)
 
 
 def _train(
@@ -132,9 +144,11 @@ def _train(
         train(queue, store, dispatcher, watch)
 
 
-def _verify(run: Run, search: Search, threads: int, screen: Console) -> None:
+def _verify(
+    run: Run, conditions: Iterable[Condition], search: Search, threads: int, screen: Console
+) -> None:
     with counting(screen, "learners verified", len(run.results)) as progress:
-        verify(run, search, threads, progress)
+        verify(run, conditions, search, threads, progress)
 
 
 def _publish(run: Run, screen: Console, *, verdicts: bool) -> Run:

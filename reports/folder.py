@@ -1,8 +1,5 @@
 """Reads a run folder. `docs/run-folder.md` describes the format."""
 
-import json
-import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +9,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
-from safetensors.numpy import load_file
 
+from slotlab.reports.arrays import block_files, read_arrays
 from slotlab.reports.columns import NULLABLE, schema
-from slotlab.reports.errors import FolderError
-from slotlab.reports.names import folder_names, shown_path, spelt_ranges
+from slotlab.reports.errors import RESTORE, FolderError
+from slotlab.reports.names import folder_names, shown_path, spelt_ranges, user_path
+from slotlab.reports.records import FORMAT_VERSION, load_manifest, load_study, table_names
 from slotlab.reports.release import release_numbers
 from slotlab.reports.sections import SECTIONS
 from slotlab.reports.shelf import Shelf, read_parquet
 
-FORMAT_VERSION = 2
+__all__ = ["FORMAT_VERSION", "MOST_CURVES", "Run", "Settings", "tables_of", "varied"]
+
 MOST_CURVES = 8192  # seeds of a condition, in a figure
 
 Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "model.slots"
@@ -31,20 +30,16 @@ class Run:
     """A run folder. Its tables are data frames, each read when it is first used."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
+        self.manifest = load_manifest(self.path)
+        self.release = release_numbers(self.manifest["versions"]["slotlab"])  # that began it
+        self.table_names = table_names(self.manifest)
+        self.study = load_study(self.path, "study", self.manifest)
         try:
-            self.manifest: dict[str, Any] = json.loads((self.path / "manifest.json").read_bytes())
-            version = self.manifest["format_version"]
-            if version not in range(1, FORMAT_VERSION + 1):
-                raise FolderError(
-                    f"{path} has format version {version}, which needs a newer slotlab."
-                )
-            self.release = release_numbers(self.manifest["versions"]["slotlab"])  # that began it
-            self.study = tomllib.loads((self.path / "study.toml").read_text(encoding="utf-8"))
             self.seeds = range(first := self.study["first_seed"], first + self.study["seeds"])
             self.tables = tables_of(self.study)
-            if (chosen := self.path / "chosen.toml").exists():  # by a search
-                self.tables |= tables_of(tomllib.loads(chosen.read_text(encoding="utf-8")))
+            if "search" in self.study:
+                self.tables |= tables_of(load_study(self.path, "chosen", self.manifest))
             self.settings: Settings = {
                 name: {
                     f"{k}.{key}": value for k, own in tables.items() for key, value in own.items()
@@ -60,14 +55,8 @@ class Run:
                     own["curriculum.stages"] = ", ".join(stage["name"] for stage in stages)
         except FolderError:
             raise
-        except OSError as error:
-            raise FolderError(
-                f"{path} is not a run folder: {error.strerror}: {error.filename}"
-            ) from None
-        except (ValueError, KeyError, TypeError) as error:
-            raise FolderError(
-                f"{path} has a damaged manifest.json or study.toml: {error!r}"
-            ) from None
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise FolderError(f"{self.path / 'study.toml'} is damaged: {error!r}.") from None
 
     @property
     def shown(self) -> str:
@@ -205,13 +194,16 @@ class Run:
             if seed is None
             else range(seed, seed + 1)
         )
-        for file in self.folder_of("learners", condition).glob("*.safetensors"):
-            first, last, size = map(int, re.split("[-.]", file.stem))
-            if units in (None, size) and first < wanted.stop and wanted.start <= last:
-                block = load_file(file)
-                if np.isin(block["seed"], wanted).any():
+        finished = self.results.loc[self.results["condition"] == condition, "seed"].to_numpy()
+        lost = finished[np.isin(finished, wanted)]
+        for file in block_files(self.folder_of("learners", condition)):
+            if file.first < wanted.stop and wanted.start <= file.last:
+                block = read_arrays(file.path)
+                lost = np.setdiff1d(lost, block["seed"])
+                if units in (None, file.units) and np.isin(block["seed"], wanted).any():
                     blocks.append(block)
-                    sizes.add(size)
+                    sizes.add(file.units)
+        self._refuse_lost(condition, lost)
         if not blocks:
             own = self.results[self.results["condition"] == condition]
             what = "seed" if seed is not None and not own["seed"].isin(wanted).any() else "units"
@@ -239,11 +231,19 @@ class Run:
     def blocks(self, condition: str) -> Iterator[dict[str, NDArray[Any]]]:
         """Each of a condition's finished learners once, a file at a time."""
         left = self.results.loc[self.results["condition"] == condition, "seed"].to_numpy()
-        for file in sorted(self.folder_of("learners", condition).glob("*.safetensors")):
-            block = load_file(file)
+        for file in block_files(self.folder_of("learners", condition)):
+            block = read_arrays(file.path)
             if (wanted := np.isin(block["seed"], left)).any():
                 left = np.setdiff1d(left, block["seed"])
                 yield {key: array[wanted] for key, array in block.items()}
+        self._refuse_lost(condition, left)
+
+    def _refuse_lost(self, condition: str, seeds: NDArray[Any]) -> None:
+        if len(seeds):
+            raise FolderError(
+                f"the safetensors file of {condition!r}, seeds {spelt_ranges(seeds)}, is missing "
+                f"from {self.folder_of('learners', condition)}. {RESTORE}"
+            )
 
     def in_order(self, table: pd.DataFrame) -> pd.DataFrame:
         """In the study's order of conditions, and then of seeds."""
@@ -262,7 +262,8 @@ class Run:
         self, name: str, condition: str | None = None, seeds: range | None = None
     ) -> pd.DataFrame:
         """A table as it is on disk now, or a part of one."""
-        pieces = [schema(name).empty_table(), *Shelf(self.path).read(name, condition, seeds)]
+        shelf = Shelf(self.path, self.table_names)
+        pieces = [schema(name).empty_table(), *shelf.read(name, condition, seeds)]
         table = self.in_order(pa.concat_tables(pieces, promote_options="permissive").to_pandas())
         if name == "results":
             table["device"] = table["device"].fillna("cpu")  # format 1 had no other

@@ -1,9 +1,17 @@
 """How folders, paths and seeds are spelt."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+LONGEST_SLUG = 220  # bytes, which leaves room for a block's seeds in a name of 255
+
+
+def user_path(path: str | Path) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise at a name such as `~draft`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def shown_path(path: Path) -> str:
@@ -21,8 +29,10 @@ def spelt_ranges(numbers: Iterable[int]) -> str:
 
 
 def slug(name: str) -> str:
-    """A name made safe as one part of a path."""
-    return re.sub(r"[^\w=.,+-]+", "_", name.replace(", ", ","))[:60].strip("._-") or "unnamed"
+    """A name made safe as one part of a path. On disk it is UTF-8, whatever the locale."""
+    safe = re.sub(r"[^\w=.,+-]+", "_", name.replace(", ", ","))[:60]
+    safe = safe.encode()[:LONGEST_SLUG].decode(errors="ignore")
+    return os.fsdecode((safe.strip("._-") or "unnamed").encode())
 
 
 def default_folders(name: str) -> Iterator[Path]:
@@ -35,6 +45,7 @@ def folder_names(names: Iterable[str]) -> dict[str, str]:
     slugs: dict[str, str] = {}
     taken: set[str] = set()
     for number, name in enumerate(names, 1):
-        slugs[name] = slug(name) + f"~{number}" * (slug(name).lower() in taken)
-        taken.add(slugs[name].lower())
+        folded = os.fsencode(slug(name)).decode().lower()
+        slugs[name] = f"{slug(name)}~{number}" if folded in taken else slug(name)
+        taken.add(folded)
     return slugs

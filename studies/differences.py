@@ -2,25 +2,40 @@
 
 import difflib
 import json
+import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from pathlib import Path
 from typing import Any
 
-from slotlab.reports.folder import Run, tables_of
+from slotlab.reports.folder import tables_of
 from slotlab.reports.names import folder_names
 from slotlab.studies.applying import section_settings
 from slotlab.studies.condition import Condition
+from slotlab.studies.digests import digest, file_digest
+from slotlab.studies.provenance import Provenance, other_versions
 from slotlab.studies.settings import Table
 from slotlab.studies.study import Study
 
 LONGEST_VALUE, MOST_LINES = 80, 6
 
 
-def differences(study: Study, run: Run) -> list[str]:
-    """Each in a line. Its wording and its `[verify]` may change freely."""
-    files = study.files()
-    new, old = tomllib.loads(files.pop("study.toml").decode()), run.study
-    found = list(_changed_files(files, run))
+def differences(study: Study, provenance: Provenance, folder: Path, manifest: Table) -> list[str]:
+    """Each in a line. Its wording and its `[verify]` may change freely.
+
+    The manifest is the record, since the folder's copies of the study and code can be edited.
+    """
+    files, versions = study.files(), manifest["versions"]
+    new, old = tomllib.loads(files.pop("study.toml").decode()), tomllib.loads(manifest["study"])
+    found = [
+        _line(f"the version of {name}", versions[name], provenance.versions[name])
+        for name in other_versions(versions, provenance.versions)
+    ]
+    found += dict.fromkeys(
+        [*_changed_files(files, folder, manifest), *_changed_reads(files, provenance, manifest)]
+    )
+    if not found:
+        found += _added_files(study, files, provenance, manifest, old["conditions"])
     if new["first_seed"] != old["first_seed"]:
         found.append(_line("first_seed", old["first_seed"], new["first_seed"]))
     if new["seeds"] < old["seeds"]:
@@ -28,7 +43,7 @@ def differences(study: Study, run: Run) -> list[str]:
     before, now = tables_of(old), tables_of(new)
     found += [f"the condition '{name}' is gone" for name in before if name not in now]
     found += _changed_search(old.get("search"), new.get("search"), list(before))
-    if any(folder_names(now).get(name, own) != own for name, own in run.folders.items()):
+    if any(folder_names(now).get(name, own) != own for name, own in folder_names(before).items()):
         found.append("a new condition's name is too like an old one's; put it after that one")
     for contrast in old["contrasts"] + new["contrasts"]:
         names = contrast["condition"], contrast["against"], *contrast["relative_to"]
@@ -42,6 +57,12 @@ def differences(study: Study, run: Run) -> list[str]:
         name, searched = condition.name, "search" in old and not old["search"]["max_epochs"]
         for line in _changed_settings(condition, before[name], now[name], searched):
             where.setdefault(line, []).append(name)
+    if not found and not where:
+        found += [
+            f"the task of '{name}' gives other steps, though its files are the same"
+            for name, mark in manifest["tasks"].items()
+            if provenance.tasks.get(name) != mark
+        ]
     everywhere = len(before.keys() & now.keys())
     return found + [
         line + ("" if len(names) == everywhere else f" (in {', '.join(map(repr, names[:3]))})")
@@ -80,14 +101,65 @@ def _changed_search(old: Table | None, new: Table | None, conditions: list[str])
     ]
 
 
-def _changed_files(files: dict[str, bytes], run: Run) -> Iterator[str]:
-    for name, content in files.items():
-        if (path := run.path / name).exists() and (before := path.read_bytes()) != content:
-            yield f"{name.partition('/')[2]} has changed"
-            if name.endswith(".py"):
-                was, now = (own.decode(errors="replace").splitlines() for own in (before, content))
+def _changed_files(files: dict[str, bytes], folder: Path, manifest: Table) -> Iterator[str]:
+    """Of those that the folder has copies of."""
+    unmarked = {_unmarked(name): content for name, content in files.items()}
+    for name, mark in manifest["files"].items():
+        content = files.get(name, unmarked.get(_unmarked(name)))
+        if content is None:
+            yield f"{_unmarked(name)} is no longer used"
+        elif digest(content) != mark:
+            yield f"{_unmarked(name)} has changed"
+            if name.endswith(".py") and file_digest(folder / name) == mark:
+                texts = (folder / name).read_bytes(), content
+                was, now = (text.decode(errors="replace").splitlines() for text in texts)
                 lines = list(difflib.unified_diff(was, now, n=0))[2:]
-                yield from [f"  {own}" for own in lines if own[0] in "+-"][:MOST_LINES]
+                yield from [f"  {line}" for line in lines if line[0] in "+-"][:MOST_LINES]
+
+
+def _changed_reads(
+    files: dict[str, bytes], provenance: Provenance, manifest: Table
+) -> Iterator[str]:
+    """Of those that are known by their digests. A project may be moved, so paths do not count."""
+    now = _contents({name: digest(content) for name, content in files.items()} | provenance.reads)
+    for path, mark in manifest["reads"].items():
+        if (Path(path).name, mark) not in now:
+            yield f"{path} has changed, or is no longer read"
+    for path, mark in manifest.get("late_reads", {}).items():
+        if Path(path).parent.exists() and file_digest(Path(path)) != mark:
+            yield f"{path} has changed"
+
+
+def _added_files(
+    study: Study,
+    files: dict[str, bytes],
+    provenance: Provenance,
+    manifest: Table,
+    before: Container[str],
+) -> Iterator[str]:
+    """Only a new condition may bring one: through code of its own, or by naming it."""
+    known = _contents(manifest["files"] | manifest["reads"] | manifest.get("late_reads", {}))
+    now = {name: digest(content) for name, content in files.items()} | provenance.reads
+    settings = repr([each.tables for each in study.conditions if each.name not in before])
+    kept = [each for each in study.conditions if each.name in before]
+    used = {
+        name
+        for each in kept
+        for code in (*each.code.values(), *each.plugins.values())
+        for name in code.snapshot.data.opened_names()
+    }
+    for name, _ in sorted(_contents(now) - known):
+        if len(kept) == len(study.conditions) or (name in used and name not in settings):
+            yield f"{name} was not used before"
+
+
+def _contents(digests: dict[str, str]) -> set[tuple[str, str]]:
+    return {(Path(path).name, mark) for path, mark in digests.items()}
+
+
+def _unmarked(name: str) -> str:
+    """A file's path in `code/`, less the digest that a task or an optimiser has in it."""
+    return re.sub(r"-[0-9a-f]{12}\b", "", name).partition("/")[2]
 
 
 def _line(key: str, was: Any, now: Any) -> str:

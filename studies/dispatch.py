@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 import torch
 
 from slotlab.studies.errors import Failure, IncompleteRun
-from slotlab.studies.jobs import Job, Worker
+from slotlab.studies.jobs import Job, ProgressWithReads, Worker
+from slotlab.studies.provenance import Provenance
 from slotlab.studies.resources import Resources, Slots
 from slotlab.studies.work import Tables, Work
 from slotlab.training.block import Progress
@@ -61,8 +62,16 @@ class News(NamedTuple):
 
 
 class Dispatcher:
-    def __init__(self, pool: Pool, announce: Callable[[str], None]) -> None:
-        self.pool, self.announce = pool, announce
+    """Workers must match `expected`. `record` hears of the files that they are first to read."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        announce: Callable[[str], None],
+        expected: Provenance | None = None,
+        record: Callable[[dict[str, str]], None] = lambda reads: None,
+    ) -> None:
+        self.pool, self.announce, self.expected, self.record = pool, announce, expected, record
         self._numbers, self._broken = itertools.count(), set[str]()
 
     def drain(self, take: Callable[[str, int], Work | None]) -> Iterator[News]:
@@ -89,6 +98,8 @@ class Dispatcher:
             if not (heard := self.pool.receive()) or heard[0] not in running:
                 continue
             work, progress = running[heard[0]], heard[1]
+            if isinstance(progress, ProgressWithReads):
+                self.record(progress.reads)
             if isinstance(progress, Progress):
                 if progress.learners is not None:
                     del running[heard[0]]
@@ -101,7 +112,9 @@ class Dispatcher:
     def _submit(self, work: Work, device: str) -> int:
         work.go_back()
         seconds = self.pool.resources.checkpoint_seconds
-        work.job = replace(work.job, device=device, checkpoint_seconds=seconds)
+        work.job = replace(
+            work.job, device=device, checkpoint_seconds=seconds, expected=self.expected
+        )
         self.pool.submit(number := next(self._numbers), work.job)
         return number
 

@@ -6,6 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from slotlab.reports.names import user_path
+from slotlab.studies import trust
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.settings import Table
 
@@ -50,7 +52,7 @@ def shipped() -> dict[str, Path]:
 
 def locate(study: str | Path) -> Path:
     """A path, or else the name of a shipped study."""
-    path = Path(study).expanduser()
+    path = user_path(study)
     try:
         if path.is_file():
             return path
@@ -67,10 +69,15 @@ def locate(study: str | Path) -> Path:
 
 def parse(path: Path) -> Table:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise StudyError(f"cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise StudyError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise StudyError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise StudyError(f"{path} nests its tables or lists too deeply.") from None
+    if trust.is_run_folder(path.parent):
+        trust.check_environments(path.parent, document)
+    return document

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,11 @@ from slotlab.engine.devices import NoDevice
 from slotlab.engine.rule import Population
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import Failure, StudyError
+from slotlab.studies.memory import is_out_of_memory, out_of_memory
 from slotlab.studies.plugins import install
+from slotlab.studies.provenance import Provenance, other_versions, task_digest, versions_of
+from slotlab.studies.snapshot import Snapshot
+from slotlab.studies.user_code import UserCode
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block, Progress
 
@@ -27,11 +31,18 @@ class Job:
     saved: Population | None = None  # a state to go on from
     device: str = "cpu"
     checkpoint_seconds: float = 30
+    expected: Provenance | None = None  # what the worker must have, if it is another process
 
-    def packed(self) -> "Job":
-        """With all the user's files that it needs on another machine."""
-        code = {key: own.packed() for key, own in self.condition.code.items()}
-        return replace(self, condition=replace(self.condition, code=code))
+
+@dataclass(frozen=True)
+class ProgressWithReads(Progress):
+    """With the digests of files that the user's code did not read until it was trained."""
+
+    reads: dict[str, str] = field(default_factory=dict)
+
+
+class Mismatch(ValueError):
+    """This worker would not train what the study's other workers do."""
 
 
 class Worker:
@@ -39,31 +50,74 @@ class Worker:
 
     def __init__(self, node: str = "local", scratch: Path | None = None) -> None:
         self.node, self.scratch, self.backends = node, scratch, dict[object, Backend]()
+        self.snapshots: dict[str, Snapshot] = {}
+        self.versions: dict[str, str] | None = None
 
     def run(self, job: Job) -> Iterator[Progress | Failure]:
-        """The last item carries the results, or says what went wrong."""
+        """The last item carries the results, or says what went wrong.
+
+        A failure that is not the condition's own counts as `lost`. So the job is tried again, and
+        a search does not take it for a bad trial.
+        """
+        code, plugins = self._kept(job.condition.code), self._kept(job.condition.plugins)
+        job = replace(job, condition=replace(job.condition, code=code, plugins=plugins))
+        watched = [each.snapshot.data for each in (*code.values(), *plugins.values())]
         try:
-            yield from self._run(job)
+            for progress in self._run(job):
+                if progress.learners is not None or progress.checkpoint:
+                    for data in watched:
+                        data.check()
+                    if late := {str(k): v for data in watched for k, v in data.late.items()}:
+                        progress = ProgressWithReads(**vars(progress), reads=late)
+                yield progress
         except NoDevice as error:
             yield Failure(str(error), "device")
-        except Exception as error:
-            plain = isinstance(error, ValueError)
-            yield Failure(str(error) if plain else repr(error), "error")
+        except Mismatch as error:
+            yield Failure(str(error), "lost")
+        except (Exception, SystemExit) as error:
+            if is_out_of_memory(error):
+                yield Failure(out_of_memory(), "lost")
+            elif problems := [data.problem for data in watched if data.problem]:
+                yield Failure(problems[0], "lost")
+            else:
+                yield Failure(str(error) if isinstance(error, ValueError) else repr(error), "error")
+
+    def _kept(self, named: dict[str, UserCode]) -> dict[str, UserCode]:
+        """Each job brings its own copy of the user's code, but one is enough to execute."""
+        for code in named.values():
+            if self.snapshots.setdefault(code.snapshot.token, code.snapshot) is code.snapshot:
+                code.snapshot.scratch, code.snapshot.data.frozen = self.scratch, True
+        return {
+            key: replace(code, snapshot=self.snapshots[code.snapshot.token])
+            for key, code in named.items()
+        }
+
+    def _check_versions(self, expected: Provenance) -> None:
+        self.versions = self.versions or versions_of(expected.versions)
+        for name in other_versions(self.versions, expected.versions):
+            raise Mismatch(
+                f"the worker on {self.node} has version {self.versions[name]} of {name}, but the "
+                f"run has {expected.versions[name]}. Install the same versions on every node."
+            )
 
     def _run(self, job: Job) -> Iterator[Progress]:
         condition, checkpointed = job.condition, time.monotonic()
-        if self.scratch:
-            code = {key: own.unpacked(self.scratch) for key, own in condition.code.items()}
-            condition = replace(condition, code=code)
         install(condition.plugins)
+        if job.expected:
+            self._check_versions(job.expected)
+            if task_digest(condition) != job.expected.tasks.get(condition.name):
+                raise Mismatch(
+                    f"its task gives other steps in a worker on {self.node}. Take all chance from "
+                    "`random`, sort any set before choosing from it, and list its data in `files`."
+                )
         with condition.blamed():
             recipe = condition.recipe()
             key = condition.model_key, recipe.structure
             if job.device == "cpu":
-                backend = self.backends.pop(key, None) or job.backend or Backend.choose(recipe)
+                backend = self.backends.pop(key, None) or job.backend or _checked(condition, "cpu")
                 self.backends = dict([*self.backends.items(), (key, backend)][-MOST_KEPT:])
             else:
-                backend = Backend(device=job.device)
+                backend = _checked(condition, job.device)
             block = Block(recipe, backend, job.seeds, saved=job.saved)
             while not block.done:
                 seconds = min(REPORT_SECONDS, job.checkpoint_seconds)
@@ -77,6 +131,13 @@ class Worker:
                 yield progress
 
 
+def _checked(condition: Condition, device: str) -> Backend:
+    """For a job that brings no back end. A search's trial may have settings that are new."""
+    if condition.has_users_learner:
+        condition.check()
+    return condition.backend(device)
+
+
 def choose_backends(
     conditions: Iterable[Condition], announce: Callable[[str], None]
 ) -> dict[str, Backend]:
@@ -87,8 +148,7 @@ def choose_backends(
         recipe = condition.recipe()
         key = (condition.model_key, recipe.structure)
         if key not in shared:
-            with condition.blamed("model"):
-                shared[key] = Backend.choose(recipe)
+            shared[key] = condition.backend()
             if lacking := shared[key].lacking:
                 problem = f"Lanes lacks the operation '{lacking}', which '{condition.name}' needs"
                 if recipe.training.engine == "lanes":

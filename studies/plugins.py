@@ -1,16 +1,18 @@
 """A user's task or optimiser. Each goes by a name that its bytes give it, here and on workers.
 
 So a resolved table says all that there is to say, wherever in a study it stands. The name is also
-the file's path in a run folder, as in `code/n_back-3fa9c41b07de.py:n_back`.
+the file's path in a run folder, as in `code/n_back-3fa9c41b07de/n_back.py:n_back`. The modules that
+it imports and the data that it reads lie beside it there.
 """
 
-import hashlib
+import itertools
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from slotlab.studies.errors import StudyError
-from slotlab.studies.user_code import UserCode, blamed, is_reference
+from slotlab.reports.names import user_path
+from slotlab.studies.digests import digest
+from slotlab.studies.user_code import UserCode, is_reference
 
 _KNOWN: dict[str, UserCode] = {}
 
@@ -45,20 +47,35 @@ def install(plugins: Mapping[str, UserCode]) -> None:
 
 
 def _registered(reference: str, folder: Path) -> str:
-    if reference in _KNOWN:
-        return reference
+    if known := _KNOWN.get(reference):
+        file = reference.removesuffix(f":{known.name}")
+        if known.is_current or not (folder / file).exists():
+            return reference
     if reference.lower().endswith(".toml"):
-        code = UserCode.of(folder / Path(reference).expanduser(), "")
+        code = UserCode.of(folder / user_path(reference), "")
+        name = f"code/{_marked(code, code.source)}.toml"
     else:
-        with blamed(code := UserCode.read(reference, folder)):
-            _, *neighbours = code.files()
-        if neighbours:
-            raise StudyError(
-                f"{code.path.name} imports {neighbours[0]}, but a task or an optimiser "
-                "must stand in one file."
-            )
-    mark = hashlib.sha256(code.source).hexdigest()[:12]
-    stem = "".join(c if c.isalnum() else "_" for c in code.path.stem.removesuffix(f"-{mark}"))
-    name = f"code/{stem[:40]}-{mark}{code.path.suffix.lower()}" + f":{code.name}" * bool(code.name)
+        (code := UserCode.read(reference, folder)).definitions()
+        name = _free_name(code)
     _KNOWN[name] = code
     return name
+
+
+def _free_name(code: UserCode) -> str:
+    """Copies of one file in two folders may read different data, so they are numbered."""
+    for name, known in _KNOWN.items():
+        if known == code:
+            return name
+    home = f"code/{_marked(code, repr(code.snapshot.sources()).encode())}"
+    for number in itertools.count(1):
+        place = home if number == 1 else f"{home}-{number}"
+        held = [known for name, known in _KNOWN.items() if name.startswith(f"{place}/")]
+        if all(known.path == code.path or not known.is_current for known in held):
+            break
+    return f"{place}/{code.path.name}:{code.name}"
+
+
+def _marked(code: UserCode, content: bytes) -> str:
+    mark = digest(content)[:12]
+    stem = "".join(c if c.isalnum() else "_" for c in code.path.stem.removesuffix(f"-{mark}"))
+    return f"{stem[:40]}-{mark}"

@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
-from safetensors.numpy import load_file
-
+from slotlab.reports.arrays import read_arrays
 from slotlab.reports.names import spelt_ranges
 from slotlab.studies.condition import Condition
 from slotlab.studies.dispatch import Dispatcher, News
@@ -51,7 +50,7 @@ class Queue:
     def take(self, device: str, slots: int) -> Work | None:
         if self.checkpoints and self.store:
             condition, seeds = self.checkpoints.popleft()
-            saved = load_file(self.store.path("checkpoints", condition.name, seeds))
+            saved = read_arrays(self.store.path("checkpoints", condition.name, seeds))
             return Work.resumed(Job(condition, seeds, self.backends.get(condition.name)), saved)
         if not self.turns:
             return None

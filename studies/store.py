@@ -1,6 +1,5 @@
 """Saves blocks, checkpoints and tables in a run folder. Every file appears whole or not at all."""
 
-import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,10 +12,11 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from slotlab.engine.rule import Population, select
+from slotlab.reports.arrays import block_files, read_arrays
 from slotlab.reports.columns import COLUMNS, schema
 from slotlab.reports.folder import Run
 from slotlab.reports.generalisation import result_columns
-from slotlab.reports.shelf import Shelf, readable
+from slotlab.reports.shelf import PART_TABLES, Shelf, read_schema
 from slotlab.reports.whole import whole, write_whole
 from slotlab.studies.condition import Condition
 from slotlab.studies.work import Tables, Work
@@ -43,7 +43,7 @@ class Store:
     def saved(self, kind: str, condition: str) -> Iterator[tuple[Path, Population]]:
         """Its `checkpoints` or its `continuations`."""
         for path in sorted(self.run.folder_of(kind, condition).glob("*.safetensors")):
-            yield path, safetensors.numpy.load_file(path)
+            yield path, read_arrays(path)
 
     def checkpoint(self, work: Work) -> None:
         job = work.job
@@ -57,24 +57,24 @@ class Store:
         if own := work.continuation:
             write_arrays(self.path("continuations", name, own["seed"]), own)
         part = self.run.path / "parts" / f"{self.run.folders[name]}-{seeds[0]}-{seeds[-1]}"
-        tables["results"] = with_scores(work.job.condition, tables)
+        results = with_scores(work.job.condition, tables)
+        tables["results"] = results.replace_schema_metadata({PART_TABLES: " ".join(tables)})
         for key in sorted(tables, key=lambda key: key == "results"):
-            with whole(part / f"{key}.parquet") as draft:
-                pq.write_table(tables[key], draft)
+            with whole(part / f"{key}.parquet") as draft, draft.open("wb") as file:
+                pq.write_table(tables[key], file)
         self.path("checkpoints", name, seeds).unlink(missing_ok=True)
 
     def tidy(self, missing: Mapping[str, Seeds]) -> None:
         """Remove what a save that was cut short has left of the learners that have no result."""
         for part in self.run.path.glob("parts/*"):
-            if not (part / "results.parquet").exists():
+            if part.is_dir() and not (part / "results.parquet").exists():
                 shutil.rmtree(part)
         for draft in self.run.path.rglob(".*.draft"):
             draft.unlink()
         for name, seeds in missing.items():
-            for path in list(self.run.folder_of("learners", name).glob("*.safetensors")):
-                first, last, units = map(int, re.split("[-.]", path.stem))
+            for path, first, last, units in block_files(self.run.folder_of("learners", name)):
                 if np.searchsorted(seeds, first) < np.searchsorted(seeds, last, "right"):
-                    block = safetensors.numpy.load_file(path)
+                    block = read_arrays(path)
                     kept, home = select(block, ~np.isin(block["seed"], seeds)), None
                     if len(kept["seed"]):
                         write_arrays(home := self.path("learners", name, kept["seed"], units), kept)
@@ -99,13 +99,15 @@ class Store:
         """A few seeds at a time, so that memory does not grow with the study."""
         path, seeds, schemas = self.run.path / f"{name}.parquet", self.run.seeds, [schema(name)]
         files = [file for own in self.run.settings for file in shelf.files(name, own)]
-        for file in [path] * path.exists() + files:
-            with readable(file):
-                schemas.append(pq.read_schema(file))
+        schemas += map(read_schema, [path, *files] if path.exists() else files)
         joint = pa.unify_schemas(schemas, promote_options="permissive").remove_metadata()
         typed = pa.Schema.from_pandas(self.run.in_order(joint.empty_table().to_pandas()))
         joint = joint.with_metadata(typed.metadata)
-        with whole(path) as draft, pq.ParquetWriter(draft, joint) as writer:
+        with (
+            whole(path) as draft,
+            draft.open("wb") as file,
+            pq.ParquetWriter(file, joint) as writer,
+        ):
             for condition in self.run.settings if schemas[1:] else []:
                 kept = ~pc.field("seed").isin(pa.array(without.get(condition, []), pa.int64()))
                 for first in range(0, len(seeds), SEEDS_AT_ONCE):
@@ -133,8 +135,7 @@ def with_scores(condition: Condition, tables: Tables) -> pa.Table:
 
 
 def write_table(run: Run, name: str, table: pd.DataFrame) -> None:
-    with whole(run.path / f"{name}.parquet") as draft:
-        table.to_parquet(draft, index=False)
+    write_whole(run.path / f"{name}.parquet", table.to_parquet(index=False))
 
 
 def write_arrays(path: Path, arrays: Population) -> None:

@@ -1,6 +1,8 @@
 """A study, checked and fully resolved, and the files that record it."""
 
-import hashlib
+import itertools
+import re
+import tomllib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +11,19 @@ from typing import Any
 import tomli_w
 
 from slotlab.reports.sections import SECTIONS
+from slotlab.studies import trust
 from slotlab.studies.condition import Condition
 from slotlab.studies.contrasts import Contrast
+from slotlab.studies.digests import digest
+from slotlab.studies.errors import StudyError
+from slotlab.studies.plugins import plugged
 from slotlab.studies.published import Published
 from slotlab.studies.resources import Resources
 from slotlab.studies.search.plan import Plan
 from slotlab.studies.settings import Table
+from slotlab.studies.snapshot import Snapshot
 from slotlab.studies.task_table import build_task
+from slotlab.studies.user_code import UserCode, references_in
 
 
 @dataclass(frozen=True)
@@ -32,24 +40,72 @@ class Study:
     search: Plan | None  # that has yet to choose the conditions' settings
     resources: Resources
 
+    @cached_property
+    def places(self) -> dict[UserCode, str]:
+        """All of the user's code, with the `file.py:Name` that it has in a run folder."""
+        places = {code: name for each in self.conditions for name, code in each.plugins.items()}
+        classes = [code for each in self.conditions for code in each.code.values()]
+        for key, code in self._searched_code.values():
+            if key == "training.optimizer":
+                reference = {"optimizer": f"{code.path}:{code.name}"}
+                places[code] = plugged(reference, Path(), "training")["optimizer"]
+            else:
+                classes.append(code)
+        homes: dict[Path, str] = {}
+        for code in classes:
+            home = homes.setdefault(code.path.parent, f"code-{len(homes) + 1}" if homes else "code")
+            places[code] = f"{home}/{code.path.name}:{code.name}"
+        return places
+
+    @cached_property
+    def _searched_code(self) -> dict[str, tuple[str, UserCode]]:
+        """By its reference, each file that a search may choose, with the setting that it is for."""
+        if not self.search:
+            return {}
+        folder = next(iter(self.search.spaces.values())).folder
+        return {
+            reference: (key, UserCode.read(reference, folder))
+            for key, values in self.search.record()["ranges"].items()
+            for reference in references_in(values)
+        }
+
+    @property
+    def homes(self) -> dict[Snapshot, list[str]]:
+        """Each Python file of the user's, with the folders of a run folder that hold a copy."""
+        homes: dict[Snapshot, list[str]] = {}
+        for code, place in self.places.items():
+            if code.name:
+                homes.setdefault(code.snapshot, []).append(place.rpartition("/")[0])
+        return homes
+
+    def freeze(self) -> None:
+        """From now on, the files that its code has read are what identifies it."""
+        for snapshot in self.homes:
+            snapshot.data.frozen = True
+
     def files(self) -> dict[str, bytes]:
         """`study.toml` and the user's code: all that is needed to run the study again."""
-        files: dict[str, bytes] = {}
-        homes: dict[Path, str] = {}
-        data: dict[str, None] = {}
-        conditions = {condition.name: condition.tables for condition in self.conditions}
-        for condition in self.conditions:
-            files |= {k.partition(":")[0]: code.source for k, code in condition.plugins.items()}
+        files = {place: code.source for code, place in self.places.items() if not code.name}
+        for snapshot, homes in self.homes.items():
+            for home, (name, content) in itertools.product(homes, snapshot.files().items()):
+                if files.setdefault(f"{home}/{name}", content) != content:
+                    raise StudyError(f"the study's code uses two different files called {name}.")
+        return files | {"study.toml": self.document(self.conditions, self.search).encode()}
+
+    def document(self, conditions: list[Condition], search: Plan | None) -> str:
+        """The study as TOML, with these conditions."""
+        tables = {condition.name: condition.tables for condition in conditions}
+        for condition in conditions:
             for key, code in condition.code.items():
-                home = homes.setdefault(
-                    code.path.parent, f"code-{len(homes) + 1}" if homes else "code"
-                )
-                files |= {f"{home}/{name}": source for name, source in code.files().items()}
-                data |= {f"{home}/{name}": None for name, _ in code.data}
-                tables, (section, setting) = conditions[condition.name], key.split(".")
-                tables[section] = tables[section] | {
-                    setting: f"{home}/{code.path.name}:{code.name}"
-                }
+                section, setting = key.split(".")
+                changed = tables[condition.name]
+                changed[section] = changed[section] | {setting: self.places[code]}
+        data = {
+            f"{home}/{name}"
+            for snapshot, homes in self.homes.items()
+            for home, name in itertools.product(homes, snapshot.data.copies)
+        }
+        moved = {text: self.places[code] for text, (_, code) in self._searched_code.items()}
         document = {
             "name": self.name,
             "question": self.question,
@@ -59,11 +115,20 @@ class Study:
             "contrasts": [contrast.model_dump() for contrast in self.contrasts],
             "published": [entry.model_dump() for entry in self.published],
             **({} if self.verify is None else {"verify": self.verify}),
-            **({"files": list(data)} if data else {}),
-            **({"search": self.search.record()} if self.search else {}),
-            **_factored(conditions),
+            **({"files": sorted(data)} if data else {}),
+            **({"search": _renamed(search.record(), moved)} if search else {}),
+            **_factored(tables),
         }
-        return files | {"study.toml": tomli_w.dumps(document).encode()}
+        if found := re.search(r".*[\ud800-\udfff].*", text := tomli_w.dumps(document)):
+            raise StudyError(f"a name or a setting is not valid Unicode: {found[0]!a}")
+        return text
+
+    def remember_as_trusted(self) -> None:
+        """The user is running this code, so a folder's copy of it may be run without asking."""
+        files = self.files()
+        document = tomllib.loads(files.pop("study.toml").decode())
+        entries = {place: code.source for code, place in self.places.items()}
+        trust.remember(files | entries, trust.importing_environments(document))
 
     @property
     def tables(self) -> dict[str, list[str]]:
@@ -76,7 +141,16 @@ class Study:
 
     @cached_property
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr(sorted(self.files().items())).encode()).hexdigest()
+        digests = sorted((name, digest(content)) for name, content in self.files().items())
+        return digest(ascii(digests).encode())
+
+
+def _renamed(node: Any, names: dict[str, str]) -> Any:
+    if isinstance(node, dict):
+        return {key: _renamed(value, names) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_renamed(value, names) for value in node]
+    return names.get(node, node) if isinstance(node, str) else node
 
 
 def _factored(conditions: dict[str, Table]) -> Table:

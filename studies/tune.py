@@ -74,7 +74,7 @@ class OnTune:
         return self._slots
 
     def submit(self, number: int, job: "Job") -> None:
-        self._send((number, job.device, pickle.dumps(job.packed())))  # the child has no torch
+        self._send((number, job.device, pickle.dumps(job)))  # the child has no torch
 
     def receive(self) -> "tuple[int, Progress | Failure] | None":
         try:

@@ -2,23 +2,39 @@
 
 import contextlib
 import functools
-import hashlib
-import linecache
-import pickle
-import sys
+import glob
+import os
+import re
 import traceback
 import types
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from slotlab.reports.names import user_path
+from slotlab.studies import trust
+from slotlab.studies.caches import clear_study_caches
+from slotlab.studies.data_files import Digests
 from slotlab.studies.errors import StudyError, unknown
+from slotlab.studies.snapshot import PACKAGE, Snapshot
 
 CODE_KEYS = ("kind", "rule", "donor", "optimizer")  # of a study, whose value may name a file
-
 MOST_DATA = 200_000_000  # bytes
-Files = tuple[tuple[str, bytes], ...]
+
+
+@dataclass
+class _Loaded:
+    """The files that have been read for the study, or the run folder, that is in use."""
+
+    owner: object = None
+    trained_with: Digests | None = None
+    snapshots: dict[Path, Snapshot] = field(default_factory=dict)
+    allowed: set[tuple[Path, str]] = field(default_factory=set)
+    executing: bool = False
+
+
+_loaded = _Loaded()
 
 
 @dataclass(frozen=True)
@@ -27,30 +43,57 @@ class UserCode:
 
     path: Path
     name: str
-    source: bytes
-    data: Files = ()  # that the study names, by their paths from its folder
-    neighbours: Files = ()  # that it imports, once it is packed
+    snapshot: Snapshot
 
     @staticmethod
     def read(reference: str, folder: Path) -> "UserCode":
+        """`folder` is that of the study. If it is a run folder, the code must be trusted."""
         file, colon, name = reference.rpartition(":")
         if not colon or not file.endswith(".py"):
             raise StudyError(
                 f"{reference!r} should name a file and what it defines, as in my_cell.py:Cell."
             )
-        return UserCode.of(folder / Path(file).expanduser(), name)
+        code = UserCode.of(folder / user_path(file), name)
+        if (code.path, name) not in _loaded.allowed:
+            if _loaded.trained_with is not None or trust.needs_trust(code.path, folder):
+                trust.check_file(folder, code.path, code.source, name)
+                code.snapshot.guard = functools.partial(trust.check_module, folder)
+            _loaded.allowed.add((code.path, name))
+        return code
 
     @staticmethod
     def of(path: Path, name: str) -> "UserCode":
         try:
-            return UserCode(path := path.resolve(), name, path.read_bytes())
+            snapshot = _loaded.snapshots.get(path := Path(os.path.realpath(path)))
+            if snapshot and (snapshot.data.frozen or snapshot.source == path.read_bytes()):
+                return UserCode(path, name, snapshot)
+            if snapshot:
+                forget_loaded()
+            if path.exists() and not path.is_file():
+                raise StudyError(f"{path} is not a file.")
+            snapshot = Snapshot(path, path.read_bytes(), None, _loaded.trained_with)
         except OSError as error:
             raise StudyError(f"cannot read {path}: {error.strerror}.") from None
+        _loaded.snapshots[path] = snapshot
+        return UserCode(path, name, snapshot)
+
+    @property
+    def source(self) -> bytes:
+        return self.snapshot.source
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it was read for the study that is in use."""
+        return _loaded.snapshots.get(self.path) is self.snapshot
 
     def definitions(self) -> dict[str, Any]:
         """The classes and functions that its file has."""
-        with blamed(self):
-            module, _ = _executed(self.path, self.source)
+        _loaded.executing = True
+        try:
+            with blamed(self):
+                module = self.snapshot.main()
+        finally:
+            _loaded.executing = False
         kinds = type | types.FunctionType
         return {name: value for name, value in vars(module).items() if isinstance(value, kinds)}
 
@@ -59,98 +102,99 @@ class UserCode:
             raise unknown("name", self.name, found, f"{self.path.name}:")
         return found[self.name]
 
-    def files(self) -> dict[str, bytes]:
-        """The file, the neighbours that it imports and its data, by their paths from its folder."""
-        neighbours = _executed(self.path, self.source)[1]
-        return {self.path.name: self.source} | neighbours | dict(self.data)
-
-    def packed(self) -> "UserCode":
-        return replace(self, neighbours=tuple(_executed(self.path, self.source)[1].items()))
-
-    def unpacked(self, scratch: Path) -> "UserCode":
-        """On a worker, it runs from its own folder if that is there, and otherwise from a copy."""
-        files = {self.path.name: self.source} | dict(self.neighbours) | dict(self.data)
-        with contextlib.suppress(OSError):
-            if all((self.path.parent / name).read_bytes() == own for name, own in files.items()):
-                return self
-        home = scratch / hashlib.sha256(pickle.dumps((self.path, files))).hexdigest()[:16]
-        for name, content in files.items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_bytes(content)
-        return replace(self, path=home / self.path.name)
-
 
 @contextlib.contextmanager
 def blamed(*suspects: UserCode | None, beside: UserCode | None = None) -> Iterator[None]:
-    """Turn an exception into a message that shows the user's own line.
+    """Turn an exception, or a call of `sys.exit`, into a message that shows the user's own line.
 
     Code that only runs `beside` the suspects is not blamed unless the line is its own.
     """
     classes = [suspect for suspect in suspects if suspect]
     try:
         yield
-    except Exception as error:
-        folders = {each.path.parent for each in (*classes, beside) if each}
+    except (Exception, SystemExit) as error:
+        files = {path for each in (*classes, beside) if each for path in each.snapshot.paths()}
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if Path(frame.filename).parent in folders]
-        if isinstance(error, StudyError) or not (classes or own):
+        theirs = [frame for frame in frames if Path(frame.filename) in files]
+        if isinstance(error, StudyError) or not (classes or theirs):
             raise
         where = " or ".join(f"{each.path.name}:{each.name}".removesuffix(":") for each in classes)
-        if own:
-            where = f"{Path(own[-1].filename).name}, line {own[-1].lineno} ({own[-1].line})"
+        if theirs:
+            where = (
+                f"{Path(theirs[-1].filename).name}, line {theirs[-1].lineno} ({theirs[-1].line})"
+            )
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        raise StudyError(f"{where}: {kind}{error}") from error
+        cause = re.sub(rf"{PACKAGE}\w+\.", "", f"{kind}{error}")
+        if isinstance(error, SystemExit):
+            cause = (
+                f"it called sys.exit({error.code!r}). What only a script should do belongs under "
+                '`if __name__ == "__main__":`'
+            )
+        raise StudyError(f"{where}: {cause}") from error
 
 
 def with_data(classes: Iterable[UserCode], names: Sequence[str], folder: Path) -> list[UserCode]:
-    """Each class, with those of the files that lie in its folder or below."""
-    classes, files = list(dict.fromkeys(classes)), dict[Path, bytes]()
-    for path in ((folder / Path(name).expanduser()).resolve() for name in names):
-        if not any(path.is_relative_to(own.path.parent) for own in classes):
-            raise StudyError(f"files: {path} is not in the folder of a model or a rule of yours.")
+    """Give the study's `files` to all of its code. Those beside a file of code are copied."""
+    snapshots = [each for each in loaded_snapshots() if each.path.suffix == ".py"]
+    if names and not snapshots:
+        raise StudyError("files lists data for your own code, but the study names no Python file.")
+    size = 0
+    for path in dict.fromkeys(path for name in names for path in _listed(name, folder)):
         try:
-            if path.stat().st_size + sum(map(len, files.values())) > MOST_DATA:
-                raise StudyError(f"files: they pass the limit of {MOST_DATA // 10**6} MB.")
-            files[path] = path.read_bytes()
+            size += path.stat().st_size
+            path.open("rb").close()
         except OSError as error:
             raise StudyError(f"files: cannot read {path}: {error.strerror}.") from None
+        if size > MOST_DATA:
+            raise StudyError(f"files: they pass the limit of {MOST_DATA // 10**6} MB.")
+        beside = [each for each in snapshots if any(map(path.is_relative_to, each.data.roots))]
+        for snapshot in beside or snapshots:
+            snapshot.data.add(path, listed=True)
+    return list(classes)
 
-    def data(home: Path) -> Files:
-        inside = (path for path in files if path.is_relative_to(home))
-        return tuple((path.relative_to(home).as_posix(), files[path]) for path in inside)
 
-    return [replace(own, data=data(own.path.parent)) for own in classes]
+def _listed(name: str, folder: Path) -> list[Path]:
+    """A file, the files of a folder, or those that match a pattern."""
+    folder = folder.resolve()
+    name = str(user_path(name))
+    if (path := Path(os.path.normpath(folder / name))).is_file():
+        return [path]
+    pattern = f"{glob.escape(name)}/**" if path.is_dir() else name
+    matches = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    paths = sorted(Path(os.path.normpath(folder / match)) for match in matches)
+    if not (files := [path for path in paths if path.is_file()]):
+        raise StudyError(f"files: cannot read {path}: there is no such file.")
+    return files
 
 
-def forget_loaded() -> None:
-    """Make the next load read its neighbours afresh, since they may have been edited."""
-    _executed.cache_clear()
+def loaded_snapshots() -> list[Snapshot]:
+    return list(_loaded.snapshots.values())
+
+
+def forget_loaded(owner: object = None, trained_with: Digests | None = None) -> None:
+    """Make the next load read the user's files afresh, unless they were read for this `owner`.
+
+    `trained_with` is given for the code of a run folder, whose data must be as they were.
+    """
+    global _loaded
+    if _loaded.executing:
+        raise ValueError(
+            'a study cannot run while its file is read. Put it under `if __name__ == "__main__":`'
+        )
+    if owner is None or owner != _loaded.owner:
+        if _loaded.snapshots:
+            clear_study_caches()
+        _loaded = _Loaded(owner, trained_with)
 
 
 def is_reference(kind: Any) -> bool:
     return isinstance(kind, str) and (":" in kind or kind.lower().endswith((".py", ".toml")))
 
 
-@functools.lru_cache(maxsize=64)
-def _executed(path: Path, source: bytes) -> tuple[types.ModuleType, dict[str, bytes]]:
-    module = types.ModuleType(
-        "slotlab_user_" + hashlib.sha256(bytes(path) + source).hexdigest()[:12]
-    )
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    # An error shows the line that ran, even if the file has since changed or is on another machine.
-    lines = source.decode(errors="replace").splitlines(keepends=True)
-    linecache.cache[str(path)] = len(source), None, lines, str(path)
-    before, neighbours = dict(sys.modules), {}
-    sys.path.insert(0, str(path.parent))
-    try:
-        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
-    finally:
-        sys.path.remove(str(path.parent))
-        for name in sorted(sys.modules.keys() - before.keys()):
-            file = Path(getattr(sys.modules[name], "__file__", None) or "")
-            own = path.parent.joinpath(*name.split("."))
-            if file in (own.with_suffix(".py"), own / "__init__.py"):
-                neighbours[file.relative_to(path.parent).as_posix()] = file.read_bytes()
-                del sys.modules[name]  # another study's neighbour may have the same name
-    return module, neighbours
+def references_in(node: Any) -> Iterator[str]:
+    """Each `file.py:Name` in a value, a list or a table."""
+    if isinstance(node, dict | list | tuple):
+        for value in node.values() if isinstance(node, dict) else node:
+            yield from references_in(value)
+    elif isinstance(node, str | Path) and str(node).rpartition(":")[0].endswith(".py"):
+        yield str(node)

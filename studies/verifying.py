@@ -1,7 +1,7 @@
 """Verifies every learner in a run folder."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import pandas as pd
 import pyarrow as pa
@@ -9,8 +9,9 @@ import pyarrow as pa
 from slotlab.engine.rule import count
 from slotlab.reports.columns import schema
 from slotlab.reports.folder import Run
+from slotlab.studies.condition import Condition
 from slotlab.studies.errors import StudyError
-from slotlab.studies.saved import saved_blocks, saved_condition
+from slotlab.studies.saved import saved_blocks
 from slotlab.studies.store import write_table
 from slotlab.studies.task_table import build_task
 from slotlab.training.backends import Backend
@@ -18,13 +19,19 @@ from slotlab.training.verify.settings import Search
 from slotlab.training.verify.verifier import Verifier
 
 
-def verify(run: Run, search: Search, threads: int, progress: Callable[[int], None]) -> None:
+def verify(
+    run: Run,
+    conditions: Iterable[Condition],
+    search: Search,
+    threads: int,
+    progress: Callable[[int], None],
+) -> None:
     """Write `verdicts.parquet`. `progress` hears how many learners have just been done."""
     verifiers: dict[str, Verifier] = {}
     backends: dict[object, Backend] = {}
     tables = [schema("verdicts").empty_table()]
-    for name in run.results["condition"].unique():
-        condition = saved_condition(run, name)
+    for condition in conditions:
+        name = condition.name
         if not build_task(condition.task).has_rule:
             continue
         task = json.dumps([condition.task, condition.withhold, len(condition.stages().tasks)])

@@ -117,7 +117,7 @@ def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, wri
     log, gate = tmp_path / "log", tmp_path / "gate"
     # Every trial waits at its first seeds until all three nodes have one, and then on the spare.
     waiting = f"""
-            while "/" + context.get_node_id()[:8] not in open({str(gate)!r}).read():
+            while "/" + context.get_node_id()[:8] not in __import__("os").readlink({str(gate)!r}):
                 __import__("time").sleep(0.05)
     """
     files = {
@@ -127,7 +127,13 @@ def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, wri
     }
     paths = [write(f"mine/{name}", text) for name, text in files.items()]
     log.touch()
-    gate.touch()
+
+    def let_through(nodes):
+        """By a link, since a file that a model reads may not change."""
+        (draft := tmp_path / "draft").symlink_to(nodes)
+        draft.replace(gate)
+
+    let_through("none")
 
     def notes():
         return [json.loads(line) for line in log.read_text().splitlines()]
@@ -152,13 +158,13 @@ def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, wri
                 for connection in child.net_connections("inet"):
                     address = ipaddress.ip_address((connection.raddr or connection.laddr).ip)
                     assert (getattr(address, "ipv4_mapped", None) or address).is_loopback
-        gate.write_text(f"/{spare}")
+        let_through(f"/{spare}")
         until(lambda: list(Path().glob("out/parts/*/results.parquet")))
-        gate.write_text("")
+        let_through("none")
         time.sleep(1)
         print(file=owner.stdin, flush=True)
         time.sleep(1)
-        gate.write_text(f"/{head}/{gpu}")
+        let_through(f"/{head}/{gpu}")
         _, stderr = process.communicate(timeout=120)
     finally:
         process.kill()

@@ -154,7 +154,7 @@ def test_a_study_of_own_parts_runs_and_its_folder_stands_alone(write, monkeypatc
     with pytest.raises(StudyError, match="no rule"):
         run.respond("staged", 0, "ABA")
 
-    job = pickle.dumps(Job(read_study(path).conditions[0], [0]).packed())
+    job = pickle.dumps(Job(read_study(path).conditions[0], [0]))
     shutil.rmtree("src")
     monkeypatch.setattr(plugins, "_KNOWN", {})
     *_, last = Worker().run(pickle.loads(job))
@@ -187,7 +187,6 @@ def test_a_study_of_own_parts_runs_and_its_folder_stands_alone(write, monkeypatc
         ("t.py", "def t(random):\n    yield from ()", "without yielding"),
         ("t.py", "def t(random):\n    yield 1, random.random()", "a string or a whole number"),
         ("t.py", "import os\ndef t(random):\n    yield [*os.urandom(8)], 1", "the same seed"),
-        ("t.py", "import o\ndef t(random):\n    yield 1, 1", "must stand in one file"),
         ("t.py", ADAMAX.replace("fast.log", "fast.lg"), r"t.py, line 11 .*no attribute 'lg'"),
         ("t.py", ADAMAX.replace(", state\n", ", {}\n"), "a state like initial's"),
         ("t.py", ADAMAX.replace("fast", "window"), "setting window has a name"),
@@ -197,7 +196,7 @@ def test_a_study_of_own_parts_runs_and_its_folder_stands_alone(write, monkeypatc
     ids=lambda value: value[-24:],
 )
 def test_a_fault_is_named(write, name, source, message):
-    write("o.py", ""), write(name, source)
+    write(name, source)
     settings = {"task.recorded_steps": 1000} if "yield" in source else {}
     with pytest.raises(StudyError, match=message):
         list(checked_lines(name, settings))

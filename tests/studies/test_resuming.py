@@ -104,12 +104,14 @@ def test_only_what_is_missing_is_trained(run, monkeypatch):
     assert begun == [(capped, {129}), ([12, 13], {0}), ([*range(14)], {0})]
 
 
-def test_a_folder_of_the_first_format_can_be_extended(write):
-    old = shutil.copytree(Path(__file__).parents[1] / "reports/formats/1", "old")
-    shutil.copy("old/study.toml", "sample.toml")
-    run = slotlab.run("sample.toml", out=old, seeds=3, local=True, quiet=True)
-    assert run.results["device"].tolist() == ["cpu"] * 3
-    assert run.manifest["format_version"] == 2
+def test_a_folder_of_an_earlier_release_is_never_extended(run):
+    old = shutil.copytree(Path(__file__).parents[1] / "reports/formats/1", "runs/sample")
+    shutil.copy("runs/sample/study.toml", "sample.toml")
+    quick = {"local": True, "quiet": True, "set": {"name": "sample"}}
+    with pytest.raises(FolderError, match=r"trained by slotlab version 0\.1\.0"):
+        slotlab.run("sample.toml", out=old, seeds=3, **quick)
+    assert slotlab.run("sample.toml", **quick).path.name == "sample-2"
+    assert len(slotlab.load(old).results) == 2
 
 
 def test_any_other_change_is_refused_with_the_difference(run, write):

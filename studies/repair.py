@@ -1,0 +1,92 @@
+"""Makes a damaged run folder into an unfinished one, so that running its study restores it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from slotlab.reports.arrays import block_files, read_arrays
+from slotlab.reports.columns import COLUMNS
+from slotlab.reports.errors import FolderError
+from slotlab.reports.folder import Run
+from slotlab.reports.shelf import Shelf, check_part, read_parquet
+from slotlab.reports.whole import write_whole
+from slotlab.studies.digests import digest, file_digest
+from slotlab.studies.extension import DERIVED
+from slotlab.studies.manifest import read_manifest
+from slotlab.studies.store import Store
+
+SET_ASIDE = "damaged"  # holds what could still be read, until the run is complete again
+
+
+def repair(folder: Path) -> None:
+    """Remove what cannot be read, and the results of the learners that it belonged to."""
+    manifest = read_manifest(folder)
+    for name in ("study", "chosen"):
+        path, text = folder / f"{name}.toml", manifest.get(name)
+        if text is None:
+            path.unlink(missing_ok=True)
+        elif file_digest(path) != digest(text.encode()):
+            write_whole(path, text)
+    for path in folder.glob("*.parquet"):
+        if path.stem in (*DERIVED, "references", "search") and not _can_read(path):
+            path.unlink()
+    for kind in ("checkpoints", "continuations", "search"):
+        for path in folder.glob(f"{kind}/*/*.safetensors"):
+            if not _can_read(path):
+                path.unlink()
+    for path in folder.glob("parts/*/results.parquet"):
+        try:
+            check_part(path.parent)
+        except FolderError:
+            shutil.rmtree(path.parent)
+    run = Run(folder)
+    if not _has_its_tables(run):
+        _set_aside(folder)
+    _drop_lost_learners(run)
+
+
+def _can_read(path: Path) -> bool:
+    try:
+        (read_parquet if path.suffix == ".parquet" else read_arrays)(path)
+    except FolderError:
+        return False
+    return True
+
+
+def _has_its_tables(run: Run) -> bool:
+    shelf = Shelf(run.path, run.table_names)
+    try:
+        for name in COLUMNS:
+            shelf.check(name)
+    except FolderError:
+        return False
+    return True
+
+
+def _set_aside(folder: Path) -> None:
+    """Every learner has rows in every table, so all must be trained again."""
+    (aside := folder / SET_ASIDE).mkdir(exist_ok=True)
+    tables = [f"{name}.parquet" for name in sorted(COLUMNS, key=lambda name: name != "results")]
+    derived = [f"{name}.parquet" for name in DERIVED]
+    for name in ("parts", *derived, *tables, "learners", "continuations"):
+        if (folder / name).exists():
+            shutil.rmtree(aside / name, ignore_errors=True)
+            (folder / name).replace(aside / name)
+
+
+def _drop_lost_learners(run: Run) -> None:
+    lost = {}
+    for condition, rows in run.read("results").groupby("condition"):
+        left = rows["seed"].to_numpy()
+        for block in block_files(run.folder_of("learners", str(condition))):
+            try:
+                left = np.setdiff1d(left, read_arrays(block.path)["seed"])
+            except FolderError:
+                block.path.unlink()
+        if len(left):
+            lost[str(condition)] = left
+    if lost:
+        for name in DERIVED:
+            (run.path / f"{name}.parquet").unlink(missing_ok=True)
+        Store(run).merge(without=lost)
