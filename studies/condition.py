@@ -176,7 +176,7 @@ class Condition:
         heads = len(curriculum.tasks) if separate or columns else 1
         outputs = machine.outputs * (1 if columns else heads)
         learner = Learner(functools.partial(model, inputs, outputs, **settings), inputs)
-        encoding = Encoding(machine.features, machine.outputs, heads, machine.targets)
+        encoding = Encoding(machine.features, machine.outputs, heads, curriculum.targets)
         if lesson := machine.lesson:
             encoding = RowEncoding(lesson.data.x, machine.outputs, heads, None, data=lesson.data)
         known = Training.model_fields | Fit.model_fields
@@ -194,7 +194,7 @@ class Condition:
             Tests(
                 curriculum.numbered(machine),
                 watcher := build_watcher(self.withhold, self.task),
-                build_suites(self.suites, curriculum, watcher),
+                build_suites(self.suites, self.task, curriculum, watcher),
                 {name: build_task(own["task"]) for name, own in self.relearning.items()},
             ),
             Analysis(**self.analysis),

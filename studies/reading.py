@@ -1,35 +1,36 @@
 """Reads a study file, and refuses whatever is wrong with it."""
 
+import contextlib
 import difflib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from slotlab.reports.sections import SECTIONS
 from slotlab.studies.applying import applied
-from slotlab.studies.cascade_table import TRAINING, is_cascade
+from slotlab.studies.changed_tasks import check_changed_tasks
 from slotlab.studies.condition import Condition
 from slotlab.studies.contrasts import resolve_contrasts
 from slotlab.studies.document import Document, locate, parse
 from slotlab.studies.errors import StudyError, unknown
-from slotlab.studies.growth_table import growth_code, growth_settings
-from slotlab.studies.optimizer_table import optimizer_settings
-from slotlab.studies.overrides import Cell, Key, cells, edited, overridden, parse_key
+from slotlab.studies.idle_settings import check_settings_have_effect
+from slotlab.studies.overrides import Cell, Key, cells, edited, flattened, overridden, parse_key
 from slotlab.studies.plugins import plugged
 from slotlab.studies.published import resolve_published
-from slotlab.studies.remedy_table import build_remedy, remedy_takes
+from slotlab.studies.remedy_table import build_remedy
 from slotlab.studies.resources import Resources
 from slotlab.studies.row_checks import check_row_settings
 from slotlab.studies.row_defaults import add_row_defaults
 from slotlab.studies.search.plan import Plan
+from slotlab.studies.search.ranges import read_ranges
 from slotlab.studies.search.tuned import tuned_changes
 from slotlab.studies.settings import Table, checked, resolved, settings_of
+from slotlab.studies.sharing import share_out
 from slotlab.studies.study import Study
 from slotlab.studies.task_table import build_task
 from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference, with_data
 from slotlab.tasks.data import DATASETS
-from slotlab.training.fitting.heads import Fit
 from slotlab.training.remedies.remedy import BOUNDARIES
 from slotlab.training.settings import Training
 from slotlab.training.verify.settings import Search
@@ -59,46 +60,25 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
     base = document.model_dump(include=set(SECTIONS))
     tables = [plugged(overridden(base, arm.overrides), path.parent) for arm in arms]
     _check_effect(edits, arms, tables)
-    cascades = {id(table["training"]) for table in tables if is_cascade(table["model"])}
-    _share_out(
-        [table["training"] for table in tables],
-        lambda training, key: id(training) not in cascades or key in TRAINING,
-    )
-    _share_out(
-        [table["training"] for table in tables],
-        lambda training, key: key in optimizer_settings(training),
-    )
-    _share_out(
-        [table["growth"] for table in tables],
-        lambda growth, key: key in growth_settings(growth, growth_code(growth, path.parent)),
-    )
-    of_rows = {
-        id(own["training"]) for own in tables if str(own["task"].get("kind")).lower() in DATASETS
-    }
-    _share_out(
-        [table["training"] for table in tables],
-        lambda training, key: id(training) in of_rows or key not in Fit.model_fields,
-    )
-    _share_out([table["remedy"] for table in tables], remedy_takes)
+    share_out(tables, arms, flattened(document.grid, "grid"), path.parent)
     # What a condition, the grid or the command line sets is neither tuned nor searched.
     pinned = [{*arm.overrides, *edits} for arm in arms]
     assumptions = list(document.assumptions)
+    varied: set[Key] = set()
     if document.tuned:
         found = tuned_changes(document.tuned, arms, edits)
         for k, best in enumerate(found):
             free = {key: value for key, value in (best or {}).items() if key not in pinned[k]}
             tables[k] = applied(tables[k], free, path.parent)[0]
+            varied |= free.keys()
         if untuned := [arm.name for arm, own in zip(arms, found, strict=True) if own is None]:
             assumptions.append(f"No settings were tuned for: {'; '.join(untuned)}.")
     searched = bool(document.search or document.tuned)
     assumptions += add_row_defaults(tables, path.parent, searched=searched)
     conditions = []
     for arm, table in zip(arms, tables, strict=True):
-        try:
+        with _in_condition(arm.name):
             conditions.append(Condition.resolve(arm.name, table, path.parent, document.first_seed))
-        except StudyError as error:
-            where = f"in condition '{arm.name}', " if arm.name else ""
-            raise StudyError(f"{where}{error}") from error
     code = [own for condition in conditions for own in condition.code.values()]
     classes = with_data(code, document.files, path.parent)
     conditions = [condition.with_code(classes) for condition in conditions]
@@ -108,20 +88,11 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
         plan = Plan.read(
             document.search, list(zip(conditions, tables, pinned, strict=True)), path.parent
         )
+        varied |= read_ranges(document.search["ranges"]).keys()
     _check_leads(tables)
     _check_boundaries(conditions)
-    distinct: dict[object, Condition] = {}
-    for condition in conditions:
-        tables_used = (
-            condition.growth,
-            *(condition.remedy and [condition.task, condition.curriculum]),
-        )
-        sizes = [condition.remedy.get(key) for key in ("kind", "buffer", "span")]
-        rows = condition.task["kind"] in DATASETS and [condition.task, condition.training]
-        tests = condition.remedy and condition.withhold, bool(condition.relearning)
-        kind = condition.model_key, json.dumps([tables_used, sizes, tests, rows])
-        if distinct.setdefault(kind, condition) is condition:
-            condition.check()
+    _check_conditions(conditions)
+    check_settings_have_effect(conditions, tables, varied)
 
     verify = document.verify
     verify = None if verify is None else resolved(verify, settings_of(Search), "verify.")
@@ -146,6 +117,34 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
         plan,
         Resources(**checked(document.resources, settings_of(Resources), "resources.")),
     )
+
+
+@contextlib.contextmanager
+def _in_condition(name: str) -> Iterator[None]:
+    try:
+        yield
+    except StudyError as error:
+        where = f"in condition '{name}', " if name else ""
+        raise StudyError(f"{where}{error}") from error
+
+
+def _check_conditions(conditions: list[Condition]) -> None:
+    """A model is tried once for all the conditions that differ only in numbers."""
+    distinct: dict[object, Condition] = {}
+    for condition in conditions:
+        with _in_condition(condition.name if conditions[1:] else ""):
+            check_changed_tasks(condition)
+        tables_used = (
+            condition.growth,
+            *(condition.remedy and [condition.task, condition.curriculum]),
+        )
+        sizes = [condition.remedy.get(key) for key in ("kind", "buffer", "span")]
+        rows = condition.task["kind"] in DATASETS and [condition.task, condition.training]
+        tests = condition.remedy and condition.withhold, bool(condition.relearning)
+        others = condition.training.get("optimizer"), len(condition.curriculum.get("stages", []))
+        kind = condition.model_key, json.dumps([tables_used, sizes, tests, rows, others])
+        if distinct.setdefault(kind, condition) is condition:
+            condition.check()
 
 
 def _as_toml(value: Any) -> Any:
@@ -211,13 +210,3 @@ def _check_boundaries(conditions: list[Condition]) -> None:
             f"the remedy {waiting[0].remedy['kind']} acts when one task gives way to another, "
             "which never happens here. It needs a curriculum, or a logic stream in blocks."
         )
-
-
-def _share_out(tables: list[Table], takes: Callable[[Table, str], bool]) -> None:
-    """Momentum, say, goes only to the conditions that use SGD. If none does, it stays an error."""
-    for key in {key for table in tables for key in table}:
-        holders = [table for table in tables if key in table]
-        strangers = [table for table in holders if not takes(table, key)]
-        if len(strangers) < len(holders):
-            for table in strangers:
-                del table[key]

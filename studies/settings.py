@@ -14,6 +14,7 @@ from slotlab.studies.errors import StudyError, unknown
 
 Table = dict[str, Any]
 REQUIRED = inspect.Parameter.empty
+LARGEST_INTEGER = 10**18  # so that a sum of a few still fits in 64 bits
 FROM_TASK = ("input_names", "layout")  # it fills these arguments of a model, and the first two
 
 
@@ -25,6 +26,8 @@ class Setting:
 
     def check(self, key: str, value: Any) -> Any:
         """As JSON, so that a list serves as a tuple while "4" and 4.5 are not whole numbers."""
+        if _too_large(value):
+            raise StudyError(f"{key} is too large: a whole number may be up to 10^18.")
         try:
             if isinstance(value, dict):  # its own keys are checked later, each by name
                 return self.adapter.validate_python(value, strict=True)
@@ -87,6 +90,12 @@ def resolved(table: Mapping[str, Any], settings: Mapping[str, Setting], prefix: 
     defaults = {key: setting.default for key, setting in settings.items()}
     typed = defaults | checked(table, settings, prefix)
     return {k: v if _plain(v) else table[k] for k, v in typed.items() if _plain(v) or k in table}
+
+
+def _too_large(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_too_large, value))
+    return isinstance(value, int) and abs(value) > LARGEST_INTEGER
 
 
 def _plain(value: Any) -> bool:

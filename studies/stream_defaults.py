@@ -5,6 +5,7 @@ from slotlab.studies.settings import Table
 from slotlab.tasks.machine import Blocks
 
 POINTS = 200  # of a curve, at most
+TEST_STEPS = 1000
 MOST_EPOCHS = 100_000_000
 
 
@@ -30,7 +31,7 @@ def fitted_to_stream(
     gap = next(
         (n for n in range(gap, gap // 4, -1) if not any(s % (n * length) for s in pieces)), gap
     )
-    usual = {"stop_when_solved": False, "test_steps": 1000, "log_every": gap}
+    usual = {"stop_when_solved": False, "test_steps": TEST_STEPS, "log_every": gap}
     usual = {key: value for key, value in usual.items() if key not in written["training"]}
     # A look at every task's cases should take no longer than the training between looks.
     cases = sum(len(part.quiz.names) for part in blocks.parts.values() if part.quiz)

@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field
 
 from slotlab.studies.errors import StudyError
 from slotlab.studies.settings import Table, checked, settings_of
-from slotlab.studies.task_table import build_task, changed_task
+from slotlab.studies.task_table import build_task, changed_task, changes_undone
 from slotlab.tasks.loops import with_length
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.streams import same_stream
 from slotlab.tasks.withholding import Watcher
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.generalisation.suites import MOMENTS, Part, Suite, seen_and_withheld
@@ -68,18 +69,23 @@ def resolve_suites(tables: Table, task: Table, withhold: Table) -> Table:
             raise StudyError("withheld needs a [withhold] table, and the study's own task.")
         if usual.blocks and machine.trial_types != usual.trial_types:
             raise StudyError("the operators must be the task's, in the same order.")
-        used = {"steps", *kinds} | ({"passes"} if own.lengths else set())
-        settings = own.model_dump(include=used | ({"passes", "fails"} if own.withheld else set()))
+        limits = ["passes", "fails"] if own.withheld else ["passes"] if own.lengths else []
+        for key, needs in (("passes", "lengths or withheld"), ("fails", "withheld")):
+            if key not in limits and getattr(own, key) != SuiteTable.model_fields[key].default:
+                raise StudyError(f"{key} would have no effect, since it needs {needs}.")
+        settings = own.model_dump(include={"steps", *kinds, *limits})
         levels = {key: sorted(set(settings[key])) for key in KINDS[:2] if key in settings}
         return settings | levels | {"task": changed}
 
     return each_named("suites", tables, resolve)
 
 
-def build_suites(tables: Table, curriculum: Curriculum, watcher: Watcher | None) -> list[Suite]:
+def build_suites(
+    tables: Table, task: Table, curriculum: Curriculum, watcher: Watcher | None
+) -> list[Suite]:
     """The suites of resolved tables."""
     return [
-        Suite(name, list(_parts(SuiteTable(**table), curriculum, watcher)))
+        Suite(name, list(_parts(SuiteTable(**table), task, curriculum, watcher)))
         for name, table in tables.items()
     ]
 
@@ -94,8 +100,29 @@ def suite_measures(tables: Table) -> list[str]:
     ]
 
 
-def _parts(own: SuiteTable, curriculum: Curriculum, watcher: Watcher | None) -> Iterator[Part]:
-    machine = build_task(own.task)
+def suite_streams(table: Table, task: Table) -> list[Machine]:
+    """What a resolved suite draws from: its task, or that at each of its lengths."""
+    machine = _drawn_from(table["task"], task)
+    return [_lengthened(machine, length) for length in table.get("lengths", [])] or [machine]
+
+
+def _drawn_from(changed: Table, task: Table) -> Machine:
+    """The training stream, unless a change such as `test_pairs` bears on the test's alone."""
+    machine = build_task(changed)
+    if machine.held_out is not None:
+        for _, without in changes_undone(task, changed):
+            other = build_task(without)
+            if same_stream(machine, other) and not same_stream(
+                machine.for_test(), other.for_test()
+            ):
+                return machine.for_test()
+    return machine
+
+
+def _parts(
+    own: SuiteTable, task: Table, curriculum: Curriculum, watcher: Watcher | None
+) -> Iterator[Part]:
+    machine = _drawn_from(own.task, task)
     if own.withheld and watcher:
         whole = curriculum.numbered(machine)
         yield from seen_and_withheld(curriculum.machine, whole, watcher, own.steps)

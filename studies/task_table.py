@@ -3,6 +3,7 @@
 import difflib
 import functools
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from slotlab.studies.overrides import Key, overridden
 from slotlab.studies.own_task import own_machine, own_settings
 from slotlab.studies.plugins import plugged, plugin
 from slotlab.studies.search.held_out import IN_TRIAL, without_test_cases
-from slotlab.studies.settings import Setting, Table, checked, resolved, settings_of
+from slotlab.studies.settings import REQUIRED, Setting, Table, checked, resolved, settings_of
 from slotlab.studies.table_files import home_of, read_dataset, registered
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
@@ -85,6 +86,27 @@ def changed_task(task: Table, changes: Table) -> Table:
     if own.outputs != usual.outputs or not np.array_equal(own.features, usual.features):
         raise StudyError("the symbols look different to the model than they do in the task.")
     return changed
+
+
+def changes_undone(task: Table, changed: Table) -> Iterator[tuple[str, Table]]:
+    """Each setting in which a changed task differs, and that task with the one change undone.
+
+    A change back to the default is left out, as is one that the others cannot do without. So are
+    the settings of a recorded task, since each recording takes seconds.
+    """
+    settings = task_settings(changed["kind"])
+    before = task if task["kind"] == changed["kind"] else {}
+    for key, value in {} if build_task(changed).recording else changed.items():
+        if key not in settings or (default := settings[key].default) in (value, REQUIRED):
+            continue
+        if json.dumps(value) != json.dumps(before.get(key, default)):
+            without = {k: v for k, v in changed.items() if k != key}
+            without |= {key: before[key]} if key in before else {}
+            try:
+                build_task(without := resolve_task(without))
+            except StudyError:
+                continue
+            yield key, without
 
 
 def build_task(table: Table) -> Machine:

@@ -26,6 +26,8 @@ def resolve_withhold(table: Table) -> Table:
     own = Withhold(**checked(table, settings_of(Withhold), "withhold."))
     if own.patterns and own.strings:
         raise StudyError("withhold takes patterns or strings, but not both.")
+    if own.patterns and own.split_seed:
+        raise StudyError("withhold.split_seed would have no effect, since it picks strings.")
     if own.strings:
         return own.model_dump(exclude={"patterns"})
     return {"patterns": own.patterns} if own.patterns else {}

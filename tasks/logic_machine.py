@@ -5,31 +5,28 @@ together    OR  01          OR:01
 serial      OR  :0  +1      OR:0  OR+1
 """
 
+import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.tasks.machine import Machine, Transition
+from slotlab.tasks.machine import Machine, numbered, openers_of, tabulated
 from slotlab.tasks.operators import cases
 from slotlab.tasks.quiz import Quiz, Section
 
 Cue = Literal["scalar", "one-hot", "once", "none"]
+Numbers = NDArray[np.int32]
+START = 2  # the state with no operator in mind, and no case begun
 
 
 class Step(NamedTuple):
     operator: str  # none after a cue that came once
     bits: str  # none in that cue
     first: bool  # of its case
-
-
-class Place(NamedTuple):
-    operator: str = ""  # that has to be kept in mind
-    bits: str = ""  # of an unfinished case
-    cued: bool = False  # by the step before
 
 
 @dataclass(frozen=True)
@@ -50,50 +47,94 @@ class Presentation:
 
         A lone operator's machine answers by its rule whatever the cue, as a net that forgets does.
         """
-        once, taught, total = self.cue == "once", list(shares), sum(shares.values())
-        recue *= len(taught) > 1
-
-        def probability(place: Place, step: Step) -> float:
-            operands, drawn = 0.5 ** len(step.bits), shares.get(step.operator, 0) / total
-            if place.bits:
-                return operands * (not step.first and step.operator in ("", place.operator))
-            if not once:
-                return operands * drawn * step.first
-            cueing = 1 if not place.operator else 0 if place.cued else recue
-            return (1 - cueing) * operands * step.first if step.bits else cueing * drawn
-
-        def transition(place: Place, symbol: str) -> Transition:
-            step = self.steps[symbol]
-            chance, operator = probability(place, step), step.operator or place.operator
-            operator = taught[0] if operator and len(taught) == 1 else operator
-            kind = operator if operator in shares else taught[0]
-            bits = step.bits if step.first else place.bits + step.bits
-            if len(bits) < self.inputs:
-                return Transition(chance, None, kind, Place(operator, bits, not bits))
-            answer = self.tables[operator][int(bits, 2)] if operator else None
-            return Transition(chance, answer, kind, Place(operator if once else ""))
-
+        taught = list(shares)
+        transitions = functools.partial(self._transitions, shares, recue * (len(taught) > 1))
+        places, (probability, response, trial_type, following) = tabulated(START, transitions)
+        operator, bits, _ = self._parts(places)
+        first = np.where(bits > 1, bits >> (np.frexp(bits)[1] - 2).clip(0), 0)
+        variables = {"operator": operator, "first operand": first}
         quiz, symbols = self._quiz(taught), list(self.steps)
-        shown = [[*own.lead, *sum(own.cases[:4], ())] for own in quiz.sections]
-        machine = Machine.explore(
-            Place(),
-            transition,
-            symbols=symbols,
-            inputs=self._seen[0],
-            active=self._seen[1],
-            responses=("0", "1"),
-            trial_types=taught,
-            epoch_steps=100 * self.steps_per_case,
-            example=" ".join(
-                symbols[k] for own in shown[: 4 // self.steps_per_case or 1] for k in own
-            ),
-            variables=lambda place: {
-                "operator": place.operator or None,
-                "first operand": place.bits[:1] or None,
+        shown = [[*section.lead, *sum(section.cases[:4], ())] for section in quiz.sections]
+        machine = Machine(
+            tuple(symbols),
+            tuple(self._seen[0]),
+            ("0", "1"),
+            tuple(taught),
+            100 * self.steps_per_case,
+            " ".join(symbols[k] for part in shown[: 4 // self.steps_per_case or 1] for k in part),
+            probability=probability,
+            response=response.astype(np.int32),
+            trial_type=trial_type.astype(np.int32),
+            following=following.astype(np.int32),
+            features=self._seen[1],
+            variables={
+                name: numbered([value or None for value in values.tolist()])
+                for name, values in variables.items()
+                if values.any()
             },
+            held_out=None,
+            metrics=None,
+            openers=openers_of(response, following),
+            outputs=1,
+            quiz=quiz,
         )
-        machine = replace(machine, outputs=1, quiz=quiz)
-        return machine.swept(int(once and len(taught) == 1)) if self.sweep else machine
+        return (
+            machine.swept(int(self.cue == "once" and len(taught) == 1)) if self.sweep else machine
+        )
+
+    def _parts(self, places: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """A state is one number, which packs these three.
+
+        operator    that has to be kept in mind, from 1; 0 is none
+        bits        of an unfinished case, after a leading 1
+        cued        1 if the step before was a cue
+        """
+        return places >> (self.inputs + 1), (places >> 1) % 2**self.inputs, places % 2
+
+    def _transitions(
+        self, shares: Mapping[str, float], recue: float, places: Numbers
+    ) -> tuple[NDArray[Any], ...]:
+        """The probability, response, trial type and next state, each as `[place, symbol]`."""
+        names, taught, once = ["", *self.tables], list(shares), self.cue == "once"
+        kept, bits, cued = self._parts(places[:, None])
+        given, length, value, first = self._columns
+        operands = 0.5**length
+        drawn = np.array([shares.get(name, 0) / sum(shares.values()) for name in names])[given]
+
+        starting = operands * drawn * first
+        if once:
+            cueing = np.where(kept == 0, 1, np.where(cued, 0, recue))
+            starting = np.where(length, (1 - cueing) * operands * first, cueing * drawn)
+        going_on = operands * ((first == 0) & ((given == 0) | (given == kept)))
+
+        operator = np.where(given, given, kept)
+        if len(taught) == 1:
+            operator = np.where(operator, names.index(taught[0]), 0)
+        kinds = np.array([taught.index(name) if name in shares else 0 for name in names])
+        operands_so_far = np.where(first, 1, bits) << length | value
+        ends, case = np.divmod(operands_so_far, 2**self.inputs)
+        remembered = np.where(ends, operator if once else 0, operator)
+        after = np.where(ends, START, 2 * operands_so_far + (operands_so_far == 1))
+        return (
+            np.where(bits > 1, going_on, starting),
+            np.where(ends, self._answers[operator, case], -1),
+            kinds[operator],
+            remembered << (self.inputs + 1) | after,
+        )
+
+    @cached_property
+    def _columns(self) -> Numbers:
+        """For each symbol: its operator's number, its count of bits, their value, and `first`."""
+        number = {name: k for k, name in enumerate(["", *self.tables])}
+        steps = self.steps.values()
+        rows = [(number[s.operator], len(s.bits), int(s.bits or "0", 2), s.first) for s in steps]
+        return np.array(rows, np.int32).T
+
+    @cached_property
+    def _answers(self) -> NDArray[np.int8]:
+        """`[operator, case]`. With no operator, no answer is asked for."""
+        tables = [[-1] * 2**self.inputs, *([*map(int, table)] for table in self.tables.values())]
+        return np.array(tables, np.int8)
 
     @cached_property
     def steps(self) -> dict[str, Step]:

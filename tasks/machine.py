@@ -145,13 +145,13 @@ class Machine:
             following=following,
             features=active,
             variables={
-                name: _numbered([d[name] for d in described])
+                name: numbered([d[name] for d in described])
                 for name in described[0]
                 if any(d[name] is not None for d in described)
             },
             held_out=chances(held_out) if held_out else None,
             metrics=metrics,
-            openers=np.all((response == response[0]) & (following == following[0]), axis=0),
+            openers=openers_of(response, following),
             outputs=len(responses),
             loop=Loop(loop[0], chances(loop[1], 0), chances(loop[1], 1)) if loop else None,
         )
@@ -232,13 +232,6 @@ class Machine:
             return replace(self, recording=own._replace(playing=own.test))
         return self if self.held_out is None else replace(self, probability=self.held_out)
 
-    def leaked_by(self, other: "Machine") -> bool:
-        """Whether another setting of this task trains on what this one keeps for its test."""
-        if self.held_out is None or not np.array_equal(self.following, other.following):
-            return False
-        tested, trained, shown = (m.frequencies() > 1e-9 for m in (self.for_test(), self, other))
-        return bool((tested & ~trained & shown).any())
-
     def frequencies(self) -> NDArray[np.float64]:
         """The long-run share of steps that take each transition."""
         source, symbol = np.nonzero(self.probability)
@@ -302,6 +295,34 @@ def _joined(names: Sequence[str], alphabet: Sequence[str]) -> str:
     return ("" if all(len(name) == 1 for name in alphabet) else " ").join(names)
 
 
-def _numbered(values: Sequence[Hashable]) -> NDArray[np.int64]:
+def tabulated(
+    start: int, transitions: Callable[[NDArray[np.int32]], Sequence[NDArray[Any]]]
+) -> tuple[NDArray[np.int32], list[NDArray[Any]]]:
+    """As `Machine.explore`, for a large task whose states are whole numbers.
+
+    `transitions` takes many states, and gives `[state, symbol]` tables, the last of next states.
+    The results are the states that some string reaches, and their tables.
+    """
+    states = newest = np.array([start], np.int32)
+    levels = []
+    while len(newest):
+        levels.append(transitions(newest))
+        after = levels[-1][-1].ravel()
+        after = after[~np.isin(after, states, kind="table")]
+        newest = after[np.sort(np.unique(after, return_index=True)[1])].astype(np.int32)
+        states = np.r_[states, newest]
+    *tables, following = map(np.concatenate, zip(*levels, strict=True))
+    number = np.zeros(states.max() + 1, np.int32)
+    number[states] = np.arange(len(states))
+    return states, [*tables, number[following]]
+
+
+def openers_of(response: NDArray[Any], following: NDArray[Any]) -> NDArray[np.bool_]:
+    """The symbols that have the same response and the same next state everywhere."""
+    return np.asarray(np.all((response == response[0]) & (following == following[0]), axis=0))
+
+
+def numbered(values: Sequence[Hashable]) -> NDArray[np.int64]:
+    """Each value's number, in the order of first coming. None is -1."""
     numbers: dict[Hashable, int] = {None: -1}
     return np.array([numbers.setdefault(value, len(numbers) - 1) for value in values])

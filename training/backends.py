@@ -22,12 +22,14 @@ from slotlab.training.recipe import Recipe
 LARGEST_BUNCH, FROZEN_BUNCH = 32, 16
 MOST_NUMBERS = 32_000_000  # for one learner, which is 2 GB for a vector of 16
 
+Variant = tuple[int, tuple[str, ...]]  # of a rule: its units, and what each case brings
+
 
 @dataclass(frozen=True)
 class Backend:
     """It is chosen once and sent to the workers. They trace only the sizes that nets grow to."""
 
-    lowered: dict[int, Lowered] = field(default_factory=dict)  # by units; empty for torch
+    lowered: dict[Variant, Lowered] = field(default_factory=dict)  # empty for torch
     lacking: str | None = None  # the operation that ruled lanes out
     aids: dict[tuple[str, int], Lowered | None] = field(
         default_factory=dict
@@ -47,8 +49,8 @@ class Backend:
         lacking = None
         if recipe.training.engine != "torch":
             try:
-                sizes = {each.learner.units: each for each in (recipe, recipe.largest())}
-                backend = Backend({units: _lowered(each) for units, each in sizes.items()})
+                sizes = {_variant(each): each for each in (recipe, recipe.largest())}
+                backend = Backend({variant: _lowered(each) for variant, each in sizes.items()})
                 if recipe.analysed and recipe.analyses_slots:
                     backend.observer(recipe)
                 if not recipe.fit:
@@ -76,9 +78,9 @@ class Backend:
     def engine(self, recipe: Recipe) -> Engine:
         if not self.lowered:
             return Batched(recipe.rule, devices.torch_device(self.device))
-        if (units := recipe.learner.units) not in self.lowered:
-            self.lowered[units] = _lowered(recipe)
-        return _served(self._lanes(self.lowered[units]), _bunch(recipe))
+        if (variant := _variant(recipe)) not in self.lowered:
+            self.lowered[variant] = _lowered(recipe)
+        return _served(self._lanes(self.lowered[variant]), _bunch(recipe))
 
     def examining(self, recipe: Recipe) -> Engine:
         """Runs `frozen` learners in evaluation mode, with no noise and no remedy."""
@@ -114,6 +116,11 @@ class Backend:
         if (key := (id(lowered), alone)) not in self._compiled:
             self._compiled[key] = Lanes(lowered, alone=alone)
         return self._compiled[key]
+
+
+def _variant(recipe: Recipe) -> Variant:
+    """Nets grow, and a relearning test may wipe their state where training did not."""
+    return recipe.learner.units, tuple(recipe.rule.case_shapes)
 
 
 def _bunch(recipe: Recipe) -> int:

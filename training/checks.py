@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from slotlab.engine.rule import Tensors, group
-from slotlab.training.attributes import all_tensors, trained_weights
+from slotlab.training.attributes import all_tensors, derived_tensors, trained_weights
 from slotlab.training.encoding import FEW_SYMBOLS
 from slotlab.training.learner import Learner, initial_state, private_randomness
 from slotlab.training.recipe import Recipe
@@ -110,7 +110,11 @@ def _fresh_state(module: nn.Module) -> tuple[Tensor, ...]:
 
 
 def _check_result(module: nn.Module, x: Tensor, outputs: int) -> None:
+    derived = derived_tensors(module)
     result = module(_fresh_state(module), x.clone())
+    for name, tensor in derived_tensors(module).items():
+        if tensor is derived.get(name):
+            raise ValueError(f"self.{name} is computed from a parameter; compute it in forward")
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[0], tuple | list)):
         raise ValueError("forward must return (state, logits), where state is a tuple of tensors")
     state, logits = result

@@ -13,6 +13,7 @@ from slotlab.engine.rule import Population, count, group, named
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Sampler, hashed, stage_occasion, uniform
 from slotlab.tasks.samplers import sampler_of
+from slotlab.training.targets import Targets
 
 FINAL = "final"  # the stage of the study's own task
 
@@ -45,9 +46,22 @@ class Curriculum:
     """
 
     def __init__(
-        self, task: Machine, stages: Sequence[Stage] = (), order: Order = "given", stream: str = ""
+        self,
+        task: Machine,
+        stages: Sequence[Stage] = (),
+        order: Order = "given",
+        stream: str = "",
+        earlier: Targets | None = None,
     ) -> None:
-        """`stream` names the last stage's draws, so that a later task can have others."""
+        """`stream` names the last stage's draws, so that a later task can have others.
+
+        `earlier` has the targets of a curriculum that these learners have already been through.
+        """
+        known = earlier.machines if earlier else ()
+        self.targets = Targets.of(*known, task, *(stage.machine for stage in stages))
+        if targets := self.targets:
+            task = targets.numbered(task)
+            stages = [stage._replace(machine=targets.numbered(stage.machine)) for stage in stages]
         self.order, self.stages = order, [*stages[:: -1 if order == "reversed" else 1]]
         self.open = not stages or not task.blocks or task.blocks.order == "interleaved"
         self.stages += [Stage(FINAL, FINAL, task, 0, 0)] * self.open
@@ -68,7 +82,7 @@ class Curriculum:
         self.tasks = {name: replace(own, task=k) for k, (name, own) in enumerate(tasks.items())}
         self.task_of = np.array([[*tasks, name].index(name) for name in subtasks])
         self.task_of[self.task_of == len(tasks)] = -1  # all of them, interleaved
-        self.scored = len(tasks) > 1 or task.blocks is not None
+        self.scored: bool = len(tasks) > 1 or task.blocks is not None
 
     @property
     def spells(self) -> int:

@@ -1,6 +1,6 @@
 """From a task's symbols to a model's inputs, and from its outputs to those of one head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from slotlab.engine.rule import Steps, Tensors
+from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
+from slotlab.training.targets import Targets
 
 FEW_SYMBOLS = 64  # up to so many, it is quicker for the engine to look their inputs up
 
@@ -19,22 +21,26 @@ class Encoding:
     features: NDArray[np.float32]  # `[symbol, input]`
     outputs: int  # of one head
     heads: int  # 1, or one for each task
-    targets: NDArray[np.float32] | None  # `[symbol, output]`, for regression
+    targets: Targets | None  # for regression
     by_value: bool = False  # a case brings its inputs, even if there are few symbols
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
         symbols, inputs = self.features.shape
         seen = {"symbol": ()} if symbols <= FEW_SYMBOLS and not self.by_value else {"x": (inputs,)}
-        wanted = {} if self.targets is None else {"target": (self.outputs,)}
+        wanted = {} if self.targets is None else {"target": (self.outputs,), "tolerance": ()}
         return {**seen, **wanted, "response": (), **({"task": ()} if self.heads > 1 else {})}
 
     def cases(self, sample: Sample) -> Steps:
-        fields, tables = sample._asdict(), {"x": self.features, "target": self.targets}
+        fields = sample._asdict() | (self.targets.cases(sample) if self.targets else {})
         return {
-            k: fields[k] if k in fields else looked_up(tables[k], sample.symbol)
+            k: fields[k] if k != "x" else looked_up(self.features, sample.symbol)
             for k in self.shapes
         }
+
+    def for_task(self, machine: Machine) -> "Encoding":
+        """For marking the steps of another form of the task."""
+        return replace(self, targets=Targets.of(machine))
 
     def inputs(self, case: Tensors) -> Tensor:
         if "x" in case:

@@ -82,7 +82,7 @@ class Paper:
         columns: dict[str, Any] = {
             "seed": seeds[:, None],
             "case": quiz.names,
-            "target": response[asked[:, 0]],
+            "target": response[asked[:, 0]] if self.machine.targets is None else 0,
             "accuracy": 1 - errors[asked].sum(1, float).T / asked.shape[1],
         }
         return dict(

@@ -171,7 +171,7 @@ class Recipe:
         """By how much the answer is right. A tie is an error, and so is NaN."""
         if "target" in case:
             apart = self.encoding.head(outputs, case) - case["target"]
-            return self.machine.tolerance - apart.abs().amax()
+            return case["tolerance"] - apart.abs().amax()
         target, logits = self._target(case), self.logits(outputs, case)
         return logits.where(target, -math.inf).amax() - logits.where(~target, -math.inf).amax()
 

@@ -146,7 +146,7 @@ class Scorer:
     ) -> NDArray[np.float64]:
         """Write the truth tables, and give the share of answers that the last task would give."""
         engine, seeds = self.backend.examining(recipe), population["seed"]
-        if not recipe.machine.has_rule:  # one task's rule says nothing of another's cases
+        if not all(paper.machine.has_rule for paper in self.papers):  # to put to another's cases
             return np.full(len(seeds), np.nan)
         strays, asked = np.zeros((2, len(seeds)))
         quizzes = [paper.machine.quiz for paper in self.papers]

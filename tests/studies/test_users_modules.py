@@ -274,7 +274,7 @@ REFUSED = {
     ),
     "a stale product of a weight": (
         net("self.twice = 2 * self.layer.bias", "h = h + self.twice"),
-        r"\(h = h \+ self.twice.*computed from a parameter",
+        "self.twice is computed from a parameter",
     ),
     "a learnt initial state": (
         net(GAIN, "h = h + state[0]\nstate = (h,)", "(self.gain,)"),

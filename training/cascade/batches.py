@@ -57,7 +57,10 @@ class Batches:
         """The inputs and any numeric targets, as `[learner, case, ...]`."""
         machine, at = self.recipe.machine, sample.symbol.T
         if not machine.lesson:
-            return machine.features[at], None if machine.targets is None else machine.targets[at]
+            targets = self.recipe.encoding.targets
+            return machine.features[at], targets and np.moveaxis(
+                targets.cases(sample)["target"], -1, 0
+            )
         own = {key: array[rows, None] for key, array in group(arrays, "fixed/scaling").items()}
         x = np.nan_to_num((machine.lesson.data.x[at] - own["shift"]) * own["scale"])
         y = (machine.lesson.data.y[at] - own["target_shift"]) * own["target_scale"]

@@ -42,9 +42,10 @@ class Builder:
         population = {key: self.arrays[home][rows, :, :width] for key, home in kept.items()}
         totals = np.zeros((len(rows), len(TOTALS)), np.float32)
         population |= {"weights/totals": totals, "optimizer/totals": totals}
+        tolerances = [s.machine.tolerance or own.tolerance for s in self.recipe.curriculum.stages]
         numbers = {
             "rate/readout": own.output_rate / self.counted(rows),
-            "tolerance": machine.tolerance or own.tolerance,
+            "tolerance": np.take(tolerances, self.arrays["curriculum/stage"][rows]),
             "decay": own.output_decay,
             "patience": own.output_patience,
             "change": own.output_change,

@@ -60,7 +60,7 @@ class Proctor:
             if part.noise:
                 encoding, rule = raw, Rule(recipe.step, None, 1, raw.shapes)
                 engine = self.backend.aid("noisy inputs", recipe, lambda: (rule, learners))
-            encoding = replace(encoding, targets=part.machine.targets)
+            encoding = encoding.for_task(part.machine)
             cohort, counter = engine.load(learners), hashed(learners["seed"], Purpose.NOISE, 1)
             for sample in samples:
                 cases = encoding.cases(sample)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slotlab.engine.rule import Population
+from slotlab.engine.rule import Population, group, named
+from slotlab.training import noise
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.generalisation.suites import Tests
 from slotlab.training.journal import Table
@@ -32,23 +33,31 @@ class Sitting(NamedTuple):
 def sittings(recipe: Recipe, learners: Mapping[int, Population]) -> Iterator[Sitting]:
     plain = {"stop_when_solved": True, "after_solved": 0, "test_steps": 1}
     for name, machine in recipe.tests.relearning.items():
+        curriculum = Curriculum(
+            replace(machine, blocks=None),
+            stream=f"relearning {name}",
+            earlier=recipe.curriculum.targets,
+        )
         changed = replace(
             recipe,
-            encoding=replace(recipe.encoding, targets=machine.targets),
+            encoding=replace(recipe.encoding, targets=curriculum.targets),
             training=recipe.training.model_copy(update=plain),
-            curriculum=Curriculum(replace(machine, blocks=None), stream=f"relearning {name}"),
+            curriculum=curriculum,
             tests=Tests(machine),
             analysed=range(0),
         )
         for units, population in sorted(learners.items()):
             sized = changed if units == recipe.learner.units else changed.resized(units)
-            for trained in (_carried(population), None):
+            for trained in (_carried(sized, population), None):
                 yield Sitting(name, sized, population["seed"].tolist(), trained)
 
 
-def _carried(population: Population) -> Population:
-    """Its clock will start again, so its last allocation moves into the past."""
+def _carried(recipe: Recipe, population: Population) -> Population:
+    """Its clock starts again: so does its schedule, and its last allocation is in the past."""
     kept = {key: array.copy() for key, array in population.items() if not key.startswith(FORGOTTEN)}
+    kept = noise.begin(recipe, kept["seed"]) | kept
+    if recipe.training.schedule:
+        kept |= named("fixed/training", group(recipe.equipped(kept), "fixed/training"))
     if "growth/last_at" in kept:
         kept["growth/last_at"] -= kept["progress/epochs"]
     return kept | {key: np.zeros_like(kept[key]) for key in ("growth/capped",) if key in kept}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.product import product
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, stage_occasion
+from slotlab.tasks.samplers import sampler_of
 from slotlab.tasks.withholding import Watcher
 from slotlab.training.journal import Table
 from slotlab.training.pieces import pieces
@@ -34,7 +35,8 @@ class Part:
 
     @cached_property
     def sampler(self) -> Sampler:
-        return Sampler(self.machine)
+        sampler: Sampler = sampler_of(self.machine)
+        return sampler
 
 
 # From a part's samples, in order, to those samples and the errors on them.

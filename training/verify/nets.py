@@ -6,7 +6,6 @@ learner]`. A margin is by how much an answer is right, and is infinite where non
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -86,7 +85,7 @@ class Nets:
     def cases(self, states: Numbers, symbols: Numbers, learners: int = 0) -> Steps:
         machine, at = self.machine, (states, symbols)
         fields = symbols, machine.response[at], symbols, machine.tasks_at(at)
-        cases = replace(self.recipe.encoding, targets=machine.targets).cases(Sample(*fields))  # type: ignore[arg-type]
+        cases = self.recipe.encoding.for_task(machine).cases(Sample(*fields))  # type: ignore[arg-type]
         width = learners or self.count
         return {k: np.broadcast_to(a, (*a.shape[:-1], width)) for k, a in cases.items()}
 
