@@ -72,7 +72,7 @@ def print_summary(
         return
     shown = ("Condition", "Met", "Median", "Solved", "Test", "Final", "All", "Last", "Stored")
     for table in leading_tables(findings):
-        _print_table(screen, table.rows, (*shown, "Training", "Divergence", "Trapped"))
+        _print_table(screen, table.rows, (*shown, "Training", "Divergence", "Trapped", "Fixation"))
     lines = filter(None, [wording.partial(findings.runs), *wording.answer(findings)])
     screen.print("\n".join(lines), soft_wrap=False)
     screen.print(f"\nReport: {shown_path(report)}")
@@ -97,5 +97,7 @@ def _print_table(screen: Console, rows: list[dict[str, Cell]], shown: tuple[str,
         table.add_column(heading, justify="right", width=max(map(len, words)))
     for row in rows:
         name = ", ".join(filter(None, row[headings[0]]))
+        counts = (row[key].aside for key in ("Seeds", "Weights") if key in row and row[key].aside)
+        name += "".join(f" ({diverged})" for diverged in counts)
         table.add_row(name, *(row[heading].text for heading in headings[1:]))
     screen.print(table, soft_wrap=False)

@@ -8,8 +8,8 @@ import numpy as np
 from slotlab.reports import statistics
 from slotlab.reports.contrasts import contrast
 from slotlab.reports.findings import Findings
+from slotlab.reports.intervals import Estimate
 from slotlab.reports.measures import MEASURES
-from slotlab.reports.statistics import Estimate
 from slotlab.reports.tables.published import QUANTITIES, values_of
 from slotlab.reports.tables.table import Table, decimal, percent, signed, small
 

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import vl_convert
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.custom_scalar import layout_pb2
@@ -27,17 +26,19 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 from slotlab.reports.bands import MEASURES, bands
 from slotlab.reports.course import carried
+from slotlab.reports.figures.drawing import DrawingError, to_png
 from slotlab.reports.figures.figure import MOST_DRAWN
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import MILESTONES
 from slotlab.reports.folder import Run, varied
-from slotlab.reports.measures import SCORES
+from slotlab.reports.measures import SCORES, column_values
 from slotlab.reports.whole import write_whole
 
 METRICS = (
     *(f"share/{milestone}" for milestone in MILESTONES),
     "result/restricted_mean_epochs",
     "result/test_accuracy",
+    "result/diverged",
     *(f"{measure}/median" for measure in ("loss", "accuracy", "units")),
 )
 
@@ -86,12 +87,7 @@ class Board:
                 "result/restricted_mean_epochs": own["epochs_to_solved"].fillna(cap).mean(),
                 "result/test_accuracy": own["test_accuracy"].mean(),
             }
-            means = own[[key for key in SCORES if key in own]].mean().dropna()
-            scores |= {f"result/{key}": mean for key, mean in means.items()}
-            metrics = own.filter(regex="^(train_|test_rmse|divergence)").mean().dropna()
-            scores |= {f"result/{key}": mean for key, mean in metrics.items()}
-            tests = own.filter(regex="^(suite|relearning)/").mean().dropna()
-            scores |= {str(key): mean for key, mean in tests.items()}
+            scores |= _result_means(own, cap)
             for domain, rows in verdicts.get(condition, run.verdicts[:0]).groupby("domain"):
                 scores[f"not_refuted/{domain}"] = rows["witness"].isna().mean()
             name, last = (
@@ -165,6 +161,21 @@ class Board:
         yield _quartile_charts(self.measures)
 
 
+def _result_means(results: pd.DataFrame, cap: int) -> dict[str, float]:
+    """By tag. A mean that would have to leave out a diverged learner is not written."""
+    found = {"result/diverged": float(results["status"].eq("diverged").sum())}
+    results = results.dropna(axis=1, how="all")
+    plain = [*SCORES, *results.filter(regex="^(train_|test_rmse|divergence)")]
+    tags = {key: f"result/{key}" for key in plain if key in results}
+    tags |= {str(key): str(key) for key in results.filter(regex="^(suite|relearning)/")}
+    for key, tag in tags.items():
+        if key.startswith("relearning/") and key.count("/") == 1:  # a time, censored at the cap
+            found[tag] = results[key].fillna(cap).mean()
+        elif np.isfinite(values := column_values(results, key)).all():
+            found[tag] = values.mean()
+    return found
+
+
 def write_events(folder: Path, records: Sequence[Any]) -> None:
     """One TensorBoard run, in place of whatever it held."""
     older, content = list(folder.glob("events.out.tfevents.*.slotlab")), io.BytesIO()
@@ -209,7 +220,10 @@ def _shares(
 
 def _gate_images(run: Run, condition: str, seed: int) -> Iterator[Any]:
     for figure in slot_map(condition, seed, "", run.slots, run.gates):
-        png = vl_convert.svg_to_png(figure.svg, scale=2)
+        try:
+            png = to_png(figure.svg, scale=2)
+        except DrawingError:  # the report has the same figure, and says why
+            return
         width, height = struct.unpack(">II", png[16:24])
         image = Summary.Image(width=width, height=height, encoded_image_string=png)
         yield Summary.Value(tag="gates/median_learner", image=image)

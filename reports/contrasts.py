@@ -7,45 +7,52 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.measures import MEASURES, leading
+from slotlab.reports.intervals import ALPHA, FEWEST_PAIRS, UNKNOWN, Floats
+from slotlab.reports.measures import MEASURES, Measure
 from slotlab.reports.statistics import spread
 
 if TYPE_CHECKING:
     from slotlab.reports.findings import Findings
 
 USUAL_SEEDS = (20, 100)
-FEWEST_PAIRED = 16  # seeds in each arm, when they share only some
 
 
 def contrasts_of(findings: "Findings") -> pd.DataFrame:
     wanted = findings.declared or _usual(findings)
-    table = pd.DataFrame([contrast(findings, **own) for own in wanted])
+    table = pd.DataFrame([contrast(findings, **entry) for entry in wanted])
     if wanted:
         table["p_holm"] = statistics.holm(table["p"])
-        excludes_none = (table["difference_low"] > 0) | (table["difference_high"] < 0)
-        excludes_one = (table["ratio_low"] > 1) | (table["ratio_high"] < 1)
-        excludes = excludes_one | (table["ratio_high"].isna() & excludes_none)
-        table["clear"] = excludes & (table["p_holm"] < statistics.ALPHA)
+        table["clear"] = table["p_holm"] < ALPHA
     return table
 
 
 def _usual(findings: "Findings") -> list[dict[str, Any]]:
     """Each condition against its namesake in the earliest run, or else against the first of all."""
     earliest = {name: line[0] for line in findings.namesakes for name in line}
-    firsts: dict[str, str] = {}
-    measures, found = {}, []
-    for name, own in findings.by_condition.items():
-        measure = leading(own).replace("_", "-") if name in findings.untimed else "solved"
-        measures[name] = measure = "final-accuracy" if findings.sequential else measure
-        first = firsts.setdefault(measure, name)
-        other = earliest.get(name, first)
-        if other != name and measures[other] == measure:
+    firsts: dict[tuple[str, str], str] = {}
+    scales, found = {}, []
+    for name in findings.conditions:
+        measure = _usual_measure(findings, name)
+        # An RMSE is in the units of its target, so those of two targets cannot be compared.
+        target = findings.settings[name].get("task.target") if measure == "test-rmse" else ""
+        scales[name] = scale = measure, str(target)
+        other = earliest.get(name, firsts.setdefault(scale, name))
+        if other != name and scales[other] == scale:
             found.append({"condition": name, "against": other, "measure": measure})
     return [
-        own
-        for own in found
-        if all(len(findings.values(own[key], own["measure"])) for key in ("condition", "against"))
+        entry
+        for entry in found
+        if all(len(findings.values(entry[k], entry["measure"])) for k in ("condition", "against"))
     ]
+
+
+def _usual_measure(findings: "Findings", condition: str) -> str:
+    column = findings.judged_by.get(condition)
+    if findings.sequential and column != "test_rmse":
+        return "final-accuracy"
+    if condition in findings.fixation and not findings.results["status"].eq("solved").any():
+        return "test-accuracy"
+    return column.replace("_", "-") if column else "solved"
 
 
 def contrast(
@@ -56,23 +63,26 @@ def contrast(
     measure: str = "solved",
     name: str = "",
 ) -> dict[str, Any]:
-    values = [findings.values(each, measure) for each in (condition, against, *relative_to)]
-    paired, cap = all(own.index.equals(values[0].index) for own in values), findings.cap
-    a, b, *rest = samples = [own.to_numpy() for own in values]
-    sizes, other = list(map(len, samples)), relative_to or ("", "")
-    shared = len(a) * paired
-    if rest:
-        difference, ratio = statistics.interaction(samples, cap, paired)
-        (z, p), chance = statistics.ratio_test(ratio), np.nan
+    """A time is censored at the cap. Any other measure is compared as it is.
+
+    Where a diverged learner has no value, there is no difference of means. The test is then on
+    ranks, with such a learner last, and `difference_of_the_rest` leaves it out.
+    """
+    conditions, kind = (condition, against, *relative_to), MEASURES[measure]
+    series = [findings.values(each, measure) for each in conditions]
+    values = pd.concat(series, axis=1).to_numpy(float, na_value=np.nan).T
+    present, cap = ~np.isnan(values), _cap(findings, conditions, measure)
+    sizes, shared = present.sum(axis=1).tolist(), int(present.all(axis=0).sum())
+    rest, by_ranks = UNKNOWN, not kind.is_time and bool(np.isinf(values).any())
+    if kind.is_time:
+        effect = statistics.time_effect(values, cap)
+        values = np.where(values > cap, np.inf, values)
     else:
-        both = pd.concat(values, axis=1).to_numpy(float, na_value=np.nan).T
-        if not paired and min(sizes) >= FEWEST_PAIRED and len(both[0]) <= statistics.MOST_RESAMPLED:
-            shared = sum(sizes) - len(both[0])
-        sides = both if shared else samples
-        difference, ratio = statistics.effect(sides[0], sides[1], cap, bool(shared))
-        (z, p), chance = statistics.log_rank(a, b, cap), statistics.chance_sooner(a, b, cap)
-    if not MEASURES[measure].is_time:
-        (z, p), ratio = statistics.mean_test(samples, paired), statistics.UNKNOWN
+        effect = statistics.rank_effect(values) if by_ranks else _of_means(kind, values)
+        if by_ranks and (finite := np.isfinite(values)).any(axis=1).all():
+            rest = _of_means(kind, np.where(finite, values, np.nan)).difference
+    a, b = values[0, present[0]], values[1, present[1]]
+    other = relative_to or ("", "")
     return {
         "name": name,
         "condition": condition,
@@ -80,12 +90,30 @@ def contrast(
         "relative_to": other[0],
         "relative_against": other[1],
         "measure": measure,
-        "paired": paired,
-        "paired_seeds": shared,
+        "cap": cap if kind.is_time else np.nan,
+        "paired": bool(present.all()),
+        "paired_seeds": shared if shared >= FEWEST_PAIRS or present.all() else 0,
         "learners": sizes[0],
         "learners_against": sizes[1],
-        **spread(difference=difference, ratio=ratio),
-        "chance_sooner": chance,
-        **{f"power_{n}": statistics.power(z, sizes, n) for n in USUAL_SEEDS},
-        "p": p,
+        "diverged": findings.diverged[condition],
+        "diverged_against": findings.diverged[against],
+        "by_ranks": by_ranks,
+        **spread(difference=effect.difference, ratio=effect.ratio, difference_of_the_rest=rest),
+        "chance_sooner": np.nan if relative_to else statistics.chance_lower(a, b),
+        **{f"power_{n}": statistics.power(effect.t, sizes, n) for n in USUAL_SEEDS},
+        "p": effect.p,
     }
+
+
+def _of_means(kind: Measure, values: Floats) -> statistics.Effect:
+    values = values[:, np.isfinite(values).any(axis=0)]
+    if kind.is_yes_or_no:
+        return statistics.share_effect(values)
+    return statistics.mean_effect(values, 1 if kind.is_share and np.nanmin(values) >= 0 else np.inf)
+
+
+def _cap(findings: "Findings", conditions: Sequence[str], measure: str) -> int:
+    """A relearning test starts the clock again, so the first task's common cap is not its own."""
+    if measure.startswith("relearning/"):
+        return min(map(findings.longest_life, conditions))
+    return findings.cap

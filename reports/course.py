@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from slotlab.reports.statistics import Floats
+from slotlab.reports.intervals import Floats
 
 RISE = 0.1  # a plateau is the slowest rise by this share of the way from the baseline to perfect
 LEVELS = np.linspace(0, 0.8, 81)  # at which one may begin; the slow tail above is no plateau

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import FIXATION
 from slotlab.reports.columns import schema
 from slotlab.reports.comparison import labels_of, lined_up
 from slotlab.reports.contrasts import contrasts_of
@@ -14,12 +15,14 @@ from slotlab.reports.course import plateaus
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import Run, Settings
 from slotlab.reports.generalisation import relearning_times
-from slotlab.reports.measures import MEASURES, SCORES
+from slotlab.reports.intervals import Floats
+from slotlab.reports.measures import MEASURES, SCORES, column_values, judged_by
 from slotlab.reports.sections import CASCADES
-from slotlab.reports.statistics import Floats, spread
+from slotlab.reports.statistics import ANY, SHARE, spread
 from slotlab.reports.suite_findings import SuiteFindings
 
 MILESTONES = ("criterion", "solved")
+SHARES = ("final_accuracy", "last_task_agreement")  # of the scores; the rest may be negative
 UNSEEDED = ("search", "references", "sharing")  # tables whose rows are not the learners'
 
 
@@ -64,13 +67,16 @@ class Findings:
         self.streams = [name for name in self.scored if not self.stages[name]]
         self.in_turn = [name for name in self.streams if _in_turn(self.settings[name])]
         self.sequential = self.streams == self.conditions and bool(self.in_turn)
-        # Nothing solves rows of data, or a grammar.
-        self.untimed = [
-            name
-            for name, own in self.by_condition.items()
-            if own.filter(["train_loss", "divergence"]).notna().any(axis=None)
-            or "task.extras" in self.settings[name]
-        ]
+        self.judged_by = {
+            name: column
+            for name, rows in self.by_condition.items()
+            if (column := judged_by(rows, self.settings[name]))
+        }
+        self.untimed = list(self.judged_by)
+        self.diverged = {
+            name: int(rows["status"].eq("diverged").sum())
+            for name, rows in self.by_condition.items()
+        }
         self.suites = SuiteFindings(self)
         self._plateaus: dict[str, pd.DataFrame] = {}
 
@@ -89,6 +95,10 @@ class Findings:
         names = [name for name in self.conditions if name not in self.untimed]
         return self if not self.untimed else Findings(self.runs, names) if names else None
 
+    def longest_life(self, condition: str) -> int:
+        """Its own cap, in this report's unit."""
+        return int(self.settings[condition]["training.max_epochs"] * self.scale[condition])
+
     def _common_cap(self) -> int:
         """The lowest that cut a learner short. A stream in blocks ends by design, and cuts none."""
         caps, binding = [], []
@@ -100,7 +110,7 @@ class Findings:
                 or self.in_turn == self.conditions
             ):
                 most = self.settings[name]["training.max_epochs"]
-                caps.append(most * self.scale[name])
+                caps.append(self.longest_life(name))
                 if ((own["epochs"] >= most) & (own["status"] != "solved")).any():
                     binding.append(caps[-1])
         return int(min(binding) if binding and not self.sequential else max(caps, default=1))
@@ -156,6 +166,17 @@ class Findings:
         return self.table("verdicts")
 
     @cached_property
+    def fixation(self) -> dict[str, "pd.Series[float]"]:
+        """For each NeuroGym condition, its learners' accuracy on the steps that are no decision."""
+        names = [name for name in self.conditions if self.settings[name]["task.kind"] == "neurogym"]
+        if not names:
+            return {}
+        rows = self.table("errors", names)
+        rows = rows[rows["trial_type"] == FIXATION]
+        held = 1 - rows["errors"] / rows["trials"]
+        return {str(name): each for name, each in held.groupby(rows["condition"], sort=False)}
+
+    @cached_property
     def relearning(self) -> dict[tuple[str, str], pd.DataFrame]:
         """By condition and test, each seed's `trained` and `fresh` times."""
         parts: Any = self.table("relearning").groupby(["condition", "test"], sort=False)
@@ -194,15 +215,17 @@ class Findings:
         rows = []
         for name, own in self.by_condition.items():
             criterion, solved = (self.times(name, measure) for measure in MILESTONES)
-            counts = {"seeds": len(own), "diverged": int((own["status"] == "diverged").sum())}
+            counts = {"seeds": len(own), "diverged": self.diverged[name]}
             estimates = spread(
                 share_criterion=statistics.share(criterion, self.cap),
                 median_to_criterion=statistics.median(criterion, self.cap),
                 share_solved=statistics.share(solved, self.cap),
                 median_to_solved=statistics.median(solved, self.cap),
                 restricted_mean_to_solved=statistics.restricted_mean(solved, self.cap),
-                test_accuracy=statistics.mean(own["test_accuracy"].dropna().to_numpy()),
+                test_accuracy=statistics.mean(own["test_accuracy"], SHARE),
             )
+            if name in self.fixation:
+                estimates |= spread(fixation_accuracy=statistics.mean(self.fixation[name], SHARE))
             about = {
                 "condition": name,
                 "weights": round(own["weights"].mean()),
@@ -227,8 +250,11 @@ class Findings:
                 "weights": own["weights"].mean(),
                 "in_turn": bool(self.stages[name]) or name in self.in_turn,
             }
-            about |= {"diverged": int((own["status"] == "diverged").sum())}
-            means = {key: statistics.mean(own[key].dropna().to_numpy()) for key in SCORES}
+            about |= {"diverged": self.diverged[name]}
+            means = {
+                key: statistics.mean(column_values(own, key), SHARE if key in SHARES else ANY)
+                for key in SCORES
+            }
             all_right = statistics.share(1 - own["final_accuracy"].to_numpy(), 0)
             rows.append(about | spread(**means, all_right=all_right))
         return pd.DataFrame(rows)

@@ -1,7 +1,7 @@
 """What the tests of generalisation found, in plain words."""
 
+from slotlab.reports.caveats import quoted
 from slotlab.reports.findings import Findings
-from slotlab.reports.tables.contrasts import quoted
 from slotlab.reports.tables.relearning import relearning
 from slotlab.reports.tables.suites import size_by_strings, suite_summary
 from slotlab.reports.tables.table import decimal, estimate, percent, points, records
@@ -67,7 +67,8 @@ def _savings(findings: Findings) -> str:
             savings = "; ".join(
                 f"{estimate(row, 'savings', points).spoken} for {row['learners']:,} learners in "
                 + quoted(row["condition"])
-                for row in records(own[:MOST_SPOKEN])
+                for row in records(own.dropna(subset="savings")[:MOST_SPOKEN])
             )
-            sentences.append(f"On {quoted(str(test))}, savings against a fresh net were {savings}.")
+            found = f"savings against a fresh net were {savings}" if savings else "no net got there"
+            sentences.append(f"On {quoted(str(test))}, {found}.")
     return " ".join(sentences)

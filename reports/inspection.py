@@ -12,7 +12,8 @@ from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.figures.traces import long_trace, trace_figure
 from slotlab.reports.folder import Run
-from slotlab.reports.page import embedded, render
+from slotlab.reports.gallery import Gallery
+from slotlab.reports.page import render
 from slotlab.reports.tables.table import Cell, Table, percent, records
 from slotlab.reports.tables.verdicts import shortened
 from slotlab.reports.whole import write_whole
@@ -52,12 +53,13 @@ def write_inspection(
         "machine": automaton(transitions),
         "slots": [] if lesion else slot_map(condition, seed, "", run.slots, run.gates),
     }
+    gallery = Gallery()
     page = render(
         "inspection.html.jinja",
         name=f"{condition}, seed {seed}{cut}",
         study=run.study["name"],
         answer=answer,
-        figures={key: list(map(embedded, own)) for key, own in figures.items()},
+        figures={key: list(map(gallery.embedded, own)) for key, own in figures.items()},
         tables={
             "verdicts": [_verdicts(tables["verdicts"], bool(lesion))],
             "transitions": [_transitions(transitions)] if len(transitions) else [],
@@ -65,6 +67,7 @@ def write_inspection(
     )
     name = f"{run.folders[condition]}-{seed}" + f"-lesion-{lesion}" * bool(lesion)
     write_whole(path := run.path / "inspect" / f"{name}.html", page)
+    gallery.warn()
     return path
 
 

@@ -1,7 +1,7 @@
 """What a contrast can compare: one number for each learner."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,8 @@ from slotlab.reports.course import mean_while_learning
 if TYPE_CHECKING:
     from slotlab.reports.findings import Findings
 
-Values = Callable[["Findings", str], "pd.Series[float]"]  # by seed; infinity if it never got there
+# By seed. A learner that never got there, or that diverged and so has no value, is at infinity.
+Values = Callable[["Findings", str], "pd.Series[float]"]
 
 
 class Measure(NamedTuple):
@@ -20,6 +21,7 @@ class Measure(NamedTuple):
     goal: str = ""  # of a time, which is then in epochs: "needed more epochs ..."
     subject: str = ""  # of any other measure, with its verb
     is_share: bool = True  # and so is written as a percentage
+    is_yes_or_no: bool = False  # for each learner
 
     @property
     def is_time(self) -> bool:
@@ -54,28 +56,47 @@ def times_to_learn(visits: pd.DataFrame) -> pd.DataFrame:
 
 def _last_task(findings: "Findings", condition: str) -> "pd.Series[float]":
     visits = findings.visits[condition]
+    results = findings.by_condition[condition].set_index("seed")
     if condition in findings.streams and len(visits):
         times = times_to_learn(visits).iloc[:, -1]
-        reached = findings.by_condition[condition]["epochs_to_final_stage"].notna().any()
-        return times if reached else times + np.inf
-    last = visits.groupby("seed").tail(1).set_index("seed")
-    return last["epochs_to_learn"].astype(float).where(last["stage"] == "final").fillna(np.inf)
+        times = times if results["epochs_to_final_stage"].notna().any() else times + np.inf
+    else:
+        last = visits.groupby("seed").tail(1).set_index("seed")
+        times = last["epochs_to_learn"].astype(float).where(last["stage"] == "final").fillna(np.inf)
+    return times.mask(results["status"] == "diverged", np.inf)
+
+
+ERRORS = ("test_rmse", "train_rmse", "divergence")  # every learner has one, unless it overflowed
+# A diverged net's answers are wrong, so its accuracy counts. Its other figures mean nothing.
+ACCURACIES = ("accuracy", "last_task_agreement")
+
+
+def column_values(results: pd.DataFrame, name: str) -> "pd.Series[float]":
+    """By seed, for the learners that have a value or that diverged."""
+    results = results.set_index("seed")
+    values, diverged = results[name].astype(float), results["status"] == "diverged"
+    lower_is_better = name in (*ERRORS, "forgetting") or "memorised" in name.split("/")[2:]
+    if name in ERRORS:
+        lost = diverged | ~np.isfinite(values)
+    elif name.endswith(ACCURACIES) or (name.startswith("suite/") and not lower_is_better):
+        lost = diverged & values.isna()
+    else:
+        lost = diverged
+    return values.mask(lost, np.inf if lower_is_better else -np.inf).dropna()
 
 
 def _column(name: str) -> Values:
-    return lambda findings, condition: (
-        findings.by_condition[condition].set_index("seed")[name].dropna()
-    )
+    return lambda findings, condition: column_values(findings.by_condition[condition], name)
 
 
-LEADING = ("divergence", "test_rmse", "test_accuracy")
-
-
-def leading(results: pd.DataFrame) -> str:
-    """The column that a condition is judged by."""
-    return next(
-        (key for key in LEADING if key in results and results[key].notna().any()), "test_accuracy"
-    )
+def judged_by(results: pd.DataFrame, settings: dict[str, Any]) -> str:
+    """The column that a condition goes by, if nothing solves its task: rows or a grammar."""
+    filled = results.columns[results.notna().any()]
+    if settings["task.kind"] == "grammar" or "divergence" in filled:
+        return "divergence"
+    if "baseline_rmse" in filled:
+        return "test_rmse"
+    return "test_accuracy" if "task.extras" in settings else ""
 
 
 # Columns of the results, for a study with several tasks.
@@ -112,19 +133,25 @@ class Measures(dict[str, Measure]):
         what = "the share that memorised" if "memorised" in rest else f"accuracy on “{test}”"
         when = {"seen": ", seen steps,", "criterion": " at the criterion", "solved": " when solved"}
         subject = what + "".join(when.get(part, "") for part in rest)
-        return Measure(_column(name), ", ".join([test, *rest]), "", f"{subject} was")
+        aside, yes_or_no = ", ".join([test, *rest]), "memorised" in rest
+        return Measure(_column(name), aside, "", f"{subject} was", is_yes_or_no=yes_or_no)
 
 
 MEASURES = Measures(
     {
         "not-refuted": Measure(
-            _not_refuted("unbounded"), "not refuted", "", "the share not refuted was"
+            _not_refuted("unbounded"),
+            "not refuted",
+            "",
+            "the share not refuted was",
+            is_yes_or_no=True,
         ),
         "not-refuted-trained": Measure(
             _not_refuted("trained"),
             "not refuted, trained",
             "",
             "the share not refuted on trained strings was",
+            is_yes_or_no=True,
         ),
         "solved": Measure(_epochs("solved"), "", "to solve it"),
         "criterion": Measure(_epochs("criterion"), "criterion", "to meet the criterion"),

@@ -6,15 +6,17 @@ from typing import Any
 
 import jinja2
 import pandas as pd
-import vl_convert
 
 from slotlab.reports import wording
+from slotlab.reports.caveats import accuracy_note
 from slotlab.reports.errors import FolderError
 from slotlab.reports.figures import FIGURES
+from slotlab.reports.figures.drawing import DrawingError, to_pdf
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.traces import MOST_CONDITIONS
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import Run
+from slotlab.reports.gallery import Failure, Gallery
 from slotlab.reports.names import default_folders
 from slotlab.reports.script import vega_script
 from slotlab.reports.tables import TABLES
@@ -59,10 +61,6 @@ def report_folder(runs: Sequence[Path], out: Path | None) -> Path:
 def write_report(findings: Findings, folder: Path) -> Path:
     for part in ("figures", "tables"):
         (folder / part).mkdir(parents=True, exist_ok=True)
-    sections = {
-        section: [_export(figure, folder) for draw in drawers for figure in draw(findings)]
-        for section, drawers in FIGURES.items()
-    }
     tables = {
         section: [table for make in makers for table in make(findings)]
         for section, makers in TABLES.items()
@@ -73,6 +71,15 @@ def write_report(findings: Findings, folder: Path) -> Path:
             if table.rows:
                 title = table.title or HEADINGS.get(section, "Settings")
                 write_whole(folder / "tables" / f"{table.name}.tex", latex(table, title))
+    gallery = Gallery()
+    sections = {
+        section: [
+            _export(figure, folder, gallery)
+            for make in makers
+            for figure in gallery.made(make, findings)
+        ]
+        for section, makers in FIGURES.items()
+    }
 
     headings = {k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)}
     if findings.sequential:  # what was kept comes first, and the time to solve later
@@ -87,6 +94,8 @@ def write_report(findings: Findings, folder: Path) -> Path:
         question=" ".join(dict.fromkeys(study["question"] for study in studies)).strip(),
         partial=wording.partial(findings.runs),
         answer=wording.answer(findings),
+        problems=gallery.problems(),
+        accuracy_note=accuracy_note(findings).strip(),
         assumptions=list(dict.fromkeys(line for study in studies for line in study["assumptions"])),
         headings=headings,
         most_traced=MOST_CONDITIONS,
@@ -95,6 +104,7 @@ def write_report(findings: Findings, folder: Path) -> Path:
         shared_settings=shared_settings(findings),
     )
     write_whole(path := folder / "report.html", page)
+    gallery.warn()
     return path
 
 
@@ -124,17 +134,20 @@ def template(name: str) -> jinja2.Template:
     return templates.get_template(name)
 
 
-def embedded(figure: Figure) -> dict[str, Any]:
-    """What a page needs of a figure."""
-    about = {"title": figure.title, "caption": figure.caption}
-    return about | {"spec": figure.specification, "still": figure.still}
-
-
-def _export(figure: Figure, folder: Path) -> dict[str, Any]:
-    write_whole(folder / "figures" / f"{figure.name}.svg", figure.svg)
-    write_whole(folder / "figures" / f"{figure.name}.pdf", vl_convert.svg_to_pdf(figure.svg))
+def _export(figure: Figure, folder: Path, gallery: Gallery) -> dict[str, Any]:
+    """Write a figure's files, and give what the page needs of it."""
     _write_csv(figure.data, folder / "tables" / f"{figure.name}.csv")
-    return embedded(figure)
+    svg, pdf = (folder / "figures" / f"{figure.name}.{kind}" for kind in ("svg", "pdf"))
+    for path in (svg, pdf):  # one from an earlier report may show other results
+        path.unlink(missing_ok=True)
+    embedded = gallery.embedded(figure)
+    if embedded["still"]:
+        write_whole(svg, figure.svg)
+        try:
+            write_whole(pdf, to_pdf(figure.svg))
+        except DrawingError as error:
+            gallery.failures.append(Failure(pdf.name, str(error)))
+    return embedded
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:

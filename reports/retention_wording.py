@@ -1,7 +1,7 @@
 """What was kept and what was lost, in plain words."""
 
+from slotlab.reports.caveats import quoted
 from slotlab.reports.findings import Findings
-from slotlab.reports.tables.contrasts import quoted
 from slotlab.reports.tables.table import Row, estimate, percent, records
 
 MOST_SPOKEN = 3

@@ -2,23 +2,26 @@
 
 import contextlib
 import functools
+import importlib.metadata
 import os
 
 import platformdirs
-import vl_convert
 
-from slotlab.reports.figures.figure import VEGA_LITE
+from slotlab.reports.figures.drawing import VEGA_LITE, DrawingError, javascript
 from slotlab.reports.whole import write_whole
 
 
 @functools.cache
 def vega_script() -> str:
-    name = f"vega-{VEGA_LITE}-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+    """Empty if it cannot be bundled. A page then has its still images only."""
+    name = f"vega-{VEGA_LITE}-{importlib.metadata.version('vl-convert-python')}.js"
     kept = platformdirs.user_cache_path("slotlab") / name
     with contextlib.suppress(OSError):
         return kept.read_text("utf-8")
-    script = vl_convert.javascript_bundle(vl_version=VEGA_LITE)  # type: ignore[call-arg]
-    script = script.replace("</script", r"<\/script")
+    try:
+        script = javascript().replace("</script", r"<\/script")
+    except DrawingError:
+        return ""
     with contextlib.suppress(OSError):  # a node may have no home to write in
         write_whole(own := kept.with_suffix(f".{os.getpid()}"), script)
         own.replace(kept)

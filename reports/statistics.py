@@ -4,28 +4,28 @@ Every interval is 95%. Such a learner is censored at the cap: it is never left o
 """
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import stats
+from numpy.typing import ArrayLike
+from scipy import special, stats
 
-Floats = NDArray[np.floating[Any]]
+from slotlab.reports.intervals import ALPHA, UNKNOWN, Arms, Estimate, Floats, critical_t, margins
 
-RESAMPLES = 2000
-MOST_RESAMPLED = 2500  # seeds
-ALPHA = 0.05
-
-
-class Estimate(NamedTuple):
-    value: float
-    low: float
-    high: float
+Z = critical_t(math.inf)
+SIGNS = (1, -1, -1, 1)  # of the arms in a difference, a − b, or in an interaction, a − b − (c − d)
+# What a mean can be.
+ANY, NOT_NEGATIVE, SHARE = (-math.inf, math.inf), (0, math.inf), (0, 1)
 
 
-UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+class Effect(NamedTuple):
+    """What comes of comparing conditions. Whatever cannot be estimated is NaN."""
+
+    difference: Estimate
+    ratio: Estimate
+    t: float
+    p: float
 
 
 def spread(**estimates: Estimate) -> dict[str, float]:
@@ -39,24 +39,58 @@ def share(times: Floats, cap: float) -> Estimate:
 
 
 def proportion(hits: int, total: int) -> Estimate:
-    if not total:
-        return UNKNOWN
-    low, high = stats.binomtest(int(hits), total).proportion_ci(method="wilson")
-    return Estimate(hits / total, float(low), float(high))
+    return Estimate(*map(float, _wilson(np.asarray(hits), total))) if total else UNKNOWN
+
+
+def kaplan_meier(times: Floats, cap: float, at: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """The share that had got there by each time, with Wilson's interval at each.
+
+    No learner is censored before the cap, so the Kaplan–Meier estimate is a plain share.
+    """
+    return _wilson(np.searchsorted(np.sort(times), np.minimum(at, cap), "right"), len(times))
 
 
 def median(times: Floats, cap: float) -> Estimate:
-    """The time by which half got there, with an exact interval from order statistics."""
-    if not len(times):
+    """The time by which half got there. Its interval needs six learners.
+
+    Each end lies between two order statistics, as in Hettmansperger and Sheather (1986).
+    """
+    if not (n := len(times)):
         return UNKNOWN
-    times = np.where(times <= cap, times, np.inf)
-    interval: Any = stats.quantile_test(times).confidence_interval()
-    middle = np.quantile(times, 0.5, method="inverted_cdf")
-    return Estimate(float(middle), float(interval.low), float(interval.high))
+    ordered = np.sort(np.where(times <= cap, times, np.inf)).tolist()
+    middle = ordered[(n - 1) // 2]
+    # The kth value from either end gives at least 95%, and the next one in gives less.
+    if not (k := int(stats.binom.ppf(ALPHA / 2, n, 0.5))):
+        return Estimate(middle, math.nan, math.nan)
+    outer, inner = special.bdtr([k - 1, k], n, 0.5)
+    way = (ALPHA / 2 - outer) / (inner - outer)
+    weight = float((n - k) * way / (k + (n - 2 * k) * way))
+    low, high = ordered[k - 1], ordered[-k]
+    if math.isfinite(ordered[k]):
+        low += weight * (ordered[k] - low)
+    if math.isfinite(high):
+        high += weight * (ordered[-k - 1] - high)
+    return Estimate(middle, low, high)
 
 
-def mean(values: Floats) -> Estimate:
-    return _bootstrap(lambda a: a, values)[0] if len(values) else UNKNOWN
+def mean(values: ArrayLike, within: tuple[float, float] = ANY) -> Estimate:
+    """Of the finite values. If they are all the same, both ends of the interval are that value."""
+    values = np.asarray(values, float)
+    if not len(values := values[np.isfinite(values)]):
+        return UNKNOWN
+    return Estimate(*map(float, mean_band(values, within)))
+
+
+def mean_band(values: Floats, within: tuple[float, float] = ANY) -> Estimate:
+    """As `mean`, for each column of `[learner, ...]` values. The result holds arrays."""
+    n, middle = len(values), values.mean(axis=0).clip(values.min(axis=0), values.max(axis=0))
+    if n < 2:
+        return Estimate(middle, middle * math.nan, middle * math.nan)
+    error = np.sqrt(np.square(values - middle).sum(axis=0) / (n * (n - 1)))
+    scores = (values - middle) / np.where(error > 0, error, 1)
+    cubes = (scores * scores * scores).sum(axis=0)
+    below, above = margins(n - 1, cubes / (n * (n - 1) * (n - 2)) if n > 2 else 0)
+    return Estimate(middle, *np.clip([middle - below * error, middle + above * error], *within))
 
 
 def mean_slope(sizes: Sequence[float], values: Floats) -> Estimate:
@@ -66,90 +100,89 @@ def mean_slope(sizes: Sequence[float], values: Floats) -> Estimate:
 
 
 def restricted_mean(times: Floats, cap: float) -> Estimate:
-    """The area under the survival curve up to the cap."""
-    return mean(np.minimum(times, cap))
+    """The area under the survival curve up to the cap.
+
+    Once a learner is at the cap, no longer tail can be unseen. The mean is then like a share of
+    the cap, and its interval is Student's on the logit of that share.
+    """
+    shares = np.minimum(times, cap) / cap
+    if len(times) < 2 or shares.max() < 1:
+        return mean(np.minimum(times, cap), (0, cap))
+    if shares.min() == 1:
+        return Estimate(cap, cap * proportion(len(times), len(times)).low, cap)
+    middle, error = shares.mean(), shares.std(ddof=1) / math.sqrt(len(times))
+    margin = critical_t(len(times) - 1) * error / (middle * (1 - middle))
+    low, high = cap * special.expit(special.logit(middle) + np.array([-margin, margin]))
+    return Estimate(float(np.minimum(times, cap).mean()), float(low), float(high))
 
 
-def effect(a: Floats, b: Floats, cap: float, paired: bool) -> tuple[Estimate, Estimate]:
-    """The difference and the ratio of two restricted means. A pair may lack one side, as NaN."""
-    samples = np.minimum(a, cap), np.minimum(b, cap)
-    difference, ratio = _bootstrap(lambda a, b: np.stack([a - b, a / b]), *samples, paired=paired)
-    return difference, ratio
+def time_effect(times: Floats, cap: float) -> Effect:
+    """Of two restricted means, or of the first two relative to two more.
+
+    Here and below, the values are `[arm, seed]`, with NaN where an arm lacks a seed.
+    """
+    # Once the cap has cut the tail short, the whole correction for skewness covers 97% to 99%.
+    arms = Arms(np.minimum(times, cap), correction=0.5 if (times >= cap).any() else 1)
+    effect = _difference(arms, cap)
+    if len(arms.means) == 2:
+        return effect._replace(ratio=arms.ratio())
+    logarithm = arms.log_ratio(SIGNS)
+    with np.errstate(over="ignore"):
+        ratio = Estimate(*np.exp(logarithm.interval()).tolist())
+    p = logarithm.p() if logarithm.error else math.nan
+    return Effect(effect.difference, ratio, logarithm.t, p)
 
 
-def interaction(samples: Sequence[Floats], cap: float, paired: bool) -> tuple[Estimate, Estimate]:
-    """The first against the second, relative to the third against the fourth."""
-    difference, ratio = _bootstrap(
-        lambda a, b, c, d: np.stack([a - b - (c - d), a / b / (c / d)]),
-        *(np.minimum(sample, cap) for sample in samples),
-        paired=paired,
-    )
-    return difference, ratio
+def mean_effect(values: Floats, most: float = math.inf) -> Effect:
+    """Of two plain means, or of two relative to two more. No two values are over `most` apart."""
+    return _difference(Arms(values), most)
 
 
-def ratio_test(ratio: Estimate) -> tuple[float, float]:
-    """The z score and the two-sided p value of a ratio's logarithm, from its interval's width."""
-    if not 0 < ratio.low < ratio.high < math.inf:
-        return 0.0, 1.0
-    z = math.log(ratio.value) * 2 * stats.norm.isf(ALPHA / 2) / math.log(ratio.high / ratio.low)
-    return float(z), float(2 * stats.norm.sf(abs(z)))
+def share_effect(flags: Floats) -> Effect:
+    """Of values that are 0 or 1."""
+    arms, signs = Arms(flags), SIGNS[: len(flags)]
+    adjusted = arms.weighted_shares(signs)
+    _, low, high = adjusted.interval().clipped(*_reach(arms, 1))
+    value = float(arms.means @ signs)
+    difference = Estimate(value, min(low, value), max(high, value))
+    return Effect(difference, UNKNOWN, adjusted.t, adjusted.p())
 
 
-def mean_test(samples: Sequence[Floats], paired: bool) -> tuple[float, float]:
-    """The t score and two-sided p of a − b, or of a − b − (c − d). Unpaired, it is Welch's."""
-    signed = [sign * sample for sign, sample in zip((1, -1, -1, 1), samples, strict=False)]
-    parts = [np.sum(signed, axis=0)] if paired else signed
-    sizes, difference = np.array([len(part) for part in parts]), sum(map(np.mean, parts))
-    if sizes.min() < 2 or not difference:
-        return 0.0, 1.0
-    variances = np.array([part.var(ddof=1) for part in parts]) / sizes + 1e-30
-    t = float(difference / math.sqrt(variances.sum()))
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    return t, float(2 * stats.t.sf(abs(t), freedom))
+def rank_effect(values: Floats) -> Effect:
+    """For values of which some are infinite, so that they have no mean: a t test on their ranks."""
+    if len(values) > 2:  # an interaction of ranks is not one of the values
+        return Effect(UNKNOWN, UNKNOWN, math.nan, math.nan)
+    ranks = stats.rankdata(values, nan_policy="omit").reshape(values.shape)
+    effect = _difference(arms := Arms(ranks))
+    return Effect(UNKNOWN, UNKNOWN, effect.t, max(effect.p, _least_p(arms)))
 
 
 def rank_correlation(a: Floats, b: Floats) -> Estimate:
-    """Spearman's, with the interval of Fieller, Hartley & Pearson (1957)."""
-    if len(a) < 4 or not np.ptp(a) or not np.ptp(b):
+    """Spearman's, with Bonett and Wright's (2000) interval."""
+    if (n := len(a)) < 4 or not np.ptp(a) or not np.ptp(b):
         return UNKNOWN
-    rho = float(stats.spearmanr(a, b).statistic)
-    centre = np.arctanh(np.clip(rho, -1 + 1e-12, 1 - 1e-12))
-    margin = stats.norm.isf(ALPHA / 2) * math.sqrt(1.06 / (len(a) - 3))
-    return Estimate(rho, math.tanh(centre - margin), math.tanh(centre + margin))
+    rho = float(np.corrcoef(stats.rankdata(a), stats.rankdata(b))[0, 1])
+    nearly_one = 1 - 6 / (n**3 - n)  # halfway from 1 to the next value that it can take
+    centre = math.atanh(np.clip(rho, -nearly_one, nearly_one))
+    margin = Z * math.sqrt((1 + rho * rho / 2) / (n - 3))
+    return Estimate(rho, min(rho, math.tanh(centre - margin)), max(rho, math.tanh(centre + margin)))
 
 
-def chance_sooner(a: Floats, b: Floats, cap: float) -> float:
-    """The chance that a learner from `a` beats one from `b`, with ties counted as half."""
-    a, b = (np.where(times <= cap, times, np.inf) for times in (a, b))
-    return float(stats.mannwhitneyu(b, a, method="asymptotic").statistic / (len(a) * len(b)))
+def chance_lower(a: Floats, b: Floats) -> float:
+    """The chance that a value from `a` is below one from `b`, with ties counted as half."""
+    ordered = np.sort(a)
+    below = sum(np.searchsorted(ordered, b, side).sum() for side in ("left", "right"))
+    return float(below / (2 * len(a) * len(b)))
 
 
-def kaplan_meier(times: Floats, cap: float, at: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """The share that had got there by each time, with Greenwood's pointwise interval."""
-    curve = stats.ecdf(_censored(times, cap)).cdf
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        band: Any = curve.confidence_interval()  # undefined once every learner is there
-    value = curve.evaluate(np.asarray(at))
-    low, high = (edge.evaluate(np.asarray(at)) for edge in (band.low, band.high))
-    return value, np.where(np.isnan(low), value, low), np.where(np.isnan(high), value, high)
-
-
-def log_rank(a: Floats, b: Floats, cap: float) -> tuple[float, float]:
-    """The z score and the two-sided p value. Without events, there is no evidence."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        result = stats.logrank(_censored(a, cap), _censored(b, cap))
-    z = float(result.statistic)
-    return (z, float(result.pvalue)) if math.isfinite(z) else (0.0, 1.0)
-
-
-def power(z: float, sizes: Sequence[int], seeds: int) -> float:
+def power(t: float, sizes: Sequence[int], seeds: int) -> float:
     """A z test's power with `seeds` an arm, if the effect is the one observed."""
-    expected = abs(z) * math.sqrt(seeds * np.mean([1 / size for size in sizes]))
-    critical = stats.norm.isf(ALPHA / 2)
-    return float(stats.norm.sf(critical - expected) + stats.norm.sf(critical + expected))
+    expected = abs(t) * math.sqrt(seeds * np.mean([1 / size for size in sizes]))
+    return float(special.ndtr(expected - Z) + special.ndtr(-expected - Z))
 
 
 def holm(p_values: ArrayLike) -> Floats:
+    """A test that could not be made stays NaN, and still counts among the tests."""
     p = np.asarray(p_values, float)
     order = np.argsort(p)
     adjusted = np.empty_like(p)
@@ -157,49 +190,27 @@ def holm(p_values: ArrayLike) -> Floats:
     return adjusted.clip(max=1)
 
 
-def _censored(times: Floats, cap: float) -> Any:
-    return stats.CensoredData.right_censored(np.minimum(times, cap), times > cap)
+def _difference(arms: Arms, most: float = math.inf) -> Effect:
+    """A difference that never varies has no interval, and its p is the sign test's."""
+    difference = arms.weighted(SIGNS[: len(arms.means)])
+    p = difference.p()
+    if not difference.error:
+        p = max(p, _least_p(arms))
+    return Effect(difference.interval().clipped(*_reach(arms, most)), UNKNOWN, difference.t, p)
 
 
-def _bootstrap(
-    of_means: Callable[..., Any], *samples: Floats, paired: bool = False
-) -> list[Estimate]:
-    """Percentile intervals for functions of the samples' means. They are reproducible."""
-    average: Any = np.nanmean if any(np.isnan(own).any() for own in samples) else np.mean
-
-    def statistic(*resamples: Floats, axis: int = -1) -> Any:
-        return of_means(*(average(resample, axis) for resample in resamples))
-
-    # A ratio of error rates may have nothing below the line.
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        values = np.atleast_1d(statistic(*samples))
-        if min(map(len, samples)) < 2:
-            return [Estimate(float(value), math.nan, math.nan) for value in values]
-        if min(map(len, samples)) > MOST_RESAMPLED:
-            ends = np.quantile(of_means(*_likely_means(samples, paired)), [0.025, 0.975], axis=-1)
-            return [
-                Estimate(*map(float, row)) for row in zip(values, *ends.reshape(2, -1), strict=True)
-            ]
-        interval = stats.bootstrap(
-            samples,
-            statistic,
-            n_resamples=RESAMPLES,
-            batch=max(1, 2_000_000 // len(samples[0])),
-            paired=paired,
-            method="percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-    lows, highs = np.atleast_1d(interval.low), np.atleast_1d(interval.high)
-    return [Estimate(*map(float, row)) for row in zip(values, lows, highs, strict=True)]
+def _least_p(arms: Arms) -> float:
+    """The sign test's, when every seed agrees."""
+    return float(2 * 0.5 ** arms.sizes.min())
 
 
-def _likely_means(samples: Sequence[Floats], paired: bool) -> Floats:
-    """With so many seeds, the resampled means are normal, and can be drawn directly."""
-    if paired:
-        spread = np.atleast_2d(np.cov(samples)) / len(samples[0])
-    else:
-        spread = np.diag([sample.var() / len(sample) for sample in samples])
-    sizes, axes = np.linalg.eigh(np.nan_to_num(spread))
-    draws = np.random.default_rng(0).standard_normal((len(samples), 10 * RESAMPLES))
-    means = np.array([[sample.mean()] for sample in samples])
-    return np.asarray(means + axes * np.sqrt(sizes.clip(0)) @ draws)
+def _wilson(hits: Any, total: int) -> tuple[Any, Any, Any]:
+    """For many counts at once, which scipy's does not take."""
+    centre, margin = hits + Z * Z / 2, Z * np.sqrt(hits * (1 - hits / total) + Z * Z / 4)
+    low, high = ((centre + side * margin) / (total + Z * Z) for side in (-1, 1))
+    return hits / total, np.where(hits == 0, 0, low), np.where(hits == total, 1, high)
+
+
+def _reach(arms: Arms, most: float) -> tuple[float, float]:
+    """The range of a difference or an interaction, of means that lie between 0 and `most`."""
+    return -most * len(arms.means) / 2, most * len(arms.means) / 2

@@ -1,16 +1,13 @@
 """The answer, in plain words."""
 
-import math
 from collections.abc import Sequence
 
-import numpy as np
-
+from slotlab.reports.caveats import accuracy_note, diverged_note, fixation_warning, quoted
+from slotlab.reports.contrast_wording import contrast_sentence
 from slotlab.reports.findings import MILESTONES, Findings, counted_seeds
 from slotlab.reports.folder import Run
 from slotlab.reports.generalisation_wording import generalisation_lead
-from slotlab.reports.measures import MEASURES
 from slotlab.reports.retention_wording import retention_lead
-from slotlab.reports.tables.contrasts import quoted, sides
 from slotlab.reports.tables.metrics import metric_lead
 from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.published import published
@@ -20,12 +17,9 @@ from slotlab.reports.tables.streaks import streak_lead
 from slotlab.reports.tables.table import (
     Cell,
     Row,
-    decimal,
     estimate,
     percent,
     records,
-    signed,
-    small,
     time,
 )
 
@@ -55,21 +49,11 @@ def answer(findings: Findings) -> list[str]:
             f"No learner solved the task within {cap}; {met:,} of {learners:,} met the criterion."
         )
 
-    named = [row for row in contrasts if row["name"]][:MOST_NAMED]
-    sentences = [f"{row['name']}: {_contrast(row, findings)}" for row in named]
-    if named or len(contrasts) > MOST_SPOKEN:
-        clear = sum(row["clear"] for row in contrasts)
-        if len(contrasts) > len(named):
-            sentences.append(f"{clear} of the {len(contrasts)} contrasts show a clear difference.")
-    else:
-        spoken = (_contrast(row, findings) for row in contrasts)
-        sentences = [
-            " ".join(
-                text if MEASURES[row["measure"]].is_time else text[0].upper() + text[1:]
-                for row, text in zip(contrasts, spoken, strict=True)
-            )
-        ]
+    lead = " ".join(filter(None, [_decisions(findings), lead])) + fixation_warning(findings)
 
+    sentences = _contrasts(findings, contrasts)
+    if not any(row["name"] for row in contrasts):
+        sentences = [" ".join(sentences)]
     sentences += [
         " ".join(map(_plateau, records(t.data[:MOST_SPOKEN]))) for t in plateaus(findings)
     ]
@@ -90,10 +74,8 @@ def answer(findings: Findings) -> list[str]:
         )
     if stuck := int(results["epochs_to_final_stage"].isna().sum()) * (not findings.sequential):
         notes.append(f"{stuck:,} never got through their curriculum, and count as unsolved.")
-    if diverged := summary["diverged"].sum():
-        fate = "wrong from then on" if findings.sequential else "unsolved"
-        notes.append(f"{diverged:,} diverged, and count as {fate}.")
-    notes += filter(None, [edge_warning(findings)])
+    fate = "counts as wrong from then on" if findings.sequential else "counts as unsolved"
+    notes += filter(None, [diverged_note(findings, fate).strip(), edge_warning(findings)])
     beside = " ".join(map(_beside, references))
     if tests and not findings.sequential:  # then the time to solve is not the question
         lead = f"{solved:,} of {learners:,} learners solved the task within {cap}."
@@ -105,22 +87,45 @@ def answer(findings: Findings) -> list[str]:
 
 def _by_metrics(findings: Findings) -> list[str]:
     """Any conditions that can be solved have their own answer, after that of the rest."""
-    lead = [retention_lead(findings)] if findings.sequential else []
-    lead += [metric_lead(findings), sharing_lead(findings)]
+    lead = [metric_lead(findings), sharing_lead(findings)]
+    if findings.sequential:  # a regression leads with its RMSE
+        place = 1 if "test_rmse" in findings.judged_by.values() else 0
+        lead.insert(place, retention_lead(findings) + accuracy_note(findings))
     lead.append(
         " ".join(_beside(row) for table in published(findings) for row in table.rows[:MOST_SPOKEN])
     )
     contrasts = [row for row in records(findings.contrasts) if row["condition"] in findings.untimed]
-    named = [row for row in contrasts if row["name"]][:MOST_NAMED]
-    spoken = named or (contrasts if len(contrasts) <= MOST_SPOKEN else [])
-    for row in spoken:
-        text = _contrast(row, findings)
-        lead.append(f"{row['name']}: {text}" if named else text[0].upper() + text[1:])
-    if len(spoken) < len(contrasts):
-        clear = sum(row["clear"] for row in contrasts)
-        lead.append(f"{clear} of the {len(contrasts)} contrasts show a clear difference.")
+    lead += _contrasts(findings, contrasts)
     rest = answer(findings.timed) if findings.timed else [edge_warning(findings)]
     return [text for text in (*lead, *rest) if text]
+
+
+def _contrasts(findings: Findings, contrasts: list[Row]) -> list[str]:
+    """The named ones, or else all if they are few. The rest are only counted."""
+    named = [row for row in contrasts if row["name"]][:MOST_NAMED]
+    spoken = named or (contrasts if len(contrasts) <= MOST_SPOKEN else [])
+    sentences = [contrast_sentence(row, findings) for row in spoken]
+    if len(spoken) < len(contrasts):
+        clear = sum(row["clear"] for row in contrasts)
+        sentences.append(f"{clear} of the {len(contrasts)} contrasts show a clear difference.")
+    return sentences
+
+
+def _decisions(findings: Findings) -> str:
+    """Noise keeps most NeuroGym tasks from being solved, so their accuracy is the result."""
+    rows = [row for row in records(findings.summary) if row["condition"] in findings.fixation]
+    if not rows:
+        return ""
+    ranked, few = sorted(rows, key=lambda row: row["test_accuracy"]), len(rows) <= MOST_SPOKEN
+    stated = [
+        estimate(row, "test_accuracy", percent)
+        .noting(f"majority baseline {percent(row['majority_accuracy'])}")
+        .spoken
+        + f" in {quoted(row['condition'])}"
+        for row in (rows if few else [ranked[0], ranked[-1]])
+    ]
+    listed = f"was {'; '.join(stated)}" if few else f"ran from {stated[0]} to {stated[1]}"
+    return f"Test accuracy on the decisions {listed}."
 
 
 def partial(runs: Sequence[Run]) -> str:
@@ -169,6 +174,8 @@ def _quickest(findings: Findings) -> str:
 
 def _beside(row: dict[str, Cell]) -> str:
     name, ours = quoted(", ".join(filter(None, row["Condition"]))), row["Here"].text
+    if "diverged" in row["Here"].aside:
+        ours = row["Here"].spoken
     return f"{row['Quantity'].text} in {name}: {ours} (published: {row['Published'].text})."
 
 
@@ -189,56 +196,3 @@ def _plateau(row: Row) -> str:
         f"In {quoted(row['condition'])}, the plateau was {share.text} of training{interval}, and "
         f"slots were assigned in {percent(row['assigned'])} of learners."
     )
-
-
-def _contrast(row: Row, findings: Findings) -> str:
-    measure, ratio = MEASURES[row["measure"]], row["ratio"]
-    full = [
-        row[key] for key in ("condition", "against", "relative_to", "relative_against") if row[key]
-    ]
-    a, b, *rest = map(quoted, sides(row)[0] if row["name"] else full)
-    if not measure.is_time:
-        means = (findings.values(name, row["measure"]).mean() for name in full)
-        rates = [f"{x:z.1%}".replace("-", "−") if measure.is_share else small(x) for x in means]
-        counts = [
-            (len(findings.values(name, row["measure"])), len(findings.by_condition[name]))
-            for name in full
-        ]
-        stated = [
-            f"{rate} in {name}" + f" ({counted:,} of its {total:,} learners)" * (counted < total)
-            for rate, name, (counted, total) in zip(rates, (a, b, *rest), counts, strict=True)
-        ]
-        difference = estimate(
-            row, "difference", (lambda x: signed(100 * x, 1)) if measure.is_share else small
-        )
-        interval = f", {difference.aside}" * bool(difference.aside)
-        return (
-            f"{measure.subject} {', '.join(stated[:-1])} and {stated[-1]} "
-            f"({'an interaction' if rest else 'a difference'} of {difference.text}"
-            f"{' points' * measure.is_share}{interval}{'; not clear' * (not row['clear'])})."
-        )
-    what, cell = f"time {measure.goal}", estimate(row, "ratio", decimal)
-    if rest:
-        times = [
-            np.minimum(findings.times(name, row["measure"]), findings.cap).mean() for name in full
-        ]
-        first, second = (decimal(x / y if y else math.inf) for x, y in (times[:2], times[2:]))
-        interval = f" (95% interval {cell.aside})" * bool(cell.aside)
-        doubt = ", not clearly other than 1" * (not row["clear"])
-        return (
-            f"the interaction is {cell.text}{interval}{doubt}. "
-            f"In {what}, {a} over {b} is {first}, and {rest[0]} over {rest[1]} is {second}."
-        )
-    if not row["clear"]:
-        detail = ", ".join(filter(None, cell))
-        return f"{a} and {b} did not clearly differ in {what} (ratio {detail})."
-    unit = findings.unit
-    if ratio >= 2:
-        cell = estimate(row, "ratio", "{:.1f}".format)
-        cut_short = [(findings.times(name, row["measure"]) > findings.cap).any() for name in full]
-        factor = "at least " * (cut_short == [True, False]) + cell.text
-        interval = f" ({cell.aside})" * bool(cell.aside)
-        return f"{a} needed {factor} times as many {unit} as {b} {measure.goal}{interval}."
-    low, high = sorted(abs(row[end] - 1) for end in ("ratio_low", "ratio_high"))
-    change = f"{abs(ratio - 1):.0%} {'more' if ratio > 1 else 'fewer'} {unit}"
-    return f"{a} needed {change} than {b} {measure.goal} ({low:.0%} to {high:.0%})."

@@ -87,7 +87,7 @@ def metrics_of(machine: Machine) -> list[str]:
 def _check_measure(measure: str, condition: Condition) -> None:
     machine = build_task(condition.task)
     known = [*get_args(Measure), *VERDICTS, *suite_measures(condition.suites), *metrics_of(machine)]
-    if measure in ("solved", "criterion") and (machine.lesson or machine.predicts):
+    if measure in ("solved", "criterion", "last-stage") and (machine.lesson or machine.predicts):
         raise StudyError(
             f"nothing solves the task of '{condition.name}', so its contrast needs a measure: "
             f"{', '.join(metrics_of(machine))}."

@@ -6,6 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import COLOURS, Figure, banded_lines, canvas, in_groups
 from slotlab.reports.findings import Findings
 from slotlab.reports.names import folder_names
@@ -45,6 +46,7 @@ def error_by_units(findings: Findings, conditions: list[str]) -> Figure | None:
         "On the training cases, after the last output phase at each size: the median over seeds, "
         "with the quartiles as a band. A net that has stopped keeps its last value."
     )
+    caption += diverged_note(findings, "keeps its last finite loss, and is wrong", conditions)
     title = "Error against installed units"
     return Figure("error-by-units", title, caption, pd.concat(frames), alt.hconcat(*panels))
 

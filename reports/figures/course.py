@@ -3,8 +3,9 @@
 import altair as alt
 import numpy as np
 import pandas as pd
-from scipy import stats
 
+from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.course import carried
 from slotlab.reports.figures.figure import (
     Figure,
@@ -42,11 +43,8 @@ def course(findings: Findings, conditions: list[str]) -> Figure | None:
             if measure in TITLES or (
                 kind in PREFIXES and not (kind == "errors" and "ay_errors" in measures)
             ):
-                values = carried(own, measure, epochs)
-                mean, error = values.mean(0), values.std(0) / np.sqrt(max(1, len(values) - 1))
-                margin = stats.norm.isf(0.025) * error
-                columns = {"time": epochs * findings.scale[name], "value": mean}
-                columns |= {"low": (mean - margin).clip(0), "high": (mean + margin).clip(max=1)}
+                band = statistics.mean_band(carried(own, measure, epochs), statistics.SHARE)
+                columns = {"time": epochs * findings.scale[name], **band._asdict()}
                 title = TITLES.get(measure) or f"{PREFIXES[kind]} {rest}"
                 frames.append(pd.DataFrame({"condition": name, "measure": title, **columns}))
     data = pd.concat(frames)
@@ -68,6 +66,7 @@ def course(findings: Findings, conditions: list[str]) -> Figure | None:
     )
     if any(title.startswith("Dedication") for title in titles):
         caption += " Dedication is a variable's lead in readability over the others, in one slot."
+    caption += diverged_note(findings, "counts as wrong from then on", conditions)
     return Figure("course", "The course of learning", caption, data, alt.concat(*panels, columns=3))
 
 

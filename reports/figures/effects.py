@@ -12,6 +12,7 @@ from slotlab.reports.tables.table import records
 
 NARROW_TICKS = (0.5, 0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.25, 1.5, 2)
 WIDE_TICKS = (0.01, 0.05, 0.2, 0.5, 1, 2, 5, 20, 100)
+FARTHEST = 200  # an interval may reach 0 or infinity
 
 
 def effects(findings: Findings) -> list[Figure]:
@@ -21,7 +22,9 @@ def effects(findings: Findings) -> list[Figure]:
     (heading, names), columns = labels(found), ["ratio", "ratio_low", "ratio_high"]
     data = pd.DataFrame(found)[columns].assign(contrast=names)
     ends = data[columns].to_numpy()
-    reach = 1.08 * float(np.nanmax([ends, 1 / ends]))
+    ends = ends[(ends > 0) & (ends < np.inf)]
+    reach = min(1.08 * float(np.max([ends, 1 / ends], initial=1.1)), FARTHEST)
+    drawn = data.assign(**{key: data[key].clip(1 / reach, reach) for key in columns})
     ticks = WIDE_TICKS if reach > 2.2 else NARROW_TICKS
 
     title = f"Ratio of restricted mean {findings.unit} (below 1 is sooner)"
@@ -42,4 +45,6 @@ def effects(findings: Findings) -> list[Figure]:
         )
     )
     caption = f"{heading}. " * (heading != "Contrast") + "Each ratio, with its 95% interval."
-    return [Figure("effect-sizes", "Effect sizes", caption, data, chart)]
+    if not drawn.equals(data):
+        caption += " One that reaches the edge goes on beyond it."
+    return [Figure("effect-sizes", "Effect sizes", caption, data, chart, drawn)]

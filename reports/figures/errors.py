@@ -6,6 +6,7 @@ import altair as alt
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import FIXATION, diverged_note
 from slotlab.reports.figures.figure import Figure, canvas, colour, in_groups
 from slotlab.reports.findings import Findings
 from slotlab.reports.tables.table import percent
@@ -20,12 +21,13 @@ def errors(findings: Findings, conditions: list[str]) -> Figure | None:
     if table.empty:
         return None
     for (condition, kind), own in table.groupby(["condition", "trial_type"], sort=False):
-        rate = statistics.mean((own["errors"] / own["trials"]).to_numpy())
+        rate = statistics.mean(own["errors"] / own["trials"], statistics.SHARE)
         totals: dict[Any, Any] = own[["trials", "errors", "majority_errors"]].sum().to_dict()
         rows.append({"condition": condition, "trial_type": kind, **rate._asdict(), **totals})
     data = pd.DataFrame(rows)
     totals_by_type = data.groupby("trial_type")[["majority_errors", "trials"]].transform("sum")
-    data["majority"] = totals_by_type["majority_errors"] / totals_by_type["trials"]
+    scored = ~(data["trial_type"].eq(FIXATION) & data["condition"].isin(list(findings.fixation)))
+    data["majority"] = (totals_by_type["majority_errors"] / totals_by_type["trials"]).where(scored)
 
     height = alt.Step(min(14, 48 // len(conditions)))
     kinds = list(data["trial_type"].unique())
@@ -55,11 +57,12 @@ def errors(findings: Findings, conditions: list[str]) -> Figure | None:
             yOffset=alt.YOffset("condition:N").scale(domain=conditions, paddingInner=0),
         )
     )
-    overall = percent(1 - data["majority_errors"].sum() / data["trials"].sum())
+    overall = percent(1 - data["majority_errors"].sum() / data["trials"][scored].sum())
     caption = (
         "Each learner's final weights, frozen, on the final test: the mean error rate over seeds, "
         "with a 95% interval. The baseline, on its own scale, always gives the commonest response, "
-        f"and is right on {overall} of steps."
+        f"and is right on {overall} of {'steps' if scored.all() else 'decisions'}."
     )
+    caption += diverged_note(findings, "counts as wrong", conditions)
     chart = alt.hconcat(bars + whiskers if data["low"].notna().any() else bars, baseline)
     return Figure("errors-by-trial-type", "Errors by trial type", caption, data, chart)

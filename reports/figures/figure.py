@@ -1,25 +1,23 @@
 """What every figure shares. One specification gives the interactive chart, the SVG and the PDF."""
 
-import base64
+import functools
 import itertools
 import json
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import altair as alt
 import pandas as pd
-import vl_convert
 
+from slotlab.reports.figures.drawing import to_svg
 from slotlab.reports.findings import Findings
 
 # Okabe and Ito's colours, which stay apart under colour-blindness. The first five do so best.
 COLOURS = ["#0072B2", "#D55E00", "#56B4E9", "#000000", "#E69F00", "#009E73", "#CC79A7", "#999999"]
 DASHES = [[1, 0], [6, 2], [2, 2], [8, 2, 2, 2], [10, 4]]
-VEGA_LITE = alt.VEGALITE_VERSION.rpartition(".")[0]
 WIDTH, HEIGHT = 380, 250
 MOST_DRAWN = 96  # conditions
 
@@ -52,23 +50,16 @@ class Figure:
     chart: Any  # drawn from `canvas()`
     drawn: pd.DataFrame | None = None  # what the chart needs, if that is much less than `data`
 
-    @cached_property
+    @functools.cached_property
     def specification(self) -> dict[str, Any]:
         data = self.data if self.drawn is None else self.drawn
         rows = json.loads(data.to_json(orient="records", double_precision=12))
         chart: dict[str, Any] = self.chart.to_dict(validate=False)
         return chart | {"config": STYLE, "datasets": chart.get("datasets", {}) | {"rows": rows}}
 
-    @cached_property
+    @functools.cached_property
     def svg(self) -> str:
-        return vl_convert.vegalite_to_svg(
-            self.specification, vl_version=VEGA_LITE, allowed_base_urls=[]
-        )
-
-    @property
-    def still(self) -> str:
-        """The SVG, as the source of an image."""
-        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
+        return to_svg(self.specification)
 
 
 def groups(findings: Findings) -> list[list[str]]:
@@ -96,6 +87,7 @@ def drawn_conditions(findings: Findings) -> list[str]:
 def in_groups(
     draw: Callable[[Findings, list[str]], Figure | None],
 ) -> Callable[[Findings], list[Figure]]:
+    @functools.wraps(draw)
     def figures(findings: Findings) -> list[Figure]:
         drawn = [figure for names in groups(findings) if (figure := draw(findings, names))]
         if len(drawn) == 1:

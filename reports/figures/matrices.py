@@ -6,6 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import COLOURS, Figure
 from slotlab.reports.figures.panels import MOST_PANELS, panel, panels
 from slotlab.reports.findings import Findings
@@ -31,6 +32,7 @@ def score_matrices(findings: Findings) -> list[Figure]:
         "of their own, tasks are numbered as each met them. A learner that ended inside a stage "
         f"counts in its row. Up to {MOST_ROWS - 1} stages and {MOST_TASKS} tasks are drawn."
     )
+    caption += diverged_note(findings, "has no row after the stage that it was in", frames)
     chart, width = _heat_map(frames, "score", ["white", COLOURS[2]], 110)
     return panels(
         "score-matrices",
@@ -60,9 +62,9 @@ def truth_tables(findings: Findings) -> list[Figure]:
             )
     caption = (
         "The share of final answers that are 1, by operator (rows) and operands (columns). A star "
-        "marks a case that is mostly answered wrongly. Diverged learners are left out, and up to "
-        f"{MOST_CELLS:,} cases are drawn."
+        f"marks a case that is mostly answered wrongly. Up to {MOST_CELLS:,} cases are drawn."
     )
+    caption += diverged_note(findings, "is left out", findings.scored[:MOST_PANELS])
     chart, width = _heat_map(frames, "answered_1", ["white", COLOURS[4]], 60)
     return panels(
         "truth-tables",

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
 
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import COLOURS, MOST_DRAWN, Figure, canvas, condition_axis
 from slotlab.reports.figures.panels import MOST_PANELS, panel, panels
 from slotlab.reports.findings import Findings
+from slotlab.reports.measures import ERRORS
 from slotlab.reports.names import folder_names
 from slotlab.reports.tables.metrics import HEADINGS, metric_summary
 
@@ -20,6 +22,9 @@ def metric_dots(findings: Findings) -> list[Figure]:
     figures = []
     for key, own in metric_summary(findings).groupby("leading") if findings.untimed[1:] else []:
         test = str(key)
+        if test in ERRORS:
+            lost = " (without " + own["diverged"].map("{:,}".format) + " diverged)"
+            own = own.assign(condition=own["condition"] + lost.where(own["diverged"] > 0, ""))
         parts = {"test": test} | (
             {} if test == "divergence" else {"training": test.replace("test", "train")}
         )
@@ -49,6 +54,8 @@ def metric_dots(findings: Findings) -> list[Figure]:
             tooltip=["condition:N", alt.Tooltip("value:Q", format=".4~g")],
         )
         caption = "The mean over seeds, with its 95% interval."
+        if test not in ERRORS:
+            caption += diverged_note(findings, "counts as wrong", own["condition"])
         figures.append(Figure(test.replace("_", "-"), HEADINGS[test][0], caption, data, chart))
     return figures
 
@@ -93,7 +100,9 @@ def loss_slices(findings: Findings) -> list[Figure]:
 
 def head_trees(findings: Findings) -> list[Figure]:
     table, files = findings.table("sharing", findings.conditions), folder_names(findings.conditions)
-    conditions = itertools.islice(table.groupby("condition", sort=False), MOST_TREES)
+    groups = table.groupby("condition", sort=False)
+    known = ((name, pairs) for name, pairs in groups if pairs["correlation"].notna().all())
+    conditions = itertools.islice(known, MOST_TREES)
     return [_tree(str(name), files[str(name)], own) for name, own in conditions]
 
 

@@ -4,6 +4,7 @@ import altair as alt
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import (
     COLOURS,
     MOST_DRAWN,
@@ -43,19 +44,25 @@ def final_accuracy(findings: Findings) -> list[Figure]:
     caption = (
         "The mean over all tasks at the end, with its 95% interval, and what the arm was given."
     )
+    caption += diverged_note(findings, "counts as wrong")
     return [Figure("final-accuracy", "Final accuracy", caption, data, chart)]
 
 
 @in_groups
 def stage_times(findings: Findings, conditions: list[str]) -> Figure | None:
-    conditions = [name for name in conditions if len(findings.visits[name])]
+    # Only a learner that did not diverge shows how long a whole block is.
+    conditions = [
+        name
+        for name in conditions
+        if len(findings.visits[name]) and findings.diverged[name] < len(findings.by_condition[name])
+    ]
     if not findings.sequential or not conditions:
         return None
     rows = []
     for name in conditions:
         times = times_to_learn(findings.visits[name]) * findings.scale[name]
         for position, own in times.iloc[:, :MOST_STAGES].items():
-            mean = statistics.mean(own.to_numpy(float))
+            mean = statistics.mean(own, statistics.NOT_NEGATIVE)
             rows.append({"condition": name, "time": position, **mean._asdict()})
     data = pd.DataFrame(rows)
     x = alt.X("time:Q", title="Block").scale(zero=False, nice=False, padding=10)
@@ -67,4 +74,5 @@ def stage_times(findings: Findings, conditions: list[str]) -> Figure | None:
         "The mean time in a block before the criterion's clean epochs began, with a 95% band. "
         "A learner that never had such a run counts as the whole block."
     )
+    caption += diverged_note(findings, "counts as the whole of each later block", conditions)
     return Figure("block-times", "Time to learn each block", caption, data, chart)

@@ -3,6 +3,7 @@
 import altair as alt
 import pandas as pd
 
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import COLOURS, Figure, canvas, condition_axis, drawn_conditions
 from slotlab.reports.findings import Findings
 
@@ -39,7 +40,8 @@ def roles(findings: Findings) -> list[Figure]:
         "A bar is the slots that a learner has, and all but its palest part are used: lesioning "
         "them costs accuracy. A relay is needed, but its memory is not. A slot whose memory is "
         "needed is named after the task variable that it holds, if one can be read from it. "
-        f"Up to {learners.max():,} learners of a condition were analysed, solved or not.",
+        f"Up to {learners.max():,} learners of a condition were analysed, solved or not."
+        + diverged_note(findings, "is not analysed", drawn),
         totals,
         canvas(480, alt.Step(18)).mark_bar().encode(x=x, **shared),
     )

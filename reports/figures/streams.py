@@ -6,6 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.course import carried
 from slotlab.reports.figures.figure import COLOURS, DASHES, Figure
 from slotlab.reports.figures.panels import MOST_PANELS, panel, panels
@@ -21,7 +22,11 @@ def error_curves(findings: Findings) -> list[Figure]:
     for name, own in findings.table("curves", drawn).groupby("condition", sort=False):
         points = own.groupby("epoch")["accuracy"]
         common = points.size() >= points.size()[::-1].cummax()[::-1]  # not one learner's last epoch
-        errors = 1 - points.mean()[common].astype(float)
+        results = findings.by_condition[str(name)]
+        lost = (results["status"] == "diverged") & results["seed"].isin(own["seed"])
+        lost_at = np.sort(results.loc[lost, "epochs"])
+        learners = points.size() + np.searchsorted(lost_at, points.size().index)
+        errors = 1 - (points.sum().astype(float) / learners)[common]
         errors = errors.iloc[:: max(1, len(errors) // (3 * MOST_POINTS))]
         curve = pd.DataFrame({"epoch": errors.index, "value": errors.to_numpy()})
         frames[str(name)] = _with_switches(findings, str(name), curve)
@@ -36,6 +41,7 @@ def error_curves(findings: Findings) -> list[Figure]:
         "The mean error rate on the training stream, over the learners that are still training. "
         "A vertical line is a switch of task."
     )
+    caption += diverged_note(findings, "counts as wrong from then on", drawn)
     chart, title = _switches(findings) + line, "Errors while learning"
     return panels("error-curves", title, caption, frames, online, chart, WIDTH + 50)
 

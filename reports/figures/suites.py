@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import (
     COLOURS,
     DASHES,
@@ -43,7 +44,7 @@ def suite_figures(findings: Findings) -> list[Figure]:
 def _means(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     parts: Any = rows.dropna(subset="accuracy").groupby(keys, sort=False)["accuracy"]
     return pd.DataFrame(
-        [(*key, len(own), *statistics.mean(own.to_numpy())) for key, own in parts],
+        [(*key, len(own), *statistics.mean(own, statistics.SHARE)) for key, own in parts],
         columns=[*keys, "learners", "value", "low", "high"],
     )
 
@@ -90,6 +91,7 @@ def _by_level(findings: Findings, conditions: list[str], name: str, file: str) -
         )
     caption = "Frozen weights: the mean over the learners that got there, with a 95% band."
     caption += f" The grey references trained on the task of {conditions[0]}." * bool(references)
+    caption += diverged_note(findings, "is wrong at the end", conditions)
     return Figure(f"suite-{file}", f"The suite “{name}”", caption, data, alt.hconcat(*panels))
 
 
@@ -126,6 +128,7 @@ def _dots(findings: Findings, name: str, file: str) -> list[Figure]:
     )
     caption = "Frozen weights: the mean over learners, with its 95% interval."
     caption += " Final weights, on matched steps. Each response counts equally." * withheld
+    caption += diverged_note(findings, "is wrong at the end")
     return [Figure(f"suite-{file}", f"The suite “{name}”", caption, data, chart)]
 
 
@@ -164,7 +167,7 @@ def relearning_curves(findings: Findings) -> list[Figure]:
         if not (names := [name for name in group if (name, test) in times]):
             continue
         everyone = np.concatenate([times[name, test].to_numpy().ravel() for name in names])
-        cap = max(findings.settings[n]["training.max_epochs"] * findings.scale[n] for n in names)
+        cap = min(map(findings.longest_life, names))
         end = min(cap, np.ceil(1.2 * np.quantile(everyone, 0.98, method="higher")))
         at, frames = np.linspace(0, end, POINTS), []
         for name, start in ((name, start) for name in names for start in ("trained", "fresh")):

@@ -6,9 +6,11 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import COLOURS, Figure, banded_lines, canvas, log_ticks
 from slotlab.reports.findings import Findings
 from slotlab.reports.folder import varied
+from slotlab.reports.measures import ERRORS
 from slotlab.reports.names import slug
 from slotlab.reports.tables.metrics import HEADINGS, metric_summary
 
@@ -42,6 +44,8 @@ def _sweeps(findings: Findings, summary: pd.DataFrame, measure: str) -> list[Fig
             data = pd.DataFrame(
                 {v: summary.loc[list(lines), measure + k] for k, v in columns.items()}
             )
+            if measure in ERRORS:  # the mean of those that did not diverge would flatter a point
+                data.loc[summary.loc[list(lines), "diverged"] > 0] = math.nan
             data = data.assign(
                 condition=list(lines.values()), time=[values[name] for name in lines]
             )
@@ -77,6 +81,11 @@ def _draw(findings: Findings, measure: str, key: str, data: pd.DataFrame, part: 
             values=ticks or alt.Undefined, format=","
         )
     chart = banded_lines(canvas(520, 300), list(data["condition"].unique()), x, y, "linear")
+    if data["value"].isna().any():  # a point between two gaps has no line
+        dots = canvas(520, 300).mark_circle(size=30, opacity=1)
+        chart += dots.encode(x="time:Q", y="value:Q", color=chart.layer[1].encoding.color)
+    fate = "leaves its point with no mean" if measure in ERRORS else "counts as wrong or unsolved"
+    caption += diverged_note(findings, fate, data.index)
     return Figure(
         f"sweep-{named}{slug(key)}" + f"-{part + 1}" * (part > 0),
         f"{title}, by {key}",

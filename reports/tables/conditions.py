@@ -1,28 +1,39 @@
 """How each condition fared."""
 
+from slotlab.reports.caveats import accuracy_note, diverged_note
 from slotlab.reports.findings import Findings
-from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name, time
+from slotlab.reports.tables.table import (
+    Cell,
+    Table,
+    estimate,
+    percent,
+    records,
+    row_name,
+    seeds_cell,
+    time,
+)
 
 
 def conditions(findings: Findings) -> list[Table]:
     if findings.untimed:
         return conditions(findings.timed) if findings.timed else []
     shown, unit = time(findings.cap, "never" * findings.sequential), findings.unit
+    fixates = len(findings.fixation)
+    accuracy = "Test accuracy" + (" on decisions" if fixates == len(findings.conditions) else "")
     rows = [
         {
             "Condition": row_name(row["condition"]),
             "Weights": Cell(f"{row['weights']:,.0f}"),
-            "Seeds": Cell(
-                f"{row['seeds']:,}", f"{row['diverged']:,} diverged" * (row["diverged"] > 0)
-            ),
+            "Seeds": seeds_cell(row),
             "Met criterion": estimate(row, "share_criterion", percent),
             f"Median {unit} to criterion": estimate(row, "median_to_criterion", shown),
             "Solved": estimate(row, "share_solved", percent),
             f"Median {unit} to solve": estimate(row, "median_to_solved", shown),
             "Restricted mean to solve": estimate(row, "restricted_mean_to_solved", shown),
-            "Test accuracy": estimate(row, "test_accuracy", "{:.2%}".format),
+            accuracy: estimate(row, "test_accuracy", "{:.2%}".format),
             "Majority baseline": Cell(percent(row["majority_accuracy"])),
         }
+        | ({"Fixation held": estimate(row, "fixation_accuracy", percent)} if fixates else {})
         for row in records(findings.summary)
     ]
     for row, name in zip(rows, findings.conditions, strict=True):
@@ -55,4 +66,6 @@ def conditions(findings: Findings) -> list[Table]:
     note += " A growing net's weights are the mean at the end." * bool(
         findings.growing or findings.cascades
     )
+    note += accuracy_note(findings)
+    note += diverged_note(findings, "counts as unsolved, and its answers on the test as wrong")
     return [Table("conditions", "", note, findings.summary, rows)]

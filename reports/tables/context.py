@@ -6,9 +6,10 @@ import pandas as pd
 from scipy import stats
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.course import mean_while_learning
 from slotlab.reports.findings import Findings
-from slotlab.reports.statistics import spread
+from slotlab.reports.statistics import ANY, SHARE, spread
 from slotlab.reports.tables.table import Cell, Table, decimal, estimate, percent, records, row_name
 
 PEOPLE = {"AX": 0.054, "AY": 0.136, "BX": 0.045, "BY": 0.022}  # Gonthier et al. 2016
@@ -35,7 +36,10 @@ def context(findings: Findings) -> list[Table]:
             }
             phases["at the end"] |= {index: own[index] for index in INDICES}
         for phase, values in phases.items():
-            means = {key: statistics.mean(each.to_numpy()) for key, each in values.items()}
+            means = {
+                key: statistics.mean(each, ANY if key in INDICES else SHARE)
+                for key, each in values.items()
+            }
             found.append({"condition": name, "when": phase} | spread(**means))
     if not found:
         return []
@@ -56,4 +60,5 @@ def context(findings: Findings) -> list[Table]:
         "trials. People's rates are from Gonthier et al. (2016), whose trial proportions may "
         "differ, and their two indices are computed here from those mean rates."
     )
+    note += diverged_note(findings, "counts up to then, and as wrong at the end")
     return [Table("context", "Anticipation and context", note, data, rows)]

@@ -1,5 +1,8 @@
 """The contrasts, and their names."""
 
+import numpy as np
+
+from slotlab.reports.caveats import quoted
 from slotlab.reports.contrasts import USUAL_SEEDS
 from slotlab.reports.findings import Findings
 from slotlab.reports.measures import MEASURES
@@ -22,31 +25,25 @@ def contrasts(findings: Findings) -> list[Table]:
     found = records(findings.contrasts)
     if not found:
         return []
-    times = all(MEASURES[row["measure"]].is_time for row in found)
+    are_times = [MEASURES[row["measure"]].is_time for row in found]
     heading, names = labels(found)
     rows = [
-        {
-            heading: Cell(name, _pairing(row) * (len(findings.runs) > 1)),
-            "Difference" + f" in {findings.unit}" * times: estimate(
-                row,
-                "difference",
-                signed
-                if (own := MEASURES[row["measure"]]).is_time
-                else points
-                if own.is_share
-                else small,
-            ),
-            "Ratio": estimate(row, "ratio", decimal),
-            f"Chance of being {'sooner' if times else 'lower'}": estimate(
+        {heading: Cell(name, _who_counts(row, findings))}
+        | {f"Difference in {findings.unit}" if all(are_times) else "Difference": _difference(row)}
+        | ({"Ratio": estimate(row, "ratio", decimal)} if any(are_times) else {})
+        | {
+            f"Chance of being {'sooner' if all(are_times) else 'lower'}": estimate(
                 row, "chance_sooner", decimal
             ),
-            "p (Holm)": Cell("<\xa00.001" if row["p_holm"] < 0.001 else f"{row['p_holm']:.3f}"),
-            **{f"Power at {n} seeds": Cell(f"{row[f'power_{n}']:.2f}") for n in USUAL_SEEDS},
+            "p (Holm)": estimate(row, "p_holm", _p_value),
         }
+        | {f"Power at {n} seeds": estimate(row, f"power_{n}", decimal) for n in USUAL_SEEDS}
         for row, name in zip(found, names, strict=True)
     ]
-    if not any(MEASURES[row["measure"]].is_time for row in found):
-        rows = [{key: cell for key, cell in row.items() if key != "Ratio"} for row in rows]
+    return [Table("contrasts", "", _note(findings, found, are_times), findings.contrasts, rows)]
+
+
+def _note(findings: Findings, found: list[Row], are_times: list[bool]) -> str:
     note = (
         "These contrasts were declared in the study."
         if findings.declared
@@ -56,41 +53,69 @@ def contrasts(findings: Findings) -> list[Table]:
         else "No contrasts were declared, so each condition is compared with the first; "
         "treat them as exploratory."
     )
-    if any(MEASURES[row["measure"]].is_time for row in found):
-        note += " Times are compared as restricted means, and tested by the log-rank test."
-    if not times:
-        note += " Scores and error rates are compared as plain means, and tested by a t test."
+    if any(are_times):
+        note += " Times are compared as restricted means, and a diverged learner counts as the cap."
+    if not all(are_times):
+        note += " Scores and errors are compared as plain means."
     note += (
-        " Intervals are bootstrapped, and pair seeds that the conditions share. "
-        "The p values have Holm's correction. A difference is called clear only if that is below "
-        "0.05 and the interval excludes no difference. Power is that of one uncorrected test, if "
-        "the effect is the one seen here."
+        " Seeds that the conditions share are paired. A 95% interval and its p value come from "
+        "one t test, which allows for skewness. The p values then have Holm's correction, and a "
+        "difference is called clear if that is below 0.05. Power is that of one uncorrected test, "
+        "if the effect is the one seen here."
     )
     if any(row["relative_to"] for row in found):
         note += (
-            " An interaction is a difference of two differences and a ratio of two ratios, and is "
-            "tested on the logarithm of that ratio."
+            " An interaction is a difference of two differences. For times it is also a ratio of "
+            "two ratios, and is tested on the logarithm of that ratio."
         )
-    return [Table("contrasts", "", note, findings.contrasts, rows)]
+    if any(row["by_ranks"] for row in found):
+        note += (
+            " Where a diverged learner has no value, there is no difference of means. The chance "
+            "and the test then rank it as the worst."
+        )
+    return note
 
 
-def _pairing(row: Row) -> str:
-    return f"{row['paired_seeds']:,} seeds paired" if row["paired_seeds"] else "unpaired"
+def _difference(row: Row) -> Cell:
+    measure = MEASURES[row["measure"]]
+    show = signed if measure.is_time else points if measure.is_share else small
+    if row["by_ranks"] and np.isfinite(rest := row["difference_of_the_rest"]):
+        return Cell("–", f"{show(rest)} without the diverged")
+    return estimate(row, "difference", show)
+
+
+def _p_value(p: float) -> str:
+    return "<\xa00.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _who_counts(row: Row, findings: Findings) -> str:
+    """Whatever sets a contrast apart from one of all the learners, seed by seed."""
+    remarks = []
+    if len(findings.runs) > 1:
+        paired = row["paired_seeds"]
+        remarks.append(f"{paired:,} seeds paired" if paired else "unpaired")
+    counted = row["learners"], row["learners_against"]
+    if counted != tuple(len(findings.by_condition[row[k]]) for k in ("condition", "against")):
+        remarks.append(f"of {counted[0]:,} and {counted[1]:,} learners")
+    if any(diverged := [findings.diverged[name] for name in compared(row)]):
+        remarks.append(" and ".join(f"{count:,}" for count in diverged) + " diverged")
+    return "; ".join(remarks)
+
+
+def compared(row: Row) -> list[str]:
+    """A contrast's two or four conditions."""
+    keys = "condition", "against", "relative_to", "relative_against"
+    return [row[key] for key in keys if row[key]]
 
 
 def sides(row: Row) -> tuple[list[str], str]:
     """A contrast's two or four conditions, and the point of the grid that they share."""
-    keys = "condition", "against", "relative_to", "relative_against"
-    names = [row[key].split(", ") for key in keys if row[key]]
+    names = [name.split(", ") for name in compared(row)]
     shared: list[str] = []
     while all(parts[1:] and "=" in parts[-1] and parts[-1] == names[0][-1] for parts in names):
         shared.insert(0, names[0][-1])
         names = [parts[:-1] for parts in names]
     return [", ".join(parts) for parts in names], ", ".join(shared)
-
-
-def quoted(name: str) -> str:
-    return f"“{name}”" if " " in name else name
 
 
 def labels(found: list[Row]) -> tuple[str, list[str]]:

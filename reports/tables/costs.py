@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
 from slotlab.reports.statistics import spread
 from slotlab.reports.tables.table import Cell, Table, estimate, percent, records, row_name, time
@@ -46,4 +47,5 @@ def costs(findings: Findings) -> list[Table]:
         "until solved. A learner that never got through a part counts as the cap in that part, so "
         "the two parts can add up to more than the total."
     )
+    note += diverged_note(findings, "counts as the cap in each part that it did not finish")
     return [Table("costs", "Total cost, and the cost of the last stage", note, data, rows)]

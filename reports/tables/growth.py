@@ -1,10 +1,12 @@
 """What each growing condition was told, and how it grew."""
 
+import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
-from slotlab.reports.statistics import spread
+from slotlab.reports.statistics import NOT_NEGATIVE, SHARE, spread
 from slotlab.reports.tables.table import Cell, Table, decimal, estimate, percent, records, row_name
 
 SOON = 5  # epochs after a boundary
@@ -26,8 +28,10 @@ def growth(findings: Findings) -> list[Table]:
             | {"allocations": counts.get(name, 0) / len(own)}
             | {"soon": shares.get(name, float("nan")) if name in findings.scored else float("nan")}
             | spread(
-                slots=statistics.mean(own["units"].to_numpy(float)),
-                used=statistics.mean((own["units_used"] / own["units"]).dropna().to_numpy(float)),
+                slots=statistics.mean(own["units"], NOT_NEGATIVE),
+                used=statistics.mean(
+                    (own["units_used"] / own["units"]).to_numpy(float, na_value=np.nan), SHARE
+                ),
             )
             | {"at_cap": (own["units"] >= settings["growth.max_slots"]).mean()}
             | {"hit_cap": own["hit_cap"].mean()}
@@ -52,4 +56,5 @@ def growth(findings: Findings) -> list[Table]:
         "epochs of a new stage. A slot is used if lesioning it costs accuracy; that is measured on "
         "the analysed seeds only. The last column is the share whose rule fired again at the cap."
     )
+    note += diverged_note(findings, "counts with the slots that it had by then", findings.growing)
     return [Table("growth", "Allocation", note, data, rows)]

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.course import DEDICATED, LEVELS, RISE
 from slotlab.reports.findings import Findings
-from slotlab.reports.statistics import spread
+from slotlab.reports.statistics import NOT_NEGATIVE, SHARE, spread
 from slotlab.reports.tables.table import (
     Cell,
     Table,
@@ -29,8 +30,8 @@ def plateaus(findings: Findings) -> list[Table]:
         found.append(
             {"condition": name, "learners": len(own)}
             | spread(
-                length=statistics.mean(length.to_numpy() * scale),
-                share=statistics.mean((length / epochs).to_numpy()),
+                length=statistics.mean(length * scale, NOT_NEGATIVE),
+                share=statistics.mean(length / epochs, SHARE),
                 assigned=statistics.share(own["assigned"].to_numpy(), epochs.max()),
                 lag=statistics.median(lag, np.inf),
                 correlation=statistics.rank_correlation(
@@ -60,4 +61,5 @@ def plateaus(findings: Findings) -> list[Table]:
         "assigned once each of the task's variables has a slot from which it is more readable, by "
         f"{DEDICATED}, than any other is. The last two columns count only learners that got there."
     )
+    note += diverged_note(findings, "counts up to then", findings.slots_tracked)
     return [Table("plateaus", "The plateau, and the assignment of slots", note, data, rows)]

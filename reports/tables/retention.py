@@ -1,5 +1,6 @@
 """What each condition kept of its tasks, beside what it was given."""
 
+from slotlab.reports.caveats import accuracy_note, diverged_note
 from slotlab.reports.findings import Findings
 from slotlab.reports.tables.table import Cell, Table, estimate, percent, points, records, row_name
 
@@ -40,14 +41,15 @@ def retention(findings: Findings) -> list[Table]:
     )
     if shared and (cue := cues[findings.scored[0]]):
         note += f" Every net's input has {cue} for the operator."
+    note += accuracy_note(findings)
     return [Table("retention", "", note, data.drop(columns=_transfer_columns()), rows)]
 
 
 def transfer(findings: Findings) -> list[Table]:
     if not findings.scored:
         return []
-    data = findings.retention[["condition", *_transfer_columns()]]
-    data = data.dropna(subset=list(TRANSFER), how="all")
+    data = findings.retention[["condition", "diverged", *_transfer_columns()]]
+    data = data[data[list(TRANSFER)].notna().any(axis=1) | (data["diverged"] > 0)]
     shown = {key: heading for key, heading in TRANSFER.items() if data[key].notna().any()}
     rows = [
         {"Condition": row_name(row["condition"])}
@@ -62,7 +64,9 @@ def transfer(findings: Findings) -> list[Table]:
     )
     if "savings" in shown:
         note += " Savings is the share of the time to learn that is saved when a task comes back."
-    return [Table("transfer", "Transfer", note, data, rows)] if rows else []
+    note += accuracy_note(findings)
+    note += diverged_note(findings, "is left out of these means", findings.scored)
+    return [Table("transfer", "Transfer", note, data, rows)] if shown else []
 
 
 def _transfer_columns() -> list[str]:

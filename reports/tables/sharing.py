@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
 from slotlab.reports.tables.table import Cell, Table, records, row_name
 
@@ -26,6 +27,7 @@ def sharing(findings: Findings) -> list[Table]:
         "The rank correlation between two outputs' sensitivities to the hidden units, as a mean "
         f"over {table['nets'].min():,} nets and then over pairs. Small figures are quartiles."
     )
+    note += diverged_note(findings, "has no sensitivities", data["condition"].unique())
     return [Table("sharing-by-variables", "Sharing against relatedness", note, data, rows)]
 
 

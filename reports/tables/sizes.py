@@ -3,11 +3,12 @@
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
-from slotlab.reports.statistics import spread
+from slotlab.reports.statistics import NOT_NEGATIVE, SHARE, spread
 from slotlab.reports.tables.table import Cell, Table, estimate, large, percent, records, row_name
 
-MEANS = ("units", "weights", "steps", "multiply_adds", "test_accuracy")
+COSTS = ("units", "weights", "steps", "multiply_adds")
 
 
 def sizes(findings: Findings) -> list[Table]:
@@ -15,7 +16,9 @@ def sizes(findings: Findings) -> list[Table]:
         return []
     data = pd.DataFrame(
         {"condition": name, "hit_cap": own["hit_cap"].mean()}
-        | spread(**{key: statistics.mean(own[key].to_numpy(float)) for key in MEANS})
+        | {"diverged": findings.diverged[name]}
+        | spread(**{key: statistics.mean(own[key], NOT_NEGATIVE) for key in COSTS})
+        | spread(test_accuracy=statistics.mean(own["test_accuracy"], SHARE))
         for name, own in findings.by_condition.items()
     )
     rows = [
@@ -37,4 +40,5 @@ def sizes(findings: Findings) -> list[Table]:
         "connection. An online step has three for each weight. A cascade's has two for each weight "
         "in training, in every candidate, and none for the frozen units, whose values are cached."
     )
+    note += diverged_note(findings, "stopped there, which lowers its condition's size and cost")
     return [Table("sizes", "Size and cost", note, data, rows)]

@@ -4,31 +4,38 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
-from slotlab.reports.statistics import spread
+from slotlab.reports.statistics import NOT_NEGATIVE, spread
 from slotlab.reports.tables.table import Cell, Table, estimate, out_of, records, row_name
 
 
-def loops_spent(results: pd.DataFrame) -> "pd.Series[float]":
-    """A learner that never met the criterion counts as the most that any had."""
-    return results["loops_to_criterion"].fillna(results["loops"].max())
+def spent(findings: Findings, condition: str, unit: str) -> "pd.Series[float]":
+    """The `loops` or `steps` to the criterion. One that never met it counts as the most of any.
+
+    A diverged learner stopped early, so its count is taken on to the cap at the same pace.
+    """
+    results = findings.by_condition[condition]
+    to_cap = findings.settings[condition]["training.max_epochs"] / results["epochs"]
+    whole = results[unit] * to_cap.where(results["status"] == "diverged", 1)
+    return results[f"{unit}_to_criterion"].fillna(whole.max())
 
 
 def streaks(findings: Findings) -> list[Table]:
     found = []
     for name, own in findings.by_condition.items():
         if goal := findings.settings[name].get("training.criterion_streak"):
-            met, steps = own["loops_to_criterion"].notna().sum(), own["steps_to_criterion"]
+            met = own["loops_to_criterion"].notna().sum()
             found.append(
                 {"condition": name, "streak": goal, "learners": len(own), "met_count": met}
                 | {"stored_cases": own["stored_cases"].iloc[0]}
                 | spread(
                     met=statistics.proportion(met, len(own)),
-                    loops=statistics.mean(loops_spent(own).to_numpy()),
+                    loops=statistics.mean(spent(findings, name, "loops"), NOT_NEGATIVE),
                     median=statistics.median(
                         own["loops_to_criterion"].fillna(np.inf).to_numpy(), 1e18
                     ),
-                    steps=statistics.mean(steps.fillna(own["steps"].max()).to_numpy()),
+                    steps=statistics.mean(spent(findings, name, "steps"), NOT_NEGATIVE),
                 )
             )
     data = pd.DataFrame(found)
@@ -49,6 +56,11 @@ def streaks(findings: Findings) -> list[Table]:
         "New loops and steps from birth to the end of the run, with every stage. Replayed ones are "
         "not counted. A learner that never got there counts as the most that any had."
     )
+    note += diverged_note(
+        findings,
+        "that had not got there counts as one that trained to the cap",
+        data["condition"] if found else [],
+    )
     return [Table("streaks", "Right answers in a row", note, data, rows)] if found else []
 
 
@@ -56,7 +68,9 @@ def streak_lead(findings: Findings) -> str:
     rows = [row for table in streaks(findings) for row in records(table.data)]
     if not rows:
         return ""
-    best = min(rows, key=lambda row: row["loops"])
+    if not (met := [row for row in rows if row["met_count"]]):
+        return f"No learner gave {rows[0]['streak']:,} right answers in a row."
+    best = min(met, key=lambda row: row["loops"])
     cell = estimate(best, "loops", _whole)
     return (
         f"The fewest loops to {best['streak']:,} right answers in a row were a mean of "

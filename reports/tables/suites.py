@@ -5,10 +5,11 @@ from typing import Any
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
 from slotlab.reports.generalisation import MOMENTS
 from slotlab.reports.names import folder_names
-from slotlab.reports.statistics import spread
+from slotlab.reports.statistics import SHARE, spread
 from slotlab.reports.tables.table import (
     Cell,
     Table,
@@ -39,7 +40,7 @@ def suite_summary(findings: Findings, suite: str) -> pd.DataFrame:
         means = {
             key: scores[key].dropna().to_numpy() for key in ("accuracy", "seen") if key in scores
         }
-        row |= spread(**{key: statistics.mean(values) for key, values in means.items()})
+        row |= spread(**{key: statistics.mean(values, SHARE) for key, values in means.items()})
         if "horizon" in scores:
             row |= spread(horizon=statistics.median(scores["horizon"].to_numpy(), float("inf")))
         if "memorised" in scores:
@@ -79,6 +80,7 @@ def _plain(findings: Findings, name: str, settings: dict[str, Any]) -> Table:
             f"which it scored {percent(settings['passes'])} at every one tested."
         )
     note += " It is the mean over the levels of noise." * ("noise" in settings)
+    note += diverged_note(findings, "is wrong at the end")
     return Table(_file(findings, name), f"The suite “{name}”", note, data, _aligned(rows))
 
 
@@ -117,6 +119,7 @@ def _withheld(findings: Findings, name: str) -> Table:
         f"{percent(settings['fails'])} on the withheld ones. Steps are a mean for each learner. "
         "The references train on 128,000 steps of the same task."
     )
+    note += diverged_note(findings, "is wrong on both kinds of step, so it has not memorised")
     return Table(
         _file(findings, name), f"Seen against withheld (“{name}”)", note, data, _aligned(rows)
     )
@@ -147,6 +150,7 @@ def size_by_strings(findings: Findings) -> list[Table]:
         for row in found
     ]
     note = "The mean over seeds of each seed's least-squares slope. A cap flattens it."
+    note += diverged_note(findings, "counts with the size that it had by then")
     title = "Size against the number of training strings"
     return [Table("size-by-strings", title, note, pd.DataFrame(found), rows)] if found else []
 

@@ -17,7 +17,10 @@ class Cell(NamedTuple):
 
     @property
     def spoken(self) -> str:
-        return self.text + f" ({self.aside})" * bool(self.aside)
+        return f"{self.text} ({self.aside})" if self.aside else self.text
+
+    def noting(self, remark: str) -> "Cell":
+        return Cell(self.text, "; ".join(filter(None, [self.aside, remark])))
 
 
 @dataclass(frozen=True)
@@ -44,11 +47,15 @@ def row_name(condition: str) -> Cell:
     return Cell(name, point) if comma and "=" not in name else Cell(condition)
 
 
+def seeds_cell(row: Row) -> Cell:
+    return Cell(f"{row['seeds']:,}", f"{row['diverged']:,} diverged" if row["diverged"] else "")
+
+
 def estimate(row: Row, name: str, show: Callable[[float], str]) -> Cell:
     value, low, high = (row.get(name + end, math.nan) for end in ("", "_low", "_high"))
     if math.isnan(value):
         return Cell("–")
-    known = math.isfinite(low) and low < high and show(low) != show(high)
+    known = low < high and show(low) != show(high)
     return Cell(show(value), f"{show(low)} to {show(high)}" if known else "")
 
 
@@ -75,12 +82,13 @@ def signed(x: float, digits: int = 0) -> str:
 
 
 def points(x: float) -> str:
-    return signed(100 * x, 1) + "%"
+    return signed(100 * x, 1) + "%" if math.isfinite(x) else "−∞" if x < 0 else "∞"
 
 
 def small(x: float) -> str:
     """Three significant digits."""
-    return f"{x:#.3g}".replace("-", "−").removesuffix(".") if abs(x) < 1000 else f"{x:,.0f}"
+    text = f"{x:,.0f}" if 999.5 <= abs(x) < 1e12 else f"{x:#.3g}".removesuffix(".")
+    return text.replace("-", "−")
 
 
 def decimal(x: float) -> str:

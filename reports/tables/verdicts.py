@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
 from slotlab.reports.statistics import spread
 from slotlab.reports.tables.table import Cell, Table, estimate, out_of, records, row_name
@@ -46,6 +47,7 @@ def verdicts(findings: Findings) -> list[Table]:
         "training could show, and “unbounded” has loops of any length and all that was withheld. "
         "A witness is the shortest failing string found, and its length is in symbols."
     )
+    note += diverged_note(findings, "is searched like any other, and an answer of NaN is wrong")
     return [Table("verdicts", "The search for failures", note, data, rows)]
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from slotlab.reports.findings import Findings
-from slotlab.reports.statistics import Estimate
+from slotlab.reports.intervals import Estimate
 
 
 @pytest.fixture

@@ -55,7 +55,7 @@ def test_the_answer_follows_the_data(small_run):
         small_run,
         gated_memory=usual,
         lstm=[None] * 24,
-        gru=[t - 26 for t in usual],
+        gru=[t - 26 for t in usual[::-1]],
         srn=usual[::-1],
     )
     lead, details, _ = wording.answer(findings)
@@ -102,7 +102,7 @@ def test_several_folders_are_compared_and_a_partial_one_says_so(small_run, tmp_p
     findings = Findings([small_run, slotlab.load(other)])
     assert findings.conditions[2:4] == ["small: gru", "other: gru"]
     contrast = findings.contrasts.set_index("condition").loc["other: gru"]
-    assert (contrast["against"], contrast["paired_seeds"]) == ("small: gru", 0)
+    assert (contrast["against"], contrast["paired_seeds"]) == ("small: gru", 9)
     page = write_report(findings, tmp_path / "both").read_text()
     assert "Only 105 of the 192 learners" in page
 
@@ -121,7 +121,8 @@ def test_runs_are_lined_up_with_their_differences_and_their_shared_seeds(small_r
     assert findings.contrasts["against"].tolist() == [f"small: {k}" for k in small_run.settings]
     assert findings.contrasts["paired_seeds"].tolist() == [20] * 4
     a, b = (findings.times(name, "solved") for name in findings.namesakes[2])
-    apart = statistics.effect(b, a, findings.cap, paired=False)[0]
+    unpaired = pd.concat([pd.DataFrame({"b": b}), pd.DataFrame({"a": a})]).to_numpy().T
+    apart = statistics.time_effect(unpaired, findings.cap).difference
     paired = findings.contrasts.iloc[2]
     assert paired["difference"] == pytest.approx(apart.value)
     assert paired["difference_high"] - paired["difference_low"] < (apart.high - apart.low) / 2

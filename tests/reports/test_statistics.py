@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,6 +14,16 @@ times = (
     .map(np.float64)
     .map(np.atleast_1d)
 )
+
+
+def overlapping(*samples):
+    """As `[arm, seed]`, with every arm's seeds counted from 0."""
+    return pd.concat(map(pd.Series, samples), axis=1).to_numpy().T
+
+
+def apart(*samples):
+    """As `[arm, seed]`, with no seed shared."""
+    return pd.concat([pd.DataFrame({k: x}) for k, x in enumerate(samples)]).to_numpy().T
 
 
 def test_unsolved_learners_count_as_the_cap():
@@ -38,70 +49,105 @@ def test_the_restricted_mean_is_the_area_above_the_kaplan_meier_curve(sample):
 
 
 @given(times, times)
-def test_contrasts_of_any_samples_are_sound(a, b):
-    x, y = np.where(a > 20, INF, a)[:, None], np.where(b > 20, INF, b)
-    assert statistics.chance_sooner(a, b, 20) == pytest.approx(np.mean((x < y) + (x == y) / 2))
-    (z, p), (other_z, other_p) = statistics.log_rank(a, b, 20), statistics.log_rank(b, a, 20)
-    assert (z, p) == pytest.approx((-other_z, other_p), abs=1e-9)
-    assert 0 <= p <= 1
+def test_contrasts_of_any_times_are_sound_and_agree_with_their_p(a, b):
+    x, y = np.where(a > 20, INF, a), np.where(b > 20, INF, b)
+    sooner = np.mean((x[:, None] < y) + (x[:, None] == y) / 2)
+    assert statistics.chance_lower(x, y) == pytest.approx(sooner)
+    for values in (apart(a, b), overlapping(a, b)):
+        effect, mirrored = (statistics.time_effect(each, 20) for each in (values, values[::-1]))
+        assert effect.p == pytest.approx(mirrored.p, nan_ok=True)
+        assert effect.ratio.value == pytest.approx(a.clip(max=20).mean() / b.clip(max=20).mean())
+        for estimate, none in ((effect.difference, 0), (effect.ratio, 1)):
+            if not np.isnan(estimate.low):
+                assert estimate.low <= estimate.value <= estimate.high
+                assert (estimate.low <= none <= estimate.high) == (effect.p >= 0.05)
 
 
-def test_a_paired_interval_matches_students():
+def symmetric(random, size):
+    """With no skewness to correct, the intervals are Student's."""
+    half = random.normal(size=size // 2)
+    return np.r_[half, -half]
+
+
+def test_without_skewness_the_intervals_and_tests_are_scipys():
     random = np.random.default_rng(0)
-    a = random.normal(100, 20, 400)
-    b = a + random.normal(5, 3, 400)
-    difference, ratio = statistics.effect(a, b, 1000, paired=True)
-    assert difference[1:] == pytest.approx(stats.ttest_rel(a, b).confidence_interval(), abs=0.03)
-    assert ratio.value == pytest.approx(a.mean() / b.mean())
-    unpaired, _ = statistics.effect(a, b, 1000, paired=False)
-    assert unpaired[1:] == pytest.approx(stats.ttest_ind(a, b).confidence_interval(), abs=0.3)
+    a, b, c, d = (mean + sd * symmetric(random, 12) for mean, sd in enumerate((1, 2, 1, 3)))
+    for values, expected in [
+        (np.array([a, b]), stats.ttest_rel(a, b)),
+        (apart(a, np.tile(b, 2)), stats.ttest_ind(a, np.tile(b, 2), equal_var=False)),
+        (np.array([a, b, c, d]), stats.ttest_rel(a - b, c - d)),
+    ]:
+        effect = statistics.mean_effect(values)
+        assert (effect.t, effect.p) == pytest.approx(tuple(expected))
+        assert effect.difference[1:] == pytest.approx(expected.confidence_interval())
+    assert statistics.mean(b)[1:] == pytest.approx(stats.ttest_1samp(b, 0).confidence_interval())
+
+
+def test_the_ends_of_a_ratio_are_where_scipys_t_test_rejects_it():
+    random = np.random.default_rng(0)
+    a, b = 150 + 30 * symmetric(random, 10), 100 + 20 * symmetric(random, 10)
+    for end in statistics.time_effect(np.array([a, b]), 1000).ratio[1:]:
+        assert stats.ttest_rel(a, end * b).pvalue == pytest.approx(0.05)
+
+
+def test_a_skewed_means_interval_is_close_to_the_studentised_bootstraps_on_its_long_side():
+    random = np.random.default_rng(0)
+    values = random.exponential(size=200)
+    resampled = random.choice(values, (20_000, 200))
+    scores = (resampled.mean(1) - values.mean()) / stats.sem(resampled, axis=1)
+    found = statistics.mean(values)
+    reach = (found.high - found.value) / stats.sem(values)
+    assert reach == pytest.approx(-np.quantile(scores, 0.025), abs=0.06)
+    assert statistics.mean_effect(np.array([values, 0 * values])).difference == pytest.approx(found)
+
+
+@given(st.integers(1, 300), st.floats(0, 1))
+def test_a_shares_interval_is_scipys(total, share):
+    hits = round(share * total)
+    expected = stats.binomtest(hits, total).proportion_ci(method="wilson")
+    assert statistics.proportion(hits, total)[1:] == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize("size", [6, 8, 20, 255])
+def test_a_medians_interval_lies_just_inside_the_exact_one(size):
+    ranks = np.arange(float(size))
+    exact, found = stats.quantile_test(ranks).confidence_interval(), statistics.median(ranks, INF)
+    assert exact.low <= found.low < exact.low + 1
+    assert exact.high - 1 < found.high <= exact.high
+
+
+def test_values_that_cannot_show_a_spread_give_no_interval():
+    one_seed = statistics.time_effect(np.array([[5.0], [9.0]]), 20)
+    assert np.isnan([one_seed.p, one_seed.ratio.low, statistics.mean([5]).low]).all()
+    for seeds in (3, 8):
+        constant = statistics.mean_effect(np.array([[0.1], [0.3]]).repeat(seeds, 1))
+        assert constant.p == pytest.approx(stats.binomtest(0, seeds).pvalue)
+        assert np.isnan(constant.difference.low)
+    assert statistics.mean_effect(apart(np.full(7, 0.1), np.full(30, 0.1))).p == 1
 
 
 def test_holm_by_hand():
     assert statistics.holm([0.01, 0.04, 0.03, 0.005, 0.6]) == pytest.approx(
         [0.04, 0.09, 0.09, 0.025, 0.6]
     )
+    assert statistics.holm([np.nan, 0.01]) == pytest.approx([np.nan, 0.02], nan_ok=True)
 
 
 def test_power_matches_simulated_studies():
     random = np.random.default_rng(0)
 
     def study(n):
-        return statistics.log_rank(random.exponential(100, n), random.exponential(150, n), 300)
+        return statistics.mean_effect(random.exponential([[100], [140]], (2, n)))
 
-    simulated = np.mean([study(100)[1] < 0.05 for _ in range(300)])
-    assert statistics.power(study(20_000)[0], (20_000, 20_000), 100) == pytest.approx(
+    simulated = np.mean([study(100).p < 0.05 for _ in range(600)])
+    assert statistics.power(study(50_000).t, (50_000, 50_000), 100) == pytest.approx(
         simulated, abs=0.08
     )
 
 
-def test_an_interactions_interval_and_test_hold_their_level():
-    random, covered, rejected = np.random.default_rng(0), 0, 0
-    for _ in range(100):
-        samples = [random.gamma(4, scale, 100) for scale in (30, 15, 20, 10)]
-        _, ratio = statistics.interaction(samples, 1e9, paired=False)
-        covered += ratio.low < 1 < ratio.high
-        rejected += statistics.ratio_test(ratio)[1] < 0.05
-    assert covered >= 89
-    assert rejected <= 11
-
-
-def test_an_interactions_z_is_that_of_the_delta_method():
+def test_an_interactions_t_is_that_of_the_delta_method():
     random = np.random.default_rng(1)
     samples = [random.gamma(4, scale, 500) for scale in (36, 15, 20, 10)]
-    _, ratio = statistics.interaction(samples, 1e9, paired=False)
+    effect = statistics.time_effect(apart(*samples), 1e9)
     error = np.sqrt(sum((stats.sem(sample) / sample.mean()) ** 2 for sample in samples))
-    assert statistics.ratio_test(ratio)[0] == pytest.approx(np.log(ratio.value) / error, rel=0.06)
-
-
-def test_the_test_of_means_is_scipys():
-    random = np.random.default_rng(0)
-    a, b, c, d = random.normal([[0], [0.3], [0.1], [0]], [[1], [2], [1], [1]], (4, 30))
-    for samples, paired, expected in [
-        ([a, b], True, stats.ttest_rel(a, b)),
-        ([a, b[:12]], False, stats.ttest_ind(a, b[:12], equal_var=False)),
-        ([a, b, c, d], True, stats.ttest_rel(a - b, c - d)),
-    ]:
-        assert statistics.mean_test(samples, paired) == pytest.approx(tuple(expected))
-    assert statistics.mean_test([a, a], True) == (0, 1)
-    assert statistics.mean_test([a * 0, a * 0 + 1], True)[1] < 1e-9
+    assert effect.t == pytest.approx(np.log(effect.ratio.value) / error)
