@@ -120,7 +120,9 @@ class _Writer:
 
     def _header(self, name: str, value: Definition) -> str:
         """A class with no methods leaves no trace of its cell. Its attributes come as patches."""
-        if not isinstance(value, type) or any(map(inspect.isfunction, vars(value).values())):
+        functions = filter(inspect.isfunction, vars(value).values())
+        has_methods = any(each.__qualname__.startswith(f"{value.__name__}.") for each in functions)
+        if has_methods or not isinstance(value, type):
             raise StudyError(f"the source of {name} cannot be found. Put it in a file.")
         bases = ", ".join(self._expression(base, name) for base in value.__bases__)
         return f"class {value.__name__}({bases}):\n    pass"

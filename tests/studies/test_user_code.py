@@ -116,7 +116,7 @@ def test_a_wrong_reference(study, kind, message):
 
 def test_a_failed_trial_names_its_seeds_and_the_rest_can_be_run_later(study, write):
     flag = write("broken", "")
-    path = study("import os", "assert torch.initial_seed() != 5 or not os.path.exists('broken')")
+    path = study("import os", "assert torch.initial_seed() != 6 or not os.path.exists('broken')")
     arguments = {"out": "out", "set": QUICK | {"seeds": 10, "block_size": 4}, "local": True}
     with pytest.raises(IncompleteRun, match=r"(?s)line 11.*Missing from 'Cell': seeds 4-7"):
         slotlab.run(path, **arguments, quiet=True)
