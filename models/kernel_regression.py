@@ -36,10 +36,12 @@ class KernelRegression(nn.Module):
         return ()
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
-        """A training row is predicted from the others, or the metric would only grow sharper."""
+        """Training predicts a row from the others, or the metric would only grow sharper."""
         apart = (self.stored_inputs - x).square()
-        other = (apart.sum(1) > 1e-9) & (self.stored_known.sum(1) > 0)
-        nearness = (-(apart @ self.log_metric.exp())).where(other, -1e30).softmax(0)
+        usable = self.stored_known.sum(1) > 0
+        if self.training:
+            usable = usable & (apart.sum(1) > 1e-9)
+        nearness = (-(apart @ self.log_metric.exp())).where(usable, -1e30).softmax(0)
         mean = nearness @ self.stored_targets / (nearness @ self.stored_known + 1e-12)
         kinds, chance = torch.tensor(self.kinds), mean.clamp(1e-4, 1 - 1e-4)
         logits = chance.log() - (1 - chance).log() * (kinds == 2)

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 from slotlab.studies.errors import StudyError
 from slotlab.studies.settings import Table
 from slotlab.tasks.data import DATASETS
-from slotlab.tasks.data.dataset import Dataset
+from slotlab.tasks.data.dataset import LARGEST_FILE, Dataset
 
 if TYPE_CHECKING:
     from slotlab.reports.folder import Run
 
-LARGEST = 4_000_000_000  # bytes
+BEFORE_0_4 = "before-0.4/"  # leads the name of a file that is to be read by the rules of then
 _HOMES: dict[str, Path] = {}
 
 
@@ -32,8 +32,8 @@ def registered(path: str, folder: Path) -> str:
     if not path:
         raise StudyError("task.path is empty. Give the file, as in --set task.path=my.csv.")
     try:
-        if (stat := file.stat()).st_size > LARGEST:
-            raise StudyError(f"{file} has {stat.st_size:,} bytes, and the limit is {LARGEST:,}.")
+        if (stat := file.stat()).st_size > LARGEST_FILE:
+            raise StudyError(f"{file} has {stat.st_size:,} bytes; the limit is {LARGEST_FILE:,}.")
         mark = _digest(file, stat.st_mtime_ns, stat.st_size)
     except OSError as error:
         raise StudyError(f"task.path: cannot read {file}: {error.strerror}.") from None
@@ -67,37 +67,62 @@ def read_dataset(kind: str, settings: Table) -> Dataset:
     """The rows of a task, from its checked settings. Raises ValueError or OSError."""
     if "path" not in settings:
         return DATASETS[kind](**settings)
-    return DATASETS[kind](**settings | {"path": str(checked_home(settings["path"]))})
+    read = DATASETS[kind]
+    if settings["path"].startswith(BEFORE_0_4):
+        from slotlab.tasks.data.before_0_4 import table_before_0_4 as read
+    return read(**settings | {"path": str(checked_home(settings["path"]))})
 
 
 def as_it_was_read(tables: Table, run: "Run") -> Table:
     """A saved condition's tables, set to read its file as the release that ran it did."""
+    if run.release < (0, 4) and tables["task"].get("kind") == "table":
+        name = registered(tables["task"]["path"], run.path)
+        _HOMES[BEFORE_0_4 + name] = _HOMES[name]
+        for stage in [tables, *tables["curriculum"].get("stages", [])]:
+            stage["task"]["path"] = BEFORE_0_4 + name
     return tables
 
 
 def inputs_at(data: Dataset, positions: Any) -> NDArray[Any]:
-    """The inputs of the rows at these positions in the file, in their own units."""
-    wanted = np.asarray(positions)
+    """The inputs of the rows at these positions in the file, in their own units.
+
+    They are float32, unless that would lose a column's spread.
+    """
+    try:
+        wanted = np.asarray(positions)
+    except ValueError:  # lists of several lengths
+        wanted = np.asarray(None)
     if wanted.ndim > 1 or (wanted.size and wanted.dtype.kind not in "iu"):
         raise StudyError(
             f"rows are given by their positions from 0, as in [0, 1], not as {positions!r:.60}. "
             "To give a model values of your own, pass it a tensor of them."
         )
-    return data.x[wanted.astype(np.int64)]
+    places = np.arange(len(data.x)) if data.places is None else data.places
+    length, wanted = data.rows_in_file or len(places), wanted.astype(np.int64)
+    if (beyond := (wanted < -length) | (wanted >= length)).any():
+        raise StudyError(f"there is no row {wanted[beyond][0]}: they run from 0 to {length - 1}.")
+    rows = places.searchsorted(wanted % length).clip(max=len(places) - 1)
+    if (absent := places[rows] != wanted % length).any():
+        raise StudyError(
+            f"row {wanted[absent][0]} of the table was left out, since it has no target or is not "
+            "data. To ask a model about it, pass it a tensor of the row's values."
+        )
+    x, units = data.x[rows], data.x_units
+    return np.asarray(x if units.are_plain else x * units.unit + units.offset)
 
 
 @contextmanager
-def frame_as_file(frame: Any) -> Iterator[str]:
-    """A data frame, as a Parquet file that lasts as long as the `with`. Its index is left out."""
+def frame_as_file(data: Any) -> Iterator[str]:
+    """A data frame, an array or `(X, y)`, as a Parquet file that lasts as long as the `with`."""
+    import pyarrow.parquet
+
+    from slotlab.tasks.data.in_memory import as_arrow
+
     with tempfile.TemporaryDirectory(prefix="slotlab-") as scratch:
         try:
-            frame.rename(columns=str).to_parquet(
-                path := Path(scratch, "frame.parquet"), index=False
-            )
-        except (AttributeError, TypeError, ValueError) as error:
-            raise StudyError(
-                f"data must be a pandas data frame with columns of one type each: {error}"
-            ) from None
+            pyarrow.parquet.write_table(as_arrow(data), path := Path(scratch, "frame.parquet"))
+        except (TypeError, ValueError, OverflowError, RuntimeError) as error:
+            raise StudyError(f"data cannot be read as a table: {error}.") from None
         yield os.fspath(path)
 
 

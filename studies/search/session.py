@@ -23,6 +23,7 @@ from slotlab.studies.dispatch import Dispatcher
 from slotlab.studies.errors import Failure, IncompleteRun, StudyError
 from slotlab.studies.jobs import Job
 from slotlab.studies.overrides import Key
+from slotlab.studies.search.held_out import IN_TRIAL
 from slotlab.studies.search.plan import Plan, Space
 from slotlab.studies.search.schedulers import Trial, halving, population
 from slotlab.studies.search.scores import Columns, score_named
@@ -104,14 +105,15 @@ class Searching:
         return Work.resumed(job, load_file(checkpoint)) if checkpoint.exists() else Work(job)
 
     def _cut_down(self, condition: Condition, epochs: int) -> Condition:
-        """With nothing but what the score needs."""
+        """With nothing but what the score needs, and with no case that is held out."""
         training, column = condition.training | {"max_epochs": epochs}, self.score.column
         if self.score.censored_at:
             training["test_steps"] = min(SHORT_TEST, training["test_steps"])
         suites = {name: own for name, own in condition.suites.items() if column == f"suite/{name}"}
         analysis = condition.analysis | {"seeds": 0}
+        task = condition.task | {IN_TRIAL: True}
         return replace(
-            condition, training=training, suites=suites, relearning={}, analysis=analysis
+            condition, task=task, training=training, suites=suites, relearning={}, analysis=analysis
         )
 
     def _outcome(self, trial: Trial, work: Work) -> Population:

@@ -1,12 +1,15 @@
 """Rows of inputs, each with a main target and any number of extra ones."""
 
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+LARGEST_FILE = 4_000_000_000  # bytes
+FAR, HUGE = 64, 1e12  # spreads from 0; and a size whose square single precision still holds
 
 
 class Head(NamedTuple):
@@ -27,6 +30,45 @@ class Sizes(NamedTuple):
     test: float = 0.2
 
 
+class Units(NamedTuple):
+    """A column's own value is its stored one × `unit` + `offset`.
+
+    Nets work in single precision, which would lose the spread of a column that lies far from 0, and
+    overflow on huge or tiny numbers. So such a column is moved and scaled first, in double
+    precision. Each seed then standardises it as usual, which undoes any effect but on rounding.
+    """
+
+    offset: NDArray[np.float64]
+    unit: NDArray[np.float64]
+
+    @staticmethod
+    def plain(columns: int) -> "Units":
+        return Units(np.zeros(columns), np.ones(columns))
+
+    @staticmethod
+    def suiting(values: NDArray[np.float64]) -> tuple[float, float]:
+        """The offset and the unit for one column. They are 0 and 1 unless it needs others."""
+        if not len(known := values[~np.isnan(values)]):
+            return 0, 1
+        low, middle, high = np.quantile(known[:: 1 + len(known) // 1000], [0.1, 0.5, 0.9])
+        spread = high - low or np.ptp(known)
+        offset = float(middle) if abs(middle) > FAR * spread else 0
+        largest = max(known.max() - offset, offset - known.min())
+        is_extreme = largest > HUGE or 0 < largest < 1 / HUGE
+        return offset, 2.0 ** math.frexp(largest)[1] if is_extreme else 1
+
+    @staticmethod
+    def stored(values: NDArray[np.float64], offset: Any, unit: Any) -> Floats:
+        return np.asarray((values - offset) / unit, np.float32)
+
+    @property
+    def are_plain(self) -> bool:
+        return not self.offset.any() and bool((self.unit == 1).all())
+
+    def of(self, columns: Any) -> "Units":
+        return Units(self.offset[columns], self.unit[columns])
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     x: Floats  # `[row, input]`, with NaN for a missing number
@@ -35,6 +77,8 @@ class Dataset:
     heads: tuple[Head, ...]  # the main one is first
     scaled: NDArray[np.bool_]  # the inputs that are standardised
     groups: NDArray[np.int32]  # rows of one group stay on one side of a split
+    x_units: Units
+    y_units: Units
     sizes: Sizes = field(default_factory=Sizes)
     stage: NDArray[np.uint8] | None = None  # of each row
     stages: tuple[str, ...] = ()
@@ -42,6 +86,8 @@ class Dataset:
     variables: tuple[frozenset[str], ...] = ()  # that each head depends on, if that is known
     about: tuple[str, ...] = ()  # what was read, and as what
     places: NDArray[np.int64] | None = None  # of each row in its file, from 0
+    rows_in_file: int = 0  # with those that were left out
+    copies: tuple[str, ...] = ()  # the extra targets that repeat the main one
 
 
 def identical_rows(x: Floats) -> NDArray[np.int32]:

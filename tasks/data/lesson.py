@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from slotlab.tasks.data.dataset import Dataset, Floats, Head, Sizes
+from slotlab.tasks.data.dataset import Dataset, Floats, Head, Sizes, Units
 from slotlab.tasks.machine import Blocks, Machine, Transition
 
 TRAIN, VALIDATION, TEST = range(3)
@@ -191,15 +191,30 @@ def _with_extras(data: Dataset, extras: str) -> Dataset:
         shuffled = np.random.default_rng(0).permutation(data.y[:, 1:])
         return replace(data, y=np.c_[data.y[:, :1], shuffled])
     if extras != "none":
-        columns, names, scaled = [data.x], list(data.inputs), list(data.scaled)
-        for head, values in zip(data.heads[1:], data.y.T[1:, :, None], strict=True):
-            columns.append(values == np.arange(len(head.classes)) if head.classes else values)
-            names += [f"{head.name}={own}" for own in head.classes] or [head.name]
-            scaled += [False] * len(head.classes) or [True]
-        x, added = np.concatenate(columns, 1, dtype=np.float32), len(names) - len(data.inputs)
-        data = replace(data, x=x, inputs=tuple(names), scaled=np.array(scaled), extra_inputs=added)
-    return (
-        data
-        if extras == "both"
-        else replace(data, y=data.y[:, :1].copy(), heads=data.heads[:1], extra_inputs=0)
+        data = _with_extras_as_inputs(data)
+    if extras == "both":
+        return data
+    y, units = data.y[:, :1].copy(), data.y_units.of([0])
+    return replace(data, y=y, y_units=units, heads=data.heads[:1], extra_inputs=0)
+
+
+def _with_extras_as_inputs(data: Dataset) -> Dataset:
+    if data.copies:
+        raise ValueError(
+            f"the extra target {data.copies[0]!r} is a copy of the main one, so task.extras "
+            "cannot make it an input"
+        )
+    columns, names, owners = [data.x], list(data.inputs), []
+    for k, head in enumerate(data.heads[1:], 1):
+        values = data.y[:, k, None]
+        columns.append(values == np.arange(len(head.classes)) if head.classes else values)
+        names += [f"{head.name}={name}" for name in head.classes] or [head.name]
+        owners += [k] * columns[-1].shape[1]
+    return replace(
+        data,
+        x=np.concatenate(columns, 1, dtype=np.float32),
+        inputs=tuple(names),
+        scaled=np.r_[data.scaled, [not data.heads[k].classes for k in owners]],
+        x_units=Units(*np.concatenate([data.x_units, data.y_units.of(owners)], 1)),
+        extra_inputs=len(owners),
     )

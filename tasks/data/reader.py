@@ -1,166 +1,207 @@
-"""Turns a sheet's columns into inputs and targets."""
+"""Turns a sheet's columns into inputs and targets, and gathers all that is wrong with them."""
 
+import contextlib
 import difflib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.tasks.data.columns import as_categories, as_numbers, as_symbols, looks_like_symbols
-from slotlab.tasks.data.dataset import Head
-from slotlab.tasks.data.sheets import Sheet
+from slotlab.tasks.data.columns import (
+    FEW_VALUES,
+    MOST_LISTED,
+    Categories,
+    Numbers,
+    Parser,
+    as_categories,
+    as_symbols,
+    looks_like_symbols,
+)
+from slotlab.tasks.data.dataset import Head, Units
+from slotlab.tasks.data.leaks import Screen
 
 Column = str | int
 MOST_CATEGORIES, MOST_CLASSES, MOST_STAGES, MOST_NUMBERS = 256, 127, 64, 500_000_000
-FEW_VALUES = 20  # a target of whole numbers with no more is classes
+
+
+class Encoded(NamedTuple):
+    """One column's part of the inputs."""
+
+    values: NDArray[Any]  # float32 numbers, or `[row, place]` codes with -1 for a missing one
+    names: list[str]
+    offset: float = 0
+    unit: float = 1
 
 
 class Reader:
     """It keeps a note of each column's kind. Rows with no main target are left out."""
 
-    def __init__(self, sheet: Sheet, decimal: str | None) -> None:
-        self.names, self.columns, self.notes = sheet
-        self.decimal, self.read = decimal, len(self.columns[0])
-        self.kinds: dict[int, str] = {}
-        self.found: dict[str, list[str]] = {}
-        if self.read < 3:
-            raise ValueError(f"it has {self.read} rows of data")
+    def __init__(self, parser: Parser) -> None:
+        self.parser, self.sheet = parser, parser.sheet
+        self.kinds: dict[int, str] = {}  # those that the study gives
+        self.found: dict[str, list[str]] = {}  # the columns of each kind, in words
+        self.problems: list[str] = []
+        if (rows := len(self.sheet.places)) < 3:
+            raise ValueError(f"it has {rows} rows of data")
 
-    def find(self, wanted: Sequence[Column]) -> list[int]:
-        return list(map(self._position, wanted))
+    def refuse_problems(self) -> None:
+        """Raise one ValueError with every problem so far, if there is any."""
+        problems = list(dict.fromkeys(self.problems))
+        if len(problems) > 1:
+            raise ValueError(f"it has {len(problems)} problems:\n  " + ".\n  ".join(problems))
+        if problems:
+            raise ValueError(problems[0])
 
-    def targets(self, positions: list[int]) -> tuple[tuple[Head, ...], NDArray[np.float32]]:
-        heads, columns = zip(*map(self._target, positions), strict=True)
-        y = np.stack(columns, 1).astype(np.float32)
-        if not (known := ~np.isnan(y[:, 0])).all():
-            self.notes.append(f"{(~known).sum():,} with no target were left out")
-            self.columns = [column.filter(known) for column in self.columns]
-        return heads, y[known]
+    def find(self, setting: str, wanted: Sequence[Column]) -> list[int]:
+        """The positions of those of these columns that exist."""
+        positions = []
+        for column in wanted:
+            try:
+                positions.append(self._position(column))
+            except ValueError as error:
+                self.problems.append(f"task.{setting}: {error}")
+        return positions
 
-    def inputs(
-        self, positions: list[int], target: NDArray[np.float32]
-    ) -> tuple[NDArray[np.float32], tuple[str, ...], NDArray[np.bool_]]:
+    def targets(self, positions: list[int]) -> dict[int, tuple[Head, NDArray[np.float64]]]:
+        """Those that can be read, by position."""
+        targets = {}
+        for k in positions:
+            with self._blaming(k):
+                targets[k] = self._target(k)
+        if not positions or positions[0] not in targets:
+            return targets
+        if not (known := ~np.isnan(targets[positions[0]][1])).all():
+            self.sheet.notes.append(f"{(~known).sum():,} with no target were left out")
+            self.sheet.keep(known)
+        return {k: (head, values[known]) for k, (head, values) in targets.items()}
+
+    def inputs(self, positions: list[int], screen: Screen) -> list[Encoded]:
         """A number is one input, and a category or a symbol has one for each of its values."""
-        parts = [self._input(k, target) for k in positions]
-        names = tuple(name for _, own in parts for name in own)
-        if len(names) * len(target) > MOST_NUMBERS:
-            raise ValueError(
-                f"rows × inputs is {len(names) * len(target):,}, and the limit is {MOST_NUMBERS:,}"
-            )
-        x, scaled, at = (
-            np.zeros((len(target), len(names)), np.float32),
-            np.zeros(len(names), bool),
-            0,
-        )
-        for values, own in parts:
-            if values.dtype == np.float32:
-                x[:, at], scaled[at] = values, True
-            else:
-                row, place = np.nonzero(values >= 0)
-                x[row, at + place * (len(own) // values.shape[1]) + values[row, place]] = 1
-            at += len(own)
-        return x, names, scaled
+        parts = []
+        for k in positions:
+            with self._blaming(k):
+                if not screen.leaves_out(k) and (part := self._input(k, screen)):
+                    parts.append(part)
+        self.problems += screen.problems(inputs=len(parts))
+        return parts
 
-    def labels(self, k: int, role: str) -> tuple[NDArray[np.int32], tuple[str, ...]]:
-        codes, names = as_categories(self.names[k], self.columns[k], k in self.kinds)
-        if (codes < 0).any():
-            raise ValueError(f"the {role} column {self.names[k]!r} has empty cells")
-        self._note(k, f"{role}, with {len(names):,} values")
-        return codes, names
+    def labels(self, k: int, role: str) -> Categories | None:
+        with self._blaming(k):
+            labels = as_categories(self.sheet.columns[k])
+            if (labels.codes < 0).any():
+                raise ValueError(f"has empty cells, so it cannot be task.{role}. Fill them in")
+            if role == "stage_by" and not 1 < len(labels.names) <= MOST_STAGES:
+                raise ValueError(
+                    f"has {len(labels.names):,} values, and task.stage_by needs 2 to {MOST_STAGES}"
+                )
+            self._note(k, f"{role.removesuffix('_by')}, with {len(labels.names):,} values")
+            return labels
+        return None
 
-    def stages(self, k: int) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
-        """In the order in which they first come."""
-        codes, names = self.labels(k, "stage")
-        if not 1 < len(names) <= MOST_STAGES:
-            raise ValueError(
-                f"stage_by has {len(names):,} values, and needs from 2 to {MOST_STAGES}"
-            )
-        order = np.argsort(np.unique(codes, return_index=True)[1])
-        return np.argsort(order).astype(np.uint8)[codes], tuple(names[own] for own in order)
+    def values(self, k: int, is_target: bool = False) -> Numbers | Categories:
+        column, sure = self.sheet.columns[k], k in self.kinds
+        if self.kinds.get(k, "numbers") == "numbers" and (
+            found := self.parser.numbers(column, sure)
+        ):
+            return found
+        return self.parser.categories(column, sure, is_target)
 
-    def _target(self, k: int) -> tuple[Head, NDArray[Any]]:
-        name, values = self.names[k], self._numbers(k)
-        if values is None:
-            codes, classes = as_categories(name, self.columns[k], k in self.kinds)
-            values = np.where(codes < 0, np.nan, codes)
+    def are_classes(self, distinct: NDArray[np.float64], rows: int) -> bool:
+        """Whether a target with these different numbers is one of classes."""
+        return len(distinct) <= min(FEW_VALUES, max(2, rows / 2)) and not (distinct % 1).any()
+
+    def units_of(self, values: NDArray[np.float64], is_target: bool) -> tuple[float, float]:
+        return Units.suiting(values)
+
+    def _target(self, k: int) -> tuple[Head, NDArray[np.float64]]:
+        name, found = self.sheet.names[k], self.values(k, is_target=True)
+        if isinstance(found, Categories):
+            values, classes = np.where(found.codes < 0, np.nan, found.codes), found.names
         else:
-            distinct = np.unique(values[~np.isnan(values)])
-            if len(distinct) > 1 and (
-                k in self.kinds or len(distinct) > FEW_VALUES or (distinct % 1).any()
+            values, missing = found.values, np.isnan(found.values)
+            distinct, is_plain = np.unique(values[~missing]), found.kind.startswith("numbers")
+            may_be_classes = k not in self.kinds and is_plain
+            if len(distinct) > 1 and not (
+                may_be_classes and self.are_classes(distinct, len(values) - missing.sum())
             ):
-                self._note(k, "target, a number" + _missing(np.isnan(values)))
+                kind = "a number" if found.kind == "numbers" else found.kind
+                self._note(k, f"target, {kind}", missing)
                 return Head(name), values
             classes = tuple(f"{value:.0f}" for value in distinct)
-            values = np.where(np.isnan(values), np.nan, distinct.searchsorted(values))
+            values = np.where(missing, np.nan, distinct.searchsorted(values))
         if not 1 < len(classes) <= MOST_CLASSES:
             raise ValueError(
-                f"the target {name!r} has {len(classes):,} classes, "
-                f"and needs from 2 to {MOST_CLASSES}"
+                f"has {len(classes):,} classes, and a target needs from 2 to {MOST_CLASSES}"
             )
-        self._note(k, f"target, of {len(classes)} classes" + _missing(np.isnan(values)))
+        self._note(k, f"target, of {len(classes)} classes", np.isnan(values))
         return Head(name, classes), values
 
-    def _input(self, k: int, target: NDArray[np.float32]) -> tuple[NDArray[Any], list[str]]:
-        name, column = self.names[k], self.columns[k]
-        if (values := self._numbers(k)) is not None:
-            self._refuse_copy(k, values.astype(np.float32), target)
-            self._note(k, "numbers" + _missing(np.isnan(values)))
-            # Single precision would lose the spread of large numbers, such as times.
-            far = np.nanmin(np.r_[np.abs(values), 1e31]) > 1e4 * np.ptp(
-                np.nan_to_num(values, nan=values[0])
-            )
-            return (values - far * np.nan_to_num(values[0])).astype(np.float32), [name]
-        if self.kinds.get(k) != "symbols":
-            codes, names = as_categories(name, column, k in self.kinds)
-            many = len(names) > min(MOST_CATEGORIES, max(FEW_VALUES, len(codes) // 2))
-            if not many or (k in self.kinds and len(names) <= 16 * MOST_CATEGORIES):
-                self._refuse_copy(k, codes, target)
-                self._note(k, f"{len(names)} categories" + _missing(codes < 0))
-                return codes[:, None], [f"{name}={own}" for own in names]
-            if not looks_like_symbols(names):
-                raise ValueError(
-                    f"the column {name!r} has {len(names):,} different texts, such as "
-                    f"{names[0][:30]!r}. Leave it out of task.inputs, or list it in task.symbols "
-                    "or task.categories"
-                )
-        letters, alphabet = as_symbols(name, column)
-        self._note(k, f"{letters.shape[1]} symbols from {''.join(alphabet)}")
-        places = range(1, letters.shape[1] + 1)
-        return letters, [f"{name}[{place}]={own}" for place in places for own in alphabet]
-
-    def _numbers(self, k: int) -> NDArray[np.float64] | None:
-        if self.kinds.get(k, "numbers") != "numbers":
+    def _input(self, k: int, screen: Screen) -> Encoded | None:
+        name = self.sheet.names[k]
+        if self.kinds.get(k) == "symbols":
+            return self._symbols(k)
+        found = self.values(k)
+        if isinstance(found, Numbers):
+            screen.compare(k, found)
+            self._note(k, found.kind, np.isnan(found.values))
+            offset, unit = self.units_of(found.values, is_target=False)
+            return Encoded(Units.stored(found.values, offset, unit), [name], offset, unit)
+        codes, names = found
+        most = min(MOST_CATEGORIES, max(FEW_VALUES, len(codes) // 2))
+        is_many = len(names) > (MOST_LISTED if k in self.kinds else most)
+        if is_many and looks_like_symbols(names):
+            return self._symbols(k)
+        if screen.leaves_out_text(k, found):
             return None
-        return as_numbers(self.names[k], self.columns[k], self.decimal, k in self.kinds)
-
-    def _refuse_copy(self, k: int, values: NDArray[Any], target: NDArray[np.float32]) -> None:
-        if len(target) >= 30 and np.array_equal(values, target):
+        if is_many:
             raise ValueError(
-                f"the input {self.names[k]!r} is a copy of the target. Leave it out of task.inputs"
+                f"has {len(names):,} different texts, such as {names[0][:30]!r}. List it in "
+                f"task.exclude, task.group, task.symbols or (up to {MOST_LISTED:,}) task.categories"
             )
+        screen.compare(k, found)
+        self._note(k, f"{len(names)} categories", codes < 0)
+        return Encoded(codes[:, None], [f"{name}={category}" for category in names])
 
-    def _note(self, k: int, kind: str) -> None:
-        self.found.setdefault(kind, []).append(self.names[k] or f"column {k}")
+    def _symbols(self, k: int) -> Encoded:
+        letters, alphabet = as_symbols(self.sheet.columns[k])
+        self._note(k, f"{letters.shape[1]} symbols from {''.join(alphabet)}")
+        name, places = self.sheet.names[k], range(1, letters.shape[1] + 1)
+        return Encoded(letters, [f"{name}[{at}]={letter}" for at in places for letter in alphabet])
+
+    @contextlib.contextmanager
+    def _blaming(self, k: int) -> Iterator[None]:
+        """Note what is wrong with this column, and go on to the others."""
+        try:
+            yield
+        except (ValueError, NotImplementedError) as error:
+            self.problems.append(f"the column {self.sheet.names[k] or k!r} {error}")
+
+    def _note(self, k: int, kind: str, missing: NDArray[np.bool_] | None = None) -> None:
+        if missing is not None and missing.any():
+            kind += f", {missing.sum():,} missing"
+        self.found.setdefault(kind, []).append(self.sheet.label(k))
 
     def _position(self, wanted: Column) -> int:
+        names = self.sheet.names
         if isinstance(wanted, int):
-            if not -len(self.names) <= wanted < len(self.names):
+            if not -len(names) <= wanted < len(names):
                 raise ValueError(
-                    f"there is no column {wanted}: they run from 0 to {len(self.names) - 1}"
+                    f"there is no column {wanted}: they run from 0 to {len(names) - 1}"
                 )
-            return wanted % len(self.names)
-        found = [k for k, name in enumerate(self.names) if name == wanted.strip()]
+            # A Parquet file has its index last, but nobody counts it among the columns.
+            return wanted if wanted >= 0 else (wanted - len(self.sheet.index)) % len(names)
+        found = [k for k, name in enumerate(names) if name == wanted.strip()]
         found = found or [
-            k for k, name in enumerate(self.names) if name.casefold() == wanted.strip().casefold()
+            k for k, n in enumerate(names) if n.casefold() == wanted.strip().casefold()
         ]
         if found[1:]:
             raise ValueError(
                 f"the columns {found[0]} and {found[1]} are both {wanted!r}. Give a position"
             )
         if not found:
-            nearest = difflib.get_close_matches(wanted, self.names, n=1, cutoff=0)[0]
-            listed = ", ".join(self.names[:40]) + ", ..." * (len(self.names) > 40)
+            nearest = difflib.get_close_matches(wanted, names, n=1, cutoff=0)[0]
+            listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
             raise ValueError(
                 f"there is no column {wanted!r}. The nearest is {nearest!r}. "
                 f"Its header has: {listed}"
@@ -168,5 +209,22 @@ class Reader:
         return found[0]
 
 
-def _missing(flags: NDArray[np.bool_]) -> str:
-    return f", {flags.sum():,} missing" * bool(flags.any())
+def side_by_side(parts: list[Encoded]) -> tuple[NDArray[np.float32], NDArray[np.bool_], Units]:
+    """All the inputs as `[row, input]`, which of them are numbers, and their units."""
+    rows, width = len(parts[0].values), sum(len(part.names) for part in parts)
+    if rows * width > MOST_NUMBERS:
+        raise ValueError(f"rows × inputs is {rows * width:,}, and the limit is {MOST_NUMBERS:,}")
+    x, scaled, units = (
+        np.zeros((rows, width), np.float32),
+        np.zeros(width, bool),
+        Units.plain(width),
+    )
+    at = 0
+    for values, names, offset, unit in parts:
+        if values.dtype == np.float32:
+            x[:, at], scaled[at], units.offset[at], units.unit[at] = values, True, offset, unit
+        else:
+            row, place = np.nonzero(values >= 0)
+            x[row, at + place * (len(names) // values.shape[1]) + values[row, place]] = 1
+        at += len(names)
+    return x, scaled, units

@@ -31,18 +31,20 @@ class RowSampler:
             [whole if own.only is None else (own.only, own.only + 1) for own in lessons]
         )
         self._teaching = np.array([TEACHING.index(own.use.teach) for own in lessons], np.uint8)
+        self._sweeps = np.array([lesson.use.sweep for lesson in lessons])
         self._tasks = np.array([-1 if np.ndim(own.task) else own.task for own in machines])
         self._seeds = np.zeros(0, np.int64)
 
     def draw(self, stream: Stream, steps: int) -> Sample:
         first, last = self._bounds(stream.seed, stream.state, TRAIN)
-        if self.lesson.use.sweep:
-            places = (stream.counter + np.arange(steps, dtype=np.uint64)[:, None]) % (
-                last - first
-            ).astype(np.uint64)
-            stream.counter[:] += np.uint64(steps)
-        else:
+        sweeping, begun = self._sweeps[stream.state], stream.counter.copy()
+        places: Any = 0
+        if not sweeping.all():
             places = uniforms(stream.counter, steps) * (last - first)
+        if sweeping.any():
+            turns = begun + np.arange(steps, dtype=np.uint64)[:, None]
+            places = np.where(sweeping, turns % (last - first).astype(np.uint64), places)
+            stream.counter[sweeping] = begun[sweeping] + np.uint64(steps)
         return self._sample(first + places.astype(np.int64), stream.state)
 
     def every(

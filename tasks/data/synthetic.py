@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from slotlab.tasks.data.dataset import Dataset, Head, Sizes, identical_rows
+from slotlab.tasks.data.dataset import Dataset, Head, Sizes, Units, identical_rows
 
 POOL = 20_000
 VARIABLES, BUMPS, BUMP_WIDTH = "ABCDEF", 10, 0.1
@@ -84,4 +84,5 @@ def _pool(
     x, y = inputs.astype(np.float32), np.stack(list(targets.values()), 1).astype(np.float32)
     groups = identical_rows(x if together is None else together.astype(np.float32))
     heads = tuple(Head(name, classes) for name in targets)
-    return Dataset(x, tuple(names), y, heads, np.zeros(len(names), bool), groups, sizes)
+    units = Units.plain(len(names)), Units.plain(len(heads))
+    return Dataset(x, tuple(names), y, heads, np.zeros(len(names), bool), groups, *units, sizes)

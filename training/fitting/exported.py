@@ -2,18 +2,25 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from slotlab.engine.rule import Population, group, named
+from slotlab.engine.rule import Population, group
 from slotlab.models.types import State
+from slotlab.tasks.data.dataset import Dataset
 from slotlab.training.learner import scaled
 from slotlab.training.recipe import Recipe
 
 
 class Scaled(nn.Module):
-    """It takes a row's own numbers, and gives logits, or numeric targets in their own units."""
+    """It takes a row's own numbers, and gives logits, or numeric targets in their own units.
 
+    Its outputs are float32, unless a target lies too far from 0 for that, or is too large or small.
+    """
+
+    shift: Tensor
+    scale: Tensor
     target_shift: Tensor
     target_scale: Tensor
 
@@ -21,16 +28,26 @@ class Scaled(nn.Module):
         super().__init__()
         self.model = model
         lesson: Any = recipe.machine.lesson
-        widths = torch.tensor([head.outputs for head in lesson.data.heads])
+        data: Dataset = lesson.data
+        widths = [head.outputs for head in data.heads]
+        heads = np.tile(np.repeat(np.arange(len(widths)), widths), recipe.encoding.heads)
         for name, array in group(learner, "fixed/scaling").items():
-            own = torch.tensor(array[0])
-            if name.startswith("target"):
-                own = own.repeat_interleave(widths).repeat(recipe.encoding.heads)
-            self.register_buffer(name, own)
+            values = array[0, heads] if name.startswith("target") else array[0]
+            self.register_buffer(name, torch.tensor(values))
+        # These are not buffers, which `.float()` would round.
+        self.input_units, self.output_units = data.x_units, data.y_units.of(heads)
 
     def initial_state(self) -> State:
         return ()
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
-        _, outputs = self.model((), scaled(named("scaling", dict(self.named_buffers())), x))
-        return (), outputs / self.target_scale + self.target_shift
+        if not self.input_units.are_plain:
+            offset, unit = (torch.tensor(part, device=x.device) for part in self.input_units)
+            x = (x - offset) / unit
+        scaling = {"scaling/shift": self.shift, "scaling/scale": self.scale}
+        _, outputs = self.model((), scaled(scaling, x.to(self.shift.dtype)))
+        outputs = outputs / self.target_scale + self.target_shift
+        if not self.output_units.are_plain:
+            offset, unit = (torch.tensor(part, device=x.device) for part in self.output_units)
+            outputs = outputs * unit + offset
+        return (), outputs

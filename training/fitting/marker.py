@@ -88,7 +88,8 @@ class Marker:
     def scores(self, population: Population, miss: Floats) -> Floats:
         """An accuracy, or a root mean squared error in the target's own units."""
         classes = [bool(head.classes) for head in self.data.heads]
-        return np.where(classes, 1 - miss, np.sqrt(miss) / population["fixed/scaling/target_scale"])
+        rmse = np.sqrt(miss) / population["fixed/scaling/target_scale"] * self.data.y_units.unit
+        return np.where(classes, 1 - miss, rmse)
 
     def _heads(self, population: Population, test: Marks) -> Table:
         heads, seeds = self.data.heads, population["seed"]
@@ -117,7 +118,7 @@ class Marker:
                 totals,
                 np.stack([np.square(self.data.y[sample.symbol, 0] - mean) * asked, asked], 1),
             )
-        return np.asarray(np.sqrt(totals[0] / totals[1]))
+        return np.asarray(np.sqrt(totals[0] / totals[1]) * self.data.y_units.unit[0])
 
     def _step(
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
