@@ -25,6 +25,14 @@ class Score(NamedTuple):
         whole = rows[self.censored_at] * cap / rows["epochs"]
         return np.where(np.isnan(rows[self.column]), whole, rows[self.column])
 
+    def interval(self, values: NDArray[np.float64], cap: int) -> tuple[float, float]:
+        """The 95% interval of their mean, as a report gives it. A diverged learner leaves none."""
+        from slotlab.reports import statistics  # scipy is slow to import
+
+        if self.censored_at == "epochs":
+            return statistics.restricted_mean(values, cap)[1:]
+        return statistics.mean(values if np.isfinite(values).all() else [])[1:]
+
 
 def _lesson(condition: Condition) -> Any:
     return build_task(condition.task).lesson

@@ -31,7 +31,6 @@ from slotlab.studies.store import with_scores, write_arrays, write_table
 from slotlab.studies.work import Work
 
 SHORT_TEST = 500  # steps, where the test only breaks ties
-Z = 1.959964
 
 
 class Searching:
@@ -136,12 +135,12 @@ class Searching:
     def _note(self, trial: Trial, outcome: Population) -> None:
         trial.rows, trial.continuation = group(outcome, "rows"), group(outcome, "state")
         cause = outcome["cause"].tobytes().decode() if "cause" in outcome else None
-        score = margin = loss = math.nan
+        score = low = high = loss = math.nan
         if cause is None:
             with np.errstate(all="ignore"):
                 values = self.score.values(trial.rows, trial.epochs)
                 score, loss = values.mean(), trial.rows["loss"].mean()
-                margin = Z * values.std() / np.sqrt(len(values) - 1)
+                low, high = self.score.interval(values, trial.epochs)
         else:
             trial.status = "failed"
         worst = [own if math.isfinite(own) else math.inf for own in (self.score.sign * score, loss)]
@@ -150,7 +149,7 @@ class Searching:
         self.rows.append(
             {"condition": self.space.base.name, "trial": trial.number, "epochs": trial.epochs}
             | {"first_seed": trial.seeds.start, "steps": int(outcome["steps"][0])}
-            | {"score": score, "score_low": score - margin, "score_high": score + margin}
+            | {"score": score, "score_low": low, "score_high": high}
             | {"loss": loss, "donor": trial.donor, "cause": cause}
             | {"changes": json.dumps({".".join(key): v for key, v in trial.changes.items()})}
             | {".".join(k): ranges[k].label(v) for k, v in trial.changes.items() if k in ranges}
