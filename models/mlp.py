@@ -28,7 +28,7 @@ Layers = tuple[Width, ...] | Width
 
 def default_width(inputs: int, outputs: int) -> int:
     """The units in the one hidden layer that a task of rows gets, unless `hidden` is set."""
-    wanted = min(max(32, inputs + 4 * outputs), 128)
+    wanted = min(max(32, inputs // 2 + 2 * outputs), 128)
     affordable = max(4, 500_000 // (inputs + outputs))  # half the limit on weights
     return min(1 << (wanted - 1).bit_length(), affordable)
 

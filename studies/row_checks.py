@@ -1,24 +1,17 @@
-"""Refuses settings that would have no effect, or a wrong one, on a task of rows.
+"""The settings that would have no effect on a task of rows, and those that would have a wrong one.
 
 These checks are for a study that is about to run. A saved run is opened without them.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from slotlab.models.mlp import BOUNDED, NEVER_NEGATIVE
 from slotlab.studies.cascade_table import is_cascade
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import StudyError
-from slotlab.studies.settings import settings_of
 from slotlab.studies.task_table import build_task
-from slotlab.tasks.data.lesson import VALIDATION, Lesson, Use
-from slotlab.training.fitting.heads import Fit
-from slotlab.training.settings import Training
+from slotlab.tasks.data.lesson import VALIDATION, Lesson
 
-# Values that only say that something is off, which is as true where it was never on.
-SWITCHED_OFF = {"training.patience": 0, "training.stop_when_solved": False}
-STREAM_TEST_STEPS = 1000  # the default of a task in stages
 OF_PROBES = ("probe_when", "probe_every", "probe_after_solved", "probe_steps")
 OF_SOLVING = ("criterion_epochs", "stop_when_solved", "after_solved", *OF_PROBES)
 OF_DESCENT = ("learning_rate", "weight_decay", "clip", "input_noise", "schedule", "window")
@@ -26,18 +19,8 @@ OF_HEADS = ("extra_weight", "extra_rate", "head_weights", "head_rates")
 
 
 def check_row_settings(conditions: Sequence[Condition]) -> None:
-    """A value that the conditions share needs to have an effect in only one of them."""
-    idle = [idle_settings(condition) for condition in conditions]
-    for condition, reasons in zip(conditions, idle, strict=True):
+    for condition in conditions:
         check_rows_are_learnable(condition)
-        for key, reason in reasons.items():
-            value = _value(condition, key)
-            if value is None or value in _harmless(condition, key):
-                continue
-            pairs = zip(conditions, idle, strict=True)
-            if not any(key not in keys and _value(other, key) == value for other, keys in pairs):
-                where = f"in condition '{condition.name}', " if len(conditions) > 1 else ""
-                raise StudyError(f"{where}{key} would have no effect, since {reason}.")
     _check_head_names(conditions)
 
 
@@ -135,16 +118,3 @@ def _check_head_names(conditions: Sequence[Condition]) -> None:
         for name, names in heads.items():
             if name not in names:
                 raise StudyError(f"training.{key} has {name!r}. The heads are: {', '.join(names)}.")
-
-
-def _value(condition: Condition, key: str) -> Any:
-    section, name = key.split(".")
-    return condition.tables[section].get(name)
-
-
-def _harmless(condition: Condition, key: str) -> list[Any]:
-    """The values that a run folder may spell out, although nobody chose them."""
-    settings = settings_of(Use) | settings_of(Fit) | settings_of(Training)
-    values = [settings[key.partition(".")[2]].default, SWITCHED_OFF.get(key)]
-    in_stages = key == "training.test_steps" and build_task(condition.task).blocks
-    return [*values, STREAM_TEST_STEPS] if in_stages else values

@@ -146,8 +146,9 @@ class Parser:
         """The decimal marks that the file's separator and its other columns leave no doubt of."""
         marks = {"."} if self.sheet.separator == "," else set()
         for column in self.sheet.columns:
-            if column.type == pa.string():
-                marks.add(possible_marks(self.markers.blanked(column[:SAMPLE]).drop_null()))
+            if column.type in (pa.string(), pa.large_string()):
+                cells = self.markers.blanked(as_text(column[:SAMPLE]))
+                marks.add(possible_marks(cells.drop_null()))
         return sorted(marks & {".", ","})
 
 

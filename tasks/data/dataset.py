@@ -52,7 +52,7 @@ class Units(NamedTuple):
             return 0, 1
         low, middle, high = np.quantile(known[:: 1 + len(known) // 1000], [0.1, 0.5, 0.9])
         spread = high - low or np.ptp(known)
-        offset = float(middle) if abs(middle) > FAR * spread else 0
+        offset = float(middle) if abs(middle) > FAR * spread > 0 else 0
         largest = max(known.max() - offset, offset - known.min())
         is_extreme = largest > HUGE or 0 < largest < 1 / HUGE
         return offset, 2.0 ** math.frexp(largest)[1] if is_extreme else 1

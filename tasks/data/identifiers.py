@@ -22,11 +22,13 @@ THING = (
 )
 NUMBER = "no|nr|num|number|#"
 NO_NAME = r"|unnamed \d+( \d+)?|index level \d+|level \d+"
+PAPER = "invoice|order|account|ticket|transaction|chart|phone|registration|admission|study"
+ID = "id|uid|uuid|guid|identifier"
 NAMES_AN_ID = (
-    rf"(({THING}) ?)?(id|uid|uuid|guid|identifier)|({THING}) ?({NUMBER}|idx|index|code|key)"
+    rf"(({THING}) ?)?({ID})|({THING}|{PAPER}) ?(code )?({NUMBER})|({THING}) ?(idx|index|code|key)"
 )
-MAY_REPEAT = rf"{THING}|(.* )?(id|uid|uuid|guid|identifier)( {NUMBER})?|id .*|pid|mrn"
-IF_UNIQUE = rf"(.* )?({NUMBER}|key)|idx|index|s ?n|s[lr]? ?no|row ?names?"
+MAY_REPEAT = rf"(.* )?({ID})( ({NUMBER}))?|id .*|pid|mrn"
+IF_UNIQUE = rf"(.* )?(no|nr|#|key)|{NUMBER}|idx|index|s ?n|s[lr]? ?no|row ?names?"
 QUANTITY = (
     r"(time|timestamp|year|month|week|day|hour|minute|second|age|dose|dosage|concentration|trial|"
     r"step|epoch|period|generation|distance|depth|size|length|temperature|temp|frequency)s?( \w+)?"
@@ -53,7 +55,7 @@ def is_identifier(name: str, position: int, column: Any) -> bool:
     """Whether its name says so, and its cells agree."""
     words = words_of(name)
     is_from_r = position == 0 and name in ("X", "...1", "V1")  # what R calls an unnamed column
-    patterns = NO_NAME, NAMES_AN_ID, MAY_REPEAT, IF_UNIQUE
+    patterns = NO_NAME, NAMES_AN_ID, THING, MAY_REPEAT, IF_UNIQUE
     if not (is_from_r or any(re.fullmatch(pattern, words) for pattern in patterns)):
         return False
     if position == 0 and re.fullmatch(NO_NAME, words):
@@ -71,7 +73,8 @@ def is_identifier(name: str, position: int, column: Any) -> bool:
         return len(cells) > 2
     if is_nearly_unique(len(cells), rows):
         return True
-    return len(cells) > FEW_VALUES and bool(re.fullmatch(f"{NO_NAME}|{MAY_REPEAT}", words))
+    may_repeat = f"{NO_NAME}|{MAY_REPEAT}" + (f"|{THING}" if has_digits else "")
+    return len(cells) > FEW_VALUES and bool(re.fullmatch(may_repeat, words))
 
 
 def is_nearly_unique(different: int, rows: int) -> bool:

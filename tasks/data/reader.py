@@ -42,16 +42,19 @@ class Reader:
         self.kinds: dict[int, str] = {}  # those that the study gives
         self.found: dict[str, list[str]] = {}  # the columns of each kind, in words
         self.problems: list[str] = []
+        self._has_unreadable_input = False
         if (rows := len(self.sheet.places)) < 3:
             raise ValueError(f"it has {rows} rows of data")
 
     def refuse_problems(self) -> None:
         """Raise one ValueError with every problem so far, if there is any."""
         problems = list(dict.fromkeys(self.problems))
-        if len(problems) > 1:
-            raise ValueError(f"it has {len(problems)} problems:\n  " + ".\n  ".join(problems))
+        if problems[1:]:
+            problems[0] = f"it has {len(problems)} problems:\n  {problems[0]}"
+        if self._has_unreadable_input:
+            problems.append("A column that is not needed can be listed in task.exclude")
         if problems:
-            raise ValueError(problems[0])
+            raise ValueError(".\n  ".join(problems))
 
     def find(self, setting: str, wanted: Sequence[Column]) -> list[int]:
         """The positions of those of these columns that exist."""
@@ -78,12 +81,14 @@ class Reader:
 
     def inputs(self, positions: list[int], screen: Screen) -> list[Encoded]:
         """A number is one input, and a category or a symbol has one for each of its values."""
-        parts = []
+        parts, known_problems = [], len(self.problems)
         for k in positions:
             with self._blaming(k):
                 if not screen.leaves_out(k) and (part := self._input(k, screen)):
                     parts.append(part)
-        self.problems += screen.problems(inputs=len(parts))
+        unreadable = len(self.problems) - known_problems
+        self._has_unreadable_input = unreadable > 0
+        self.problems += screen.problems(inputs=len(parts) + unreadable)
         return parts
 
     def labels(self, k: int, role: str) -> Categories | None:

@@ -53,17 +53,13 @@ def read_text(path: Path, header: bool | None, names: Sequence[str], encoding: s
         lines = list(itertools.islice(text, LOOKED_AT))
     separator, rows, starts = _split(lines)
     top, width = first_row(rows, names), usual_width(rows)
-    body = _from_line(content, starts[top])
+    body: bytes | memoryview = _from_line(content, starts[top])
     if separator == " ":
-        body = memoryview(_single_spaced(bytes(body)))
+        body = b"\n".join(b" ".join(line.split()) for line in bytes(body).splitlines())
     elif any(f'{separator} "' in line for line in lines):  # Arrow sees only a quote that leads
-        body = memoryview(
-            re.sub(re.escape(separator.encode()) + b' +"', f'{separator}"'.encode(), body)
-        )
-    if header is not False and len(rows[top]) == width - 1:
-        body = memoryview(_with_full_header(bytes(body), rows[top + 1 :], separator))
-    elif header is not False and len(rows[top]) == width + 1 and not rows[top][-1]:
-        body = memoryview(bytes(body).replace(*_without_last(lines[starts[top]], separator), 1))
+        body = re.sub(re.escape(separator.encode()) + b' +"', f'{separator}"'.encode(), body)
+    if header is not False and len(rows[top]) != width:
+        body = _with_even_header(bytes(body), rows[top:], separator.encode())
     columns, footnotes = _parse(body, separator, width)
     del content, body
     notes = title_notes(rows[:top])
@@ -123,34 +119,40 @@ def _from_line(content: bytes, line: int) -> memoryview:
     return memoryview(content)[ends[-1] if ends else 3 * content.startswith(b"\xef\xbb\xbf") :]
 
 
-def _single_spaced(body: bytes) -> bytes:
-    return b"\n".join(b" ".join(line.split()) for line in body.splitlines())
+def _with_even_header(body: bytes, rows: Rows, separator: bytes) -> bytes:
+    """Mend a header that has one cell more or fewer than the rows, where the cause is plain."""
+    header, *rest = re.split(rb"(?=[\r\n])", body, maxsplit=1)
+    surplus = len(rows[0]) - usual_width(rows)
+    if surplus == -1 and not any(row[-1] for row in rows[1:] if row):  # rows end with a separator
+        header += separator
+    elif surplus == -1 and _are_row_names([row[0] for row in rows[1:] if len(row) > 1]):
+        header = separator + header
+    elif surplus == 1 and rows[0][0] == "#":  # as NumPy's savetxt writes it
+        header = header.partition(separator)[2]
+    elif surplus == 1 and not rows[0][-1]:
+        header = header.rpartition(separator)[0]
+    return b"".join([header, *rest])
 
 
-def _with_full_header(body: bytes, rows: Rows, separator: str) -> bytes:
-    """Name the column that the header lacks: R's row names, or an empty one that ends each row."""
-    mark = separator.encode()
-    if any(row[-1] for row in rows if row):
-        return mark + body
-    return re.sub(rb"[\r\n]", mark + rb"\g<0>", body, count=1)
+def _are_row_names(cells: list[str]) -> bool:
+    """R writes them with no name in the header. They all differ, and are not measurements."""
+    return len(set(cells)) == len(cells) and not any(
+        re.fullmatch(r"-?\d*[.,]\d+", c) for c in cells
+    )
 
 
-def _without_last(line: str, separator: str) -> tuple[bytes, bytes]:
-    """The line, and the same without the separator that ends it."""
-    return line.rstrip("\r\n").encode(), line.rpartition(separator)[0].encode()
-
-
-def _parse(body: memoryview, separator: str, width: int) -> tuple[list[Any], list[str]]:
+def _parse(body: bytes | memoryview, separator: str, width: int) -> tuple[list[Any], list[str]]:
     """The columns as text, and any lines of notes below them."""
     last_lines = bytes(body[-TAIL:]).decode(errors="replace").splitlines()[::-1]
     below = list(itertools.takewhile(lambda line: _is_note(line, separator, width), last_lines))
-    ragged = []
+    ragged: list[Any] = []
+    notes: list[Any] = []
 
     def uneven(row: Any) -> str:
-        if row.text in below or not row.text.strip(f" \t{separator}"):
+        if not row.text.strip(f" \t{separator}"):
             return "skip"
-        ragged.append(row)
-        return "error"
+        (notes if row.text in below else ragged).append(row)
+        return "error" if ragged else "skip"
 
     numbered = list(map(str, range(width)))
     try:
@@ -167,7 +169,7 @@ def _parse(body: memoryview, separator: str, width: int) -> tuple[list[Any], lis
             raise
         cells = f"{ragged[0].actual_columns} cells, where the rest have {width}"
         raise ValueError(f"the row {ragged[0].text[:60]!r} has {cells}") from None
-    return table.columns, [line for line in below[::-1] if line.strip()]
+    return table.columns, [row.text for row in notes]
 
 
 def _is_note(line: str, separator: str, width: int) -> bool:

@@ -73,7 +73,17 @@ def test_each_format_gives_the_clean_result(read, tmp_path, name):
 
 def test_columns_aligned_with_spaces(read):
     frame = FRAME.drop(columns="site")
-    assert_same(read(frame.to_string(index=False)), read(frame))
+    for text in (
+        frame.to_string(index=False),
+        frame.to_string(),
+        "# " + frame.to_csv(sep=" ", index=False),
+    ):
+        assert_same(read(text), read(frame))
+
+
+def test_a_header_that_lacks_a_name_shifts_no_column(read):
+    with pytest.raises(ValueError, match="3 cells, where the rest have 4"):
+        read(CSV.replace("cost,", "", 1))
 
 
 @pytest.mark.parametrize("name", ["t.csv.gz", "t.csv.xz", "t.zip", "t.xlsx", "t.parquet"])
