@@ -25,7 +25,7 @@ def check_row_settings(conditions: Sequence[Condition]) -> None:
 
 
 def check_rows_are_learnable(condition: Condition) -> None:
-    """Refuse a split or an output activation that would give a misleading score."""
+    """Refuse a split, or a model, that would give a misleading score."""
     if not (lesson := build_task(condition.task).lesson):
         return
     lead = f"in condition '{condition.name}',"
@@ -38,6 +38,12 @@ def check_rows_are_learnable(condition: Condition) -> None:
                 f"{lead} task.{part} = {size} could mean one row or every row. "
                 f"{rest if part == 'train' else one}."
             )
+    is_guessing = condition.training.get("optimizer") == "random-search"
+    if is_guessing and condition.model["kind"] == "kernel-regression":
+        raise StudyError(
+            f"{lead} random-search would judge kernel-regression on the rows that it has stored. "
+            "Use another training.optimizer."
+        )
     output = condition.model.get("output") if condition.model["kind"] == "mlp" else None
     for head in lesson.data.heads:
         if not head.classes and output in BOUNDED:

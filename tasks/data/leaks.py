@@ -52,7 +52,9 @@ class Screen:
         if column.null_count == len(column):
             return self._leave_out(k, "empty")
         if k in self.sheet.index or is_identifier(self.sheet.names[k], k, column):
-            return self._leave_out(k, "an index or identifier")
+            repeats = not is_nearly_unique(len(column.unique()), len(column))
+            advice = " that repeats, which task.group would keep on one side of the split"
+            return self._leave_out(k, "an index or identifier" + (advice if repeats else ""))
         return False
 
     def leaves_out_text(self, k: int, text: Categories) -> bool:
@@ -151,7 +153,8 @@ def _is_a_setting(name: str, column: Numbers, head: Head) -> bool:
         return False
     if names_a_quantity(name) or column.kind.startswith(("dates", "times")):
         return not names_a_quantity(head.name)
-    if not names_a_variable(name):
+    is_unnamed_grid = name.isdigit() and (column.values % 1).any()  # whole numbers could be ids
+    if not (names_a_variable(name) or is_unnamed_grid):
         return False
     steps = np.diff(column.values)
     return bool(np.allclose(steps, steps[0], rtol=1e-2, atol=0))

@@ -86,7 +86,10 @@ class Lesson:
         if not self._counts_training_rows:
             trained = start.searchsorted(trained)
         if not (trained and checked - (not validation) < tested):
-            raise ValueError("the groups of rows are too few, or too uneven, for this split")
+            raise ValueError(
+                "rows with the same inputs, or of one task.group, stay on one side of a split, and "
+                f"these {len(sizes):,} groups are too few, or too uneven, for it"
+            )
         parts = rows[:trained], rows[checked:tested], rows[tested:]
         if data.stage is None:
             sizes = np.array([[len(own)] for own in parts])
