@@ -24,7 +24,15 @@ def as_copy(column: Numbers | Categories, target: Floats, classes: int, among: i
     Rows in which either is missing do not count.
     """
     if isinstance(column, Numbers):
-        return _compared(column.values, False, target, classes, among)
+        found = _compared(column.values, False, target, classes, among)
+        if found or classes:
+            return found
+        # A copy's missing cells may have been filled in, with 0 or the mean.
+        values, counts = np.unique(column.values[:SAMPLE], return_counts=True, equal_nan=False)
+        if counts.max() < 2 or len(values) <= FEW_VALUES:
+            return None
+        unfilled = np.where(column.values == values[counts.argmax()], np.nan, column.values)
+        return _compared(unfilled, False, target, classes, among)
     # Categories show the net which cells are missing, so that may be the code for a class.
     found = _compared(column.codes, True, target, classes, among)
     if found or (column.codes >= 0).all():

@@ -25,8 +25,8 @@ WITH_MONTH_NAME = (
     rf"|{MONTH}[- ]\d{{4}}){CLOCK}$"
 )
 TIME = (
-    r"(?i)^(?P<sign>-?)(?P<hours>\d+):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?"
-    r" ?(?:(?P<half>[ap])\.?m\.?)?$"
+    r"(?i)^(?:(?P<days>\d+) days?,? )?-?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?$"
 )
 CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 LONGEST_SPAN = 60 * 365  # days, past which years of two digits are taken to be in two centuries
@@ -108,15 +108,15 @@ def _days(cells: Any, layout: str, year_first: bool = False) -> Floats:
 def _hours(cells: Any) -> Floats:
     _refuse_strays(cells, ~matches(cells, TIME), "times")
     parts = pc.extract_regex(cells, TIME)
-    hours, minutes, seconds = (
+    days, hours, minutes, seconds = (
         pc.utf8_lpad(parts.field(name), 1, "0").cast(pa.float64()).to_numpy()
-        for name in ("hours", "minutes", "seconds")
+        for name in ("days", "hours", "minutes", "seconds")
     )
     if (hours[matches(parts.field("seconds"), "^$")] > 24).any() and seconds.any():
         raise ValueError("mixes times of two parts and of three. Write them all as h:mm:ss")
     on_a_dial, afternoon = (matches(parts.field("half"), half) for half in (".", "[pP]"))
     hours = np.where(on_a_dial, hours % 12 + 12 * afternoon, hours) + minutes / 60 + seconds / 3600
-    return np.asarray(np.where(matches(cells, "^-"), -hours, hours))
+    return np.asarray(np.where(matches(cells, "^-"), -hours, hours + 24 * days))
 
 
 def _refuse_strays(cells: Any, strays: NDArray[np.bool_], kind: str) -> None:

@@ -27,12 +27,13 @@ ID = "id|uid|uuid|guid|identifier"
 NAMES_AN_ID = (
     rf"(({THING}) ?)?({ID})|({THING}|{PAPER}) ?(code )?({NUMBER})|({THING}) ?(idx|index|code|key)"
 )
-MAY_REPEAT = rf"(.* )?({ID})( ({NUMBER}))?|id .*|pid|mrn"
-IF_UNIQUE = rf"(.* )?(no|nr|#|key)|{NUMBER}|idx|index|s ?n|s[lr]? ?no|row ?names?"
-QUANTITY = (
-    r"(time|timestamp|year|month|week|day|hour|minute|second|age|dose|dosage|concentration|trial|"
-    r"step|epoch|period|generation|distance|depth|size|length|temperature|temp|frequency)s?( \w+)?"
+MAY_REPEAT = rf"(.* )?({ID})( ({NUMBER}))?|id .*|pid|mrn|idx|index"
+IF_UNIQUE = rf"(.* )?(no|nr|#|key)|{NUMBER}|s ?n|s[lr]? ?no|row ?names?"
+TIME_OR_DOSE = (
+    "time|timestamp|date|year|month|week|day|hour|minute|second|age|dose|dosage|concentration|"
+    "trial|step|epoch|period|generation"
 )
+MEASURE = "distance|depth|size|length|height|width|weight|temperature|temp|frequency|income|score"
 VARIABLE = r"[a-hj-mo-z]( \d+)?"  # as in a formula. The letters i and n usually count rows
 NEARLY_ALL, FEWEST_ROWS = 0.95, 10
 
@@ -43,12 +44,17 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", spaced.lower()))
 
 
-def names_a_quantity(name: str) -> bool:
-    return bool(re.fullmatch(QUANTITY, words_of(name)))
+def names_a_time_or_dose(name: str) -> bool:
+    return bool(re.fullmatch(rf"({TIME_OR_DOSE})s?( \w+)?", words_of(name)))
 
 
 def names_a_variable(name: str) -> bool:
     return bool(re.fullmatch(VARIABLE, words_of(name)))
+
+
+def names_a_quantity(name: str) -> bool:
+    is_measure = re.fullmatch(rf"({MEASURE})s?( \w+)?", words_of(name))
+    return bool(is_measure) or names_a_time_or_dose(name) or names_a_variable(name)
 
 
 def is_identifier(name: str, position: int, column: Any) -> bool:
@@ -99,7 +105,7 @@ def counts_in_step_with(
         changes = np.count_nonzero(steps)
         by_chance = rows * (1 - np.square(np.bincount(target.astype(int)) / rows).sum())
         in_order = bool((np.diff(values) > 0).all())
-        if (is_dense or in_order) and changes < classes and by_chance >= FEWEST_ROWS:
+        if (is_dense or in_order or is_first) and changes < classes and by_chance >= FEWEST_ROWS:
             return True
     else:
         changes, by_chance = np.square(steps).sum(), 2 * rows * target.var()

@@ -47,9 +47,12 @@ def _as_column(values: "pd.Series[Any]") -> Any:
         values = pd.Series(values.to_numpy())
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
-    if isinstance(values.dtype, pd.CategoricalDtype) or values.dtype == object:
-        kind = pd.api.types.infer_dtype(values)
-        if kind in ("categorical", "mixed", "mixed-integer"):  # as the text of a file would have it
-            text = pa.array(values.astype(object).map(str), pa.string(), mask=values.isna().array)
-            return text.dictionary_encode() if kind == "categorical" else text
-    return pa.array(values, from_pandas=True)
+    are_categories = isinstance(values.dtype, pd.CategoricalDtype)
+    kind = pd.api.types.infer_dtype(values.cat.categories if are_categories else values)
+    if kind not in ("interval", "mixed", "mixed-integer"):
+        return pa.array(values, from_pandas=True)
+    if any(isinstance(cell, list | dict | np.ndarray) for cell in values[:100]):
+        return pa.array([[str(cell)] for cell in values])  # refused by name, if it is used
+    cells = zip(values, values.isna(), strict=True)  # as a text file would have them
+    text = pa.array([None if absent else str(cell) for cell, absent in cells], pa.string())
+    return text.dictionary_encode() if are_categories or kind == "interval" else text

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from slotlab.tasks.data.columns import Categories, Numbers
 from slotlab.tasks.data.copies import as_copy
 from slotlab.tasks.data.dataset import Head
+from slotlab.tasks.data.dates import DATES, TIMES
 from slotlab.tasks.data.identifiers import (
     counts_in_step_with,
     is_identifier,
     is_nearly_unique,
     names_a_quantity,
+    names_a_time_or_dose,
     names_a_variable,
     words_of,
 )
@@ -52,7 +54,7 @@ class Screen:
         if column.null_count == len(column):
             return self._leave_out(k, "empty")
         if k in self.sheet.index or is_identifier(self.sheet.names[k], k, column):
-            repeats = not is_nearly_unique(len(column.unique()), len(column))
+            repeats = self.sheet.names[k] and len(column.unique()) < len(column) - column.null_count
             advice = " that repeats, which task.group would keep on one side of the split"
             return self._leave_out(k, "an index or identifier" + (advice if repeats else ""))
         return False
@@ -70,7 +72,7 @@ class Screen:
             if isinstance(column, Numbers):
                 if len(target) >= FEWEST_ALIKE and np.array_equal(column.values, target):
                     self._equal.add(k)
-                elif not classes and _is_a_setting(name, column, head):
+                elif not classes and _is_a_setting(name, column, head, target):
                     continue
             if copy := as_copy(column, target, classes, len(self.sheet.names)):
                 if copy.of_class is None:
@@ -144,15 +146,17 @@ def _mentions(name: str, other: str) -> bool:
 
 
 def _may_count_rows(name: str, column: Numbers) -> bool:
-    return column.kind == "numbers" and not (names_a_quantity(name) or names_a_variable(name))
+    return column.kind == "numbers" and not names_a_quantity(name)
 
 
-def _is_a_setting(name: str, column: Numbers, head: Head) -> bool:
+def _is_a_setting(name: str, column: Numbers, head: Head, target: NDArray[np.float64]) -> bool:
     """Whether it is a time, a dose or a grid of x, with which a target may well rise steadily."""
     if _mentions(name, head.name) or _mentions(head.name, name):
         return False
-    if names_a_quantity(name) or column.kind.startswith(("dates", "times")):
-        return not names_a_quantity(head.name)
+    if column.kind in (DATES, TIMES):  # a target that is a date, too, may be a fixed time from it
+        return len(np.unique((column.values - target)[~np.isnan(column.values - target)])) > 1
+    if names_a_time_or_dose(name):
+        return not names_a_time_or_dose(head.name)
     is_unnamed_grid = name.isdigit() and (column.values % 1).any()  # whole numbers could be ids
     if not (names_a_variable(name) or is_unnamed_grid):
         return False

@@ -87,7 +87,9 @@ class Reader:
                 if not screen.leaves_out(k) and (part := self._input(k, screen)):
                     parts.append(part)
         unreadable = len(self.problems) - known_problems
-        self._has_unreadable_input = unreadable > 0
+        self._has_unreadable_input = any(
+            "task.exclude" not in p for p in self.problems[known_problems:]
+        )
         self.problems += screen.problems(inputs=len(parts) + unreadable)
         return parts
 

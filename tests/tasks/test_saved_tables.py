@@ -152,6 +152,20 @@ def test_data_in_memory(read, data, target):
     np.testing.assert_equal((held.x, held.y), (clean.x, clean.y))
 
 
+def test_a_frames_own_types_give_the_result_of_its_csv(read):
+    frame = FRAME.astype({"site": "category", "y": "category"}).assign(
+        band=pd.cut(FRAME["weight"], [0, 65, 75, 200]),
+        mixed=[1, "?", 2.5, None] * 15,
+        count=pd.array([1, None, 3] * 20, "Int64"),
+        seen=pd.date_range("2024-03-01", periods=ROWS, freq="37h", tz="Europe/Paris")[::-1],
+        took=pd.to_timedelta(np.arange(ROWS) % 7 * 450, "m"),
+    )
+    with frame_as_file(frame.assign(tags=[["a"], 1] * 30)) as path:
+        assert_same(table(path, "y", exclude=["tags"]), read(frame))
+        with pytest.raises(ValueError, match="'tags' holds list"):
+            table(path, "y")
+
+
 @pytest.mark.parametrize(
     ("data", "message"),
     [

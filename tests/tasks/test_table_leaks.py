@@ -75,8 +75,9 @@ def test_a_parquet_index_is_no_column(tmp_path):
         ({"place": AMOUNT.argsort().argsort()}, AMOUNT),
         ({"band": np.array(["low", "mid", "high"])[np.digitize(AMOUNT, [-0.5, 0.5])]}, AMOUNT),
         ({"x3": AMOUNT * 100}, AMOUNT),
+        ({"temperature": with_holes(AMOUNT * 3).fillna(0)}, AMOUNT),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_what_gives_the_target_away_is_refused_until_the_study_decides(columns, y):
     with pytest.raises(ValueError, match=r"task\.exclude") as refusal:

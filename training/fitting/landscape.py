@@ -21,10 +21,10 @@ def loss_slice(recipe: Recipe, backend: Backend, learner: Population) -> Table:
     """Along the line from its weights at birth, at 0, through its final ones, at 1."""
     born = group(recipe.learner.population(learner["seed"].tolist()), "weights")
     copies, marker = select(learner, np.zeros(len(PLACES), int)), Marker(recipe, backend)
-    for name, end in group(learner, "weights").items():
-        copies |= named(
-            "weights", {name: born[name] + np.multiply.outer(PLACES, (end - born[name])[0])}
-        )
+    with np.errstate(invalid="ignore", over="ignore"):  # the learner may have diverged
+        for name, end in group(learner, "weights").items():
+            line = born[name] + np.multiply.outer(PLACES, (end - born[name])[0])
+            copies |= named("weights", {name: line})
     losses = {
         f"{name}_loss": marker.marks(copies, part, MOST_ROWS).loss[:, 0]
         for name, part in (("train", TRAIN), ("test", TEST))
