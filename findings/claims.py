@@ -47,17 +47,27 @@ MIDDLING = {
     "stochastic": "learning_rate=0.03",
 }
 
+OTHER_REGIME = "[another regime](#the-same-questions-in-another-regime)"
+ONE_REGIME = (
+    "One regime, with Adam and short loops. The result for frozen slots reverses in another."
+)
+AT_CEILING = "Every arm learns the grammar, and Elman's claim is about a net that fails unstaged."
+UNTUNED = "The learning rate and the initial weights are not tuned, and tuning lowers the error."
+
 # fmt: off
 CLAIMS = {
     "Shaping and slots": [
         Finding("Shaping without allocation is slower than no shaping", KRUEGER, "shaping",
-                TIME + "unshaped", shaped(above(1), "shaped, 4 fixed", UNSHAPED), VARIANT),
+                TIME + "unshaped", shaped(above(1), "shaped, 4 fixed", UNSHAPED), VARIANT,
+                ONE_REGIME),
         Finding("With a new slot for each sub-task, and the old ones frozen, it is much faster",
                 KRUEGER, "shaping",
-                TIME + "unshaped", shaped(below(1), "shaped, manual", UNSHAPED), VARIANT),
+                TIME + "unshaped", shaped(below(1), "shaped, manual", UNSHAPED), VARIANT,
+                f"With Adam and short loops. The sign reverses in {OTHER_REGIME}."),
         Finding("With a slot allocated at a fall in success, it is a little faster",
                 KRUEGER, "shaping",
-                TIME + "unshaped", shaped(below(1), "shaped, error", UNSHAPED), VARIANT),
+                TIME + "unshaped", shaped(below(1), "shaped, error", UNSHAPED), VARIANT,
+                ONE_REGIME),
         Finding("Shaped nets learn a reversal sooner", KRUEGER, "reversal reversal-common",
                 "Time to relearn, over unshaped", each(below(1), **{
                     label: versus(f"{run}: shaped", f"{run}: unshaped", "relearning/reversal")
@@ -77,7 +87,8 @@ CLAIMS = {
                     for kind in ("slots", "cascade")
                 }), "how it grows"),
         Finding("Most of learning two-item serial recall is a plateau", CRITICISM, "serial-recall",
-                "The plateau's share", only(cell(plateaus, "free", "share", percent), above(0.5))),
+                "The plateau's share", only(cell(plateaus, "free", "share", percent), above(0.5)),
+                regime="The share depends on the regime, and in some it is over half."),
         Finding("That plateau is spent assigning slots to positions", CRITICISM, "serial-recall",
                 "Its length with slots assigned, over without",
                 only(versus("assigned", "free", "plateau"), below(1))),
@@ -89,12 +100,13 @@ CLAIMS = {
                     kind: passed_at_criterion(kind) for kind in CELLS
                 }), "the model"),
         Finding("An LSTM needs 1,566 outer loops", "archibrain", "fastest-12ax", "Outer loops",
-                only(mean("lstm, online", "loops"), about(1566))),
+                only(mean("lstm, online", "loops"), about(1566)),
+                regime="The two set-ups differ, so the agreement may be chance."),
         Finding("People err more on AY than on BX; so would a net that models them",
                 "Gonthier et al. 2016, for people", "anticipation",
                 "Points of AY errors less BX errors, while learning", each(above(0), **{
                     kind: gap(kind, "ay-errors", "bx-errors") for kind in ("ax-cpt", "12ax")
-                }), "the task"),
+                }), "the task", "The source's claim is about people. Only we extend it to nets."),
     ],
     "Forgetting": [
         Finding("Taught AND, OR, NOT and XOR in turn, a net ends with the last truth table for all",
@@ -124,7 +136,8 @@ CLAIMS = {
                 only(mean("half of 10 bits", "test-errors"), about(0.018, 0.062))),
         Finding("Its recurrent form learns the embedded Reber grammar in half its runs",
                 "Fahlman 1991, as quoted by Hochreiter & Schmidhuber 1997", "reber", "Solved",
-                only(mean("embedded", "solved"), about(0.5))),
+                only(mean("embedded", "solved"), about(0.5)),
+                regime="Our state is not reset between strings. With resets, some runs learn."),
         Finding("That form cannot represent some automata", "Giles et al. 1995", "reber",
                 "Points on long runs of a counter modulo 3, less a GRU's",
                 only(versus("mod 3", "mod 3, gru", "test-accuracy"), below(0))),
@@ -135,18 +148,18 @@ CLAIMS = {
                     kind: versus(f"staged {kind}, informative=0.0", "unstaged, informative=0.0",
                                  "divergence")
                     for kind in ("input", "memory")
-                }), "what is staged"),
+                }), "what is staged", AT_CEILING),
         Finding("Staged input is useless or harmful where clauses are informative",
                 "Rohde & Plaut 1999", "starting-small", "Divergence, less unstaged",
                 each(not_below(0), **{
                     label: versus(f"staged input, informative={share}",
                                   f"unstaged, informative={share}", "divergence")
                     for label, share in {"half are": 0.5, "all are": 1.0}.items()
-                }), "how many are"),
+                }), "how many are", AT_CEILING),
         Finding("It helps where no clause is informative", "Rohde & Plaut 1999", "starting-small",
                 "Divergence, less unstaged", only(versus(
                     "staged input, informative=0.0", "unstaged, informative=0.0", "divergence"
-                ), below(0))),
+                ), below(0)), regime=AT_CEILING),
     ],
     "Transfer": [
         Finding("Related tasks, learnt alongside, improve the first", CARUANA, "multitask",
@@ -156,16 +169,18 @@ CLAIMS = {
                     for label, split in SPLITS.items()
                 }), "the split"),
         Finding("Heads share hidden units as their functions share variables", CARUANA, "peaks",
-                "Correlation of the most related pairs, less the least; the interval is over pairs",
+                "Correlation of the most related pairs, less the least, with no interval",
                 only(mean("120 functions", "sharing"), above(0))),
         Finding("A feature that is useless as an input helps as an output", CARUANA,
                 "inputs-as-outputs", "Test RMSE, less plain",
-                only(versus("as an output", "plain", "test-rmse"), below(0))),
+                only(versus("as an output", "plain", "test-rmse"), below(0)),
+                regime=f"{UNTUNED} With another main task, an extra output can help."),
         Finding("A copy of the task is related, and may not help", CARUANA, "relatedness",
                 "Test RMSE, less alone", each(not_below(0), **{
                     f"{n} hidden": versus(f"copy, hidden={n}", f"alone, hidden={n}", "test-rmse")
                     for n in (1, 2, 16)
-                }), "the net's size"),
+                }), "the net's size",
+                "A copy doubles the gradient, so this is an effect of the learning rate."),
         Finding("Noise is unrelated, and may help", CARUANA, "relatedness",
                 "Test RMSE, less alone", each(below(0), **{
                     f"{n} hidden": versus(f"noise, hidden={n}", f"alone, hidden={n}", "test-rmse")
@@ -175,11 +190,11 @@ CLAIMS = {
                 "Towell, Noordewier & Shavlik", "splice", "Errors", {
                     kind: (mean("backpropagation", f"errors/{kind}"), about(figure))
                     for kind, figure in {"N": 0.053, "EI": 0.057, "IE": 0.108}.items()
-                }, "the class"),
+                }, "the class", UNTUNED),
     ],
 }
 
-QUESTIONS = [
+OUR_OWN = [
     Finding("Which recipe leaves 12AX unrefuted on loops of any length?", "", "robust-12ax",
             "Not refuted", each(**{
                 kind: mean(kind, "not-refuted")
@@ -195,7 +210,8 @@ QUESTIONS = [
     })),
     Finding("Is it freezing that slows manual allocation?", "", "shaping",
             "Time with old slots untouched, over unshaped",
-            shaped(None, "shaped, manual, unfrozen", UNSHAPED)),
+            shaped(None, "shaped, manual, unfrozen", UNSHAPED),
+            regime=f"Manual allocation is not slow in {OTHER_REGIME}."),
     Finding("Does the timing of growth matter?", "", "shaping",
             "Time when growing on error, over at a donor's times",
             shaped(None, "shaped, error", "shaped, yoked")),
@@ -205,7 +221,8 @@ QUESTIONS = [
     Finding("How few outer loops can 12AX take, with replay?", "", "fastest-12ax", "Outer loops",
             each(**{kind: mean(kind, "loops") for kind in ("gru", "lstm", "gated-memory")})),
     Finding("Is growth on error like cascade-correlation?", "", "capacity", "Solved 12AX",
-            each(**{kind: mean(f"12ax, {kind}", "solved") for kind in ("slots", "cascade")})),
+            each(**{kind: mean(f"12ax, {kind}", "solved") for kind in ("slots", "cascade")}),
+            regime="These slots grow on plateaus, so this is no test of growth on error."),
     Finding("Do growing nets grow with their training set?", "", "memorisation",
             "Units for each doubling", each(**{
                 kind: cell(size_by_strings, kind, "slope", decimal) for kind in ("slots", "cascade")
@@ -215,7 +232,7 @@ QUESTIONS = [
                 kind: mean(kind, "final-accuracy")
                 for kind in ("plain", "interleaved", "rehearsal", "pseudo-rehearsal", "ewc", "si",
                              "lwf", "gated", "slots, error")
-            })),
+            }), regime=f"With one input for the operator. EWC and SI do help in {OTHER_REGIME}."),
     Finding("Does a net that has forgotten still learn sooner?", "", "savings",
             "Time to learn XOR after three operators, over alone",
             only(versus("xor after three", "xor alone", "last-task"))),
@@ -230,4 +247,20 @@ QUESTIONS = [
         for task, study in (("a Boolean task", "optimisers"), ("Spambase", "optimisers-spambase"))
     ),
 ]
+
+QUESTIONS = {
+    "Questions of our own": OUR_OWN,
+    "The same questions in another regime": [
+        Finding("Does shaping with frozen slots pay under SGD, from weights of 0.1, with 7 fillers "
+                "and loops of up to 12 pairs?", "", "shaping-with-sgd",
+                "Its time to solve, over that of an unshaped net", each(**{
+                    "with SGD": versus("shaped, frozen", "unshaped"),
+                    "with Adam, not tuned": versus("shaped, frozen", "unshaped, adam"),
+                }), regime="A pilot chose these settings for the benefit that they show."),
+        Finding("What prevents forgetting, with a one-hot cue, 32 hidden units and a rate of 0.05?",
+                "", "remedies-with-a-cue", "Final accuracy", each(**{
+                    kind: mean(kind, "final-accuracy") for kind in ("plain", "ewc", "si", "gated")
+                }), regime="The gated memory keeps its 4 slots of 2 cells."),
+    ],
+}
 # fmt: on

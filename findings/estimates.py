@@ -10,18 +10,19 @@ from slotlab.reports.contrasts import contrast
 from slotlab.reports.findings import Findings
 from slotlab.reports.intervals import Estimate
 from slotlab.reports.measures import MEASURES
-from slotlab.reports.tables.published import QUANTITIES, values_of
-from slotlab.reports.tables.table import Table, decimal, percent, signed, small
+from slotlab.reports.tables.published import QUANTITIES, mean_of, values_of
+from slotlab.reports.tables.table import Table, decimal, estimate, percent, signed, small
 
 
 class Result(NamedTuple):
     estimate: Estimate
     seeds: int  # in the smallest arm
     show: Callable[[float], str]
+    diverged: int = 0  # learners, in all its arms
 
     def __str__(self) -> str:
-        value, low, high = map(self.show, self.estimate)
-        return value if low == high else f"{value} ({low} to {high})"
+        cell = estimate(statistics.spread(found=self.estimate), "found", self.show)
+        return (cell.noting(f"{self.diverged:,} diverged") if self.diverged else cell).spoken
 
 
 Estimator = Callable[[Findings], Result]
@@ -32,50 +33,54 @@ SHOWN |= dict.fromkeys(["test-rmse", "divergence", "sharing"], small)
 def versus(a: str, b: str, measure: str = "solved", *relative_to: str) -> Estimator:
     """A ratio of restricted mean times, or else a difference of means."""
 
-    def estimate(findings: Findings) -> Result:
+    def estimator(findings: Findings) -> Result:
         row, own = contrast(findings, a, b, relative_to, measure), MEASURES[measure]
         key = "ratio" if own.is_time else "difference"
         show = decimal if own.is_time else _points if own.is_share else small
-        return Result(_read(row, key), min(row["learners"], row["learners_against"]), show)
+        diverged = sum(findings.diverged[name] for name in (a, b, *relative_to))
+        seeds = min(row["learners"], row["learners_against"])
+        return Result(_read(row, key), seeds, show, diverged)
 
-    return estimate
+    return estimator
 
 
 def mean(condition: str, quantity: str) -> Estimator:
-    """Of a published quantity or a contrast's measure. A share has Wilson's interval."""
+    """Of a published quantity, or of a contrast's measure that is a share."""
 
-    def estimate(findings: Findings) -> Result:
+    def estimator(findings: Findings) -> Result:
         if quantity in QUANTITIES or quantity.startswith("errors/"):
-            values = values_of(findings, condition, quantity)
-        else:
+            found = mean_of(quantity, values := values_of(findings, condition, quantity))
+        elif MEASURES[quantity].is_yes_or_no:
             values = findings.times(condition, quantity)
-        found = statistics.mean(values)
-        if quantity == "solved" or quantity.startswith("not-refuted"):
             found = statistics.proportion(values.sum(), len(values))
+        else:
+            found = statistics.mean(values := findings.times(condition, quantity), statistics.SHARE)
         seeds = len(findings.by_condition[condition]) if quantity == "sharing" else len(values)
-        return Result(found, seeds, SHOWN.get(quantity, percent))
+        return Result(found, seeds, SHOWN.get(quantity, percent), findings.diverged[condition])
 
-    return estimate
+    return estimator
 
 
 def gap(condition: str, measure: str, less: str) -> Estimator:
     """One measure less another, in the same learners."""
 
-    def estimate(findings: Findings) -> Result:
+    def estimator(findings: Findings) -> Result:
         apart = (findings.values(condition, measure) - findings.values(condition, less)).dropna()
-        return Result(statistics.mean(apart.to_numpy()), len(apart), _points)
+        return Result(
+            statistics.mean(apart.to_numpy()), len(apart), _points, findings.diverged[condition]
+        )
 
-    return estimate
+    return estimator
 
 
 def passed_at_criterion(condition: str) -> Estimator:
-    def estimate(findings: Findings) -> Result:
+    def estimator(findings: Findings) -> Result:
         met, solved = (findings.times(condition, key) for key in ("criterion", "solved"))
         total = int(np.isfinite(met).sum())
         found = statistics.proportion((np.isfinite(met) & (solved == met)).sum(), total)
         return Result(found, total, percent)
 
-    return estimate
+    return estimator
 
 
 def cell(
@@ -83,11 +88,11 @@ def cell(
 ) -> Estimator:
     """From one of the report's tables."""
 
-    def estimate(findings: Findings) -> Result:
+    def estimator(findings: Findings) -> Result:
         row = table(findings)[0].data.set_index("condition").loc[condition]
         return Result(_read(row, key), len(findings.runs[0].seeds), show)
 
-    return estimate
+    return estimator
 
 
 def _read(row: dict[str, float], key: str) -> Estimate:

@@ -17,12 +17,14 @@ from slotlab.reports.figures.survival import survival
 from slotlab.reports.findings import Findings
 from slotlab.studies.document import shipped
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 FOLDERS = ROOT / "runs/findings"
 
 # Each run's study and its changes.
-RUNS = {name: (name, {}) for name in shipped()} | {
+RUNS = {name: (name, {}) for name in shipped()}
+RUNS |= {path.stem: (path, {}) for path in sorted(HERE.glob("regimes/*.toml"))}
+RUNS |= {
     "shaping": ("shaping", {"seeds": 1000}),
     "reversal-common": ("reversal", {"training.learning_rate": 0.01}),
     "splice": ("splice", {"task.path": "splice.data"}),
@@ -56,13 +58,14 @@ def found(runs: str) -> Findings:
 
 def command(run: str) -> str:
     study, changes = RUNS[run]
+    study = study.relative_to(ROOT).as_posix() if isinstance(study, Path) else study
     words = [f"--seeds {v}" if k == "seeds" else f"--set {k}={v}" for k, v in changes.items()]
     return f"`{' '.join(['slotlab run', study, *words])}`"
 
 
 def row(finding: Finding) -> dict[str, str]:
     runs = finding.runs.split()
-    cells = {"text": finding.text, "source": finding.source}
+    cells = {"text": finding.text, "source": finding.source, "regime": finding.regime}
     cells["command"] = "<br>".join(map(command, runs))
     if not all((FOLDERS / name).exists() for name in runs):
         return cells | {"estimate": "It needs the data", "seeds": "0", "verdict": "Not run"}
@@ -93,7 +96,7 @@ def write() -> None:
     templates.globals |= {"passed_at_criterion": passed_at_criterion}
     page = templates.get_template("findings.md.jinja").render(
         claims={topic: list(map(row, own)) for topic, own in CLAIMS.items()},
-        questions=list(map(row, QUESTIONS)),
+        questions={topic: list(map(row, rows)) for topic, rows in QUESTIONS.items()},
         margin=f"{MARGIN:.0%}",
     )
     (ROOT / "docs/findings.md").write_text(page, "utf-8")

@@ -1,5 +1,6 @@
 """What would bear a claim out, and the verdict that follows."""
 
+import math
 from typing import Literal, NamedTuple
 
 from estimates import Estimator, Result
@@ -13,12 +14,14 @@ class Test(NamedTuple):
     high: float | None = None  # of a published range
 
     def passes(self, result: Result) -> bool:
+        """An estimate that has no interval is judged by its value."""
         found = result.estimate
         if self.side == "about":
             return self.low * (1 - MARGIN) <= found.value <= (self.high or self.low) * (1 + MARGIN)
+        low, high = (found.value,) * 2 if math.isnan(found.low) else found[1:]
         if self.side == "above":
-            return found.low > self.low
-        return (found.high < self.low) == (self.side == "below")
+            return low > self.low
+        return high < self.low if self.side == "below" else high >= self.low
 
 
 Cases = dict[str, tuple[Estimator, Test | None]]
@@ -33,10 +36,13 @@ class Finding(NamedTuple):
     quantity: str
     cases: Cases
     varying: str = ""  # what the cases differ in
+    regime: str = ""  # what is known of how the result depends on the settings
 
 
 def verdict(finding: Finding, results: dict[str, Result]) -> str:
+    if any(math.isnan(result.estimate.value) for result in results.values()):
+        return "**No estimate**"
     held = [name for name, (_, test) in finding.cases.items() if test.passes(results[name])]
     if len(held) in (0, len(results)):
-        return "**Holds**" if held else "**Does not hold**"
+        return "**Holds**" if held else "**Not reproduced under these settings**"
     return f"**Depends on {finding.varying}**: it holds for {'; '.join(held)}"

@@ -57,15 +57,14 @@ def _of_means(row: Row, findings: Findings, names: list[str]) -> str:
 def _mean_in(findings: Findings, condition: str, name: str, measure: str) -> str:
     values, total = findings.times(condition, measure), len(findings.by_condition[condition])
     finite = values[np.isfinite(values)]
-    diverged = len(values) - len(finite)
+    diverged = max(len(values) - len(finite), findings.diverged[condition])
     if not len(finite):
         return f"undefined in {name} ({diverged:,} of its {total:,} learners diverged)"
     mean = finite.mean()
     text = f"{mean:z.1%}".replace("-", "−") if MEASURES[measure].is_share else small(mean)
     if len(finite) == total:
         return f"{text} in {name}"
-    lost = f", since {diverged:,} diverged" if diverged else ""
-    lost = f"; {diverged:,} diverged" if diverged and len(values) < total else lost
+    lost = f"; {diverged:,} diverged" if diverged else ""
     return f"{text} in {name} ({len(finite):,} of its {total:,} learners{lost})"
 
 

@@ -17,7 +17,7 @@ from slotlab.reports.folder import Run, Settings
 from slotlab.reports.generalisation import relearning_times
 from slotlab.reports.intervals import Floats
 from slotlab.reports.measures import MEASURES, SCORES, column_values, judged_by
-from slotlab.reports.sections import CASCADES
+from slotlab.reports.sections import CASCADES, NAMED
 from slotlab.reports.statistics import ANY, SHARE, spread
 from slotlab.reports.suite_findings import SuiteFindings
 
@@ -127,6 +127,10 @@ class Findings:
                 frame = pd.concat([run.first_curves(own) for own in names] or none)
             elif len(frame := getattr(run, name)) and conditions is not None:
                 frame = frame[frame["condition"].isin(names)]
+            if frame.empty and any(counted[each] and _fills(run, each, name) for each in names):
+                raise FolderError(
+                    f"{run.path / name}.parquet has no rows for learners that have finished."
+                )
             partial = any(own != run.seeds for own in counted.values())
             if partial and len(frame) and name not in UNSEEDED:
                 stops = frame["condition"].map({own: seeds.stop for own, seeds in counted.items()})
@@ -282,6 +286,14 @@ def counted_seeds(run: Run) -> dict[str, range]:
     in_step = results["seed"] == run.seeds.start + results.groupby("condition").cumcount()
     counts = in_step.groupby(results["condition"]).sum()
     return {name: run.seeds[: counts.get(name, 0)] for name in run.settings}
+
+
+def _fills(run: Run, condition: str, table: str) -> bool:
+    """Whether each of its learners has rows in that table, so that an empty one is damaged."""
+    settings = run.settings[condition]
+    if table in NAMED:
+        return any(key.startswith(f"{table}.") for key in settings)
+    return table == "curves" or (table == "errors" and settings["task.kind"] == "neurogym")
 
 
 def _in_turn(stream: dict[str, Any]) -> bool:

@@ -78,6 +78,8 @@ def column_values(results: pd.DataFrame, name: str) -> "pd.Series[float]":
     lower_is_better = name in (*ERRORS, "forgetting") or "memorised" in name.split("/")[2:]
     if name in ERRORS:
         lost = diverged | ~np.isfinite(values)
+    elif name.startswith("suite/") and name.split("/")[2:][-1:] in (["criterion"], ["solved"]):
+        return values.dropna()  # it asks only about those that got there
     elif name.endswith(ACCURACIES) or (name.startswith("suite/") and not lower_is_better):
         lost = diverged & values.isna()
     else:

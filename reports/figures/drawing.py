@@ -124,7 +124,7 @@ def _why_it_ended(status: int | None, error: Exception) -> str:
 
         if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
             return (
-                "vl-convert stopped. It reserves over 64 GB of address space, and `ulimit -v` "
+                "vl-convert stopped. It reserves over 64 GB of address space, and ulimit -v "
                 f"allows {limit / 2**30:.0f} GB"
             )
     return f"vl-convert stopped ({signal.strsignal(-status) if status < 0 else f'status {status}'})"

@@ -13,7 +13,8 @@ from slotlab.reports.figures.panels import MOST_PANELS, panel, panels
 from slotlab.reports.findings import Findings
 from slotlab.reports.measures import ERRORS
 from slotlab.reports.names import folder_names
-from slotlab.reports.tables.metrics import HEADINGS, metric_summary
+from slotlab.reports.tables.metrics import HEADINGS, left_out, metric_summary
+from slotlab.reports.tables.table import records
 
 MOST_TREES = 2
 
@@ -22,22 +23,25 @@ def metric_dots(findings: Findings) -> list[Figure]:
     figures = []
     for key, own in metric_summary(findings).groupby("leading") if findings.untimed[1:] else []:
         test = str(key)
-        if test in ERRORS:
-            lost = " (without " + own["diverged"].map("{:,}".format) + " diverged)"
-            own = own.assign(condition=own["condition"] + lost.where(own["diverged"] > 0, ""))
+        labels = {
+            row["condition"]: f"{row['condition']} ({left_out(row)})"
+            for row in records(own)
+            if row["diverged"] and test in ERRORS
+        }
         parts = {"test": test} | (
             {} if test == "divergence" else {"training": test.replace("test", "train")}
         )
         data = pd.concat(
-            own[["condition", column, f"{column}_low", f"{column}_high"]]
-            .set_axis(["condition", "value", "low", "high"], axis=1)
+            own[["condition", column, f"{column}_low", f"{column}_high", "diverged"]]
+            .set_axis(["condition", "value", "low", "high", "diverged"], axis=1)
             .head(MOST_DRAWN)
             .assign(rows=name)
             for name, column in parts.items()
         )
+        drawn = data.replace({"condition": labels})
         legend = alt.Legend(title=None, orient="top") if len(parts) > 1 else None
         plot = canvas(440, alt.Step(20)).encode(
-            y=condition_axis(list(data["condition"].unique())).axis(
+            y=condition_axis(list(drawn["condition"].unique())).axis(
                 grid=True, ticks=False, domain=False
             ),
             color=alt.Color("rows:N", legend=legend).scale(domain=list(parts), range=COLOURS),
@@ -49,14 +53,15 @@ def metric_dots(findings: Findings) -> list[Figure]:
         chart = plot.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q") + plot.mark_point(
             size=55, filled=True, opacity=1
         ).encode(
-            x=x.axis(format="~%" if "accuracy" in test else "~g", tickCount=6),
+            x=x.axis(format="~%" if "accuracy" in test else ",~r", tickCount=6),
             shape=alt.Shape("rows:N", legend=legend).scale(domain=list(parts)),
             tooltip=["condition:N", alt.Tooltip("value:Q", format=".4~g")],
         )
         caption = "The mean over seeds, with its 95% interval."
         if test not in ERRORS:
             caption += diverged_note(findings, "counts as wrong", own["condition"])
-        figures.append(Figure(test.replace("_", "-"), HEADINGS[test][0], caption, data, chart))
+        file = test.replace("_", "-")
+        figures.append(Figure(file, HEADINGS[test][0], caption, data, chart, drawn))
     return figures
 
 
@@ -64,6 +69,7 @@ def loss_slices(findings: Findings) -> list[Figure]:
     table = findings.table("slices", findings.conditions)
     if table.empty:
         return []
+    table = table[np.isfinite(table["train_loss"]).groupby(table["condition"]).transform("any")]
     frames = {
         str(name): own.melt(["seed", "place"], ["train_loss", "test_loss"], "rows", "loss").replace(
             {"train_loss": "training", "test_loss": "test"}
@@ -87,6 +93,7 @@ def loss_slices(findings: Findings) -> list[Figure]:
         "The main loss of each condition's median learner, on the straight line through its first "
         f"and its final weights. Up to {MOST_PANELS // 2} conditions are drawn."
     )
+    caption += diverged_note(findings, "has no such line")
     return panels(
         "loss-slices",
         "The loss along a slice",

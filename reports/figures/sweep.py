@@ -70,7 +70,7 @@ def _draw(findings: Findings, measure: str, key: str, data: pd.DataFrame, part: 
         y = (
             alt.Y("value:Q", title=title)
             .scale(zero=False)
-            .axis(format="~%" if "accuracy" in measure else "~g")
+            .axis(format="~%" if "accuracy" in measure else ",~r")
         )
     else:
         title = "Time to solve"

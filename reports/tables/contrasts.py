@@ -98,7 +98,7 @@ def _who_counts(row: Row, findings: Findings) -> str:
     if counted != tuple(len(findings.by_condition[row[k]]) for k in ("condition", "against")):
         remarks.append(f"of {counted[0]:,} and {counted[1]:,} learners")
     if any(diverged := [findings.diverged[name] for name in compared(row)]):
-        remarks.append(" and ".join(f"{count:,}" for count in diverged) + " diverged")
+        remarks.append("diverged: " + " and ".join(f"{count:,}" for count in diverged))
     return "; ".join(remarks)
 
 

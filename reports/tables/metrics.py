@@ -79,10 +79,18 @@ def _best_training_accuracies(findings: Findings) -> dict[str, float]:
     return {name: best[task] for name, task in tasks.items()}
 
 
+def left_out(row: Row) -> str:
+    return (
+        "all diverged"
+        if row["diverged"] == row["seeds"]
+        else f"without {row['diverged']:,} diverged"
+    )
+
+
 def metric_cell(row: Row, key: str) -> Cell:
     cell = estimate(row, key, HEADINGS[key][1])
     if key in ERRORS and key in COLUMNS[row["leading"]] and row["diverged"]:
-        return cell.noting(f"without {row['diverged']:,} diverged")
+        return cell.noting(left_out(row))
     return cell
 
 

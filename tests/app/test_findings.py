@@ -23,9 +23,9 @@ def test_a_verdict_needs_the_whole_interval_or_a_close_figure(script):
 
     below, clear, unclear = rules.Test("below", 1), (0.8, 0.7, 0.9), (0.9, 0.7, 1.1)
     assert verdict(below, a=clear) == "**Holds**"
-    assert verdict(below, a=unclear) == "**Does not hold**"
+    assert verdict(below, a=unclear) == "**Not reproduced under these settings**"
     assert verdict(below, a=unclear, b=clear) == "**Depends on size**: it holds for b"
-    assert verdict(rules.Test("above", 0.75), a=clear) == "**Does not hold**"
+    assert verdict(rules.Test("above", 0.75), a=clear).startswith("**Not reproduced")
     assert verdict(rules.Test("about", 0.95), a=unclear, b=clear).endswith("holds for a")
 
 
@@ -39,6 +39,6 @@ def test_estimates_are_those_of_the_report(script, small_run):
 
 def test_every_finding_names_a_run(script):
     make = script("make")
-    findings = [*make.QUESTIONS, *(own for topic in make.CLAIMS.values() for own in topic)]
+    findings = [finding for topic in (make.CLAIMS | make.QUESTIONS).values() for finding in topic]
     named = {run for finding in findings for run in finding.runs.split()}
     assert named ^ set(make.RUNS) == {"remedies-tuning"}

@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 import slotlab
+from slotlab.reports import wording
+from slotlab.reports.findings import Findings
+from slotlab.reports.tables.table import percent
 from slotlab.tasks.generated import recorded
 from slotlab.tasks.neurogym import neurogym
 
@@ -70,3 +73,10 @@ def test_scores_count_the_decisions_while_fixation_is_still_trained(tmp_path):
     assert run.results["test_accuracy"].tolist() == pytest.approx(right.tolist())
     assert run.results["majority_accuracy"].between(0.4, 0.6).all()
     assert run.curves["accuracy"].max() < 0.7
+    report = (run.path / "report.html").read_text("utf-8")
+    assert f"on the decisions was {percent(right.mean())}" in report
+    assert "Fixation held" in report
+
+    # A release that scored every step wrote no such trial type.
+    run.errors["trial_type"] = run.errors["trial_type"].replace("fixation", "0")
+    assert "counts every step, and most steps are fixation" in wording.answer(Findings([run]))[0]
