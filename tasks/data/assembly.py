@@ -64,7 +64,10 @@ def assemble(reader: Reader, roles: Roles, screening: type[Screen] = Screen) -> 
             y_units.offset[k], y_units.unit[k] = reader.units_of(values, is_target=True)
     y = Units.stored(np.stack([values for _, values in targets.values()], 1), *y_units)
     groups = identical_rows(x)
-    if repeats := len(x) - int(groups.max()) - 1:
+    if reader.are_replicates(groups, y[:, 0]):
+        sheet.notes.append(f"they are replicates of {groups.max() + 1} sets of inputs")
+        groups = np.arange(len(x), dtype=np.int32)
+    elif repeats := len(x) - int(groups.max()) - 1:
         sheet.notes.append(f"{repeats:,} repeat another's inputs")
 
     about = [f"{rows_read:,} rows were read" + "".join(f"; {note}" for note in sheet.notes)]

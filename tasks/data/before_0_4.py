@@ -65,6 +65,9 @@ class _Reader(Reader):
     def are_classes(self, distinct: NDArray[np.float64], rows: int) -> bool:
         return len(distinct) <= FEW_VALUES and not (distinct % 1).any()
 
+    def are_replicates(self, groups: NDArray[np.int32], target: NDArray[np.float32]) -> bool:
+        return False
+
     def units_of(self, values: NDArray[np.float64], is_target: bool) -> tuple[float, float]:
         spread = np.ptp(np.nan_to_num(values, nan=values[0]))
         is_far = not is_target and np.nanmin(np.r_[np.abs(values), 1e31]) > 1e4 * spread

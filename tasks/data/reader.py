@@ -118,6 +118,16 @@ class Reader:
         """Whether a target with these different numbers is one of classes."""
         return len(distinct) <= min(FEW_VALUES, max(2, rows / 2)) and not (distinct % 1).any()
 
+    def are_replicates(self, groups: NDArray[np.int32], target: NDArray[np.float32]) -> bool:
+        """Whether rows with the same inputs are separate trials of a few treatments.
+
+        They are then no duplicates, and keeping them together would leave some treatments untaught.
+        """
+        if groups.max() >= FEW_VALUES:
+            return False
+        varies = np.array([np.ptp(target[groups == k]) > 0 for k in range(groups.max() + 1)])
+        return bool(varies[groups].mean() > 0.5)
+
     def units_of(self, values: NDArray[np.float64], is_target: bool) -> tuple[float, float]:
         return Units.suiting(values)
 

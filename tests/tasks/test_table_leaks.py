@@ -124,6 +124,12 @@ def test_the_only_input_is_kept_and_a_named_identifier_too():
     assert read({"id": COUNT % 50}, inputs=["id", "noise"]).inputs == ("id", "noise")
 
 
+def test_replicates_are_split_by_row_but_duplicates_stay_together():
+    design = {"id": COUNT, "arm": CLASSES}
+    noisy, exact = (read(design, y, exclude=["noise"]) for y in (CODES + AMOUNT, CODES % 2))
+    assert (len(set(noisy.groups)), len(set(exact.groups))) == (ROWS, 4)
+
+
 @pytest.mark.parametrize("name", ["iris", "wine", "digits", "breast_cancer", "diabetes"])
 def test_no_column_of_a_public_dataset_is_lost(name):
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True, as_frame=True)
