@@ -12,8 +12,8 @@ import typer
 
 import slotlab
 from slotlab import FolderError, IncompleteRun, StudyError
-from slotlab.studies.memory import is_out_of_memory, out_of_memory
-from slotlab.terminal import any_text_printable, ignore_closed_pipes, restart_in_utf8
+from slotlab.studies.memory import is_out_of_memory, out_of_memory, require_address_space
+from slotlab.terminal import any_text_printable, ignore_closed_pipes, restart_if_needed
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -32,6 +32,12 @@ Changes = Annotated[
 Trust = Annotated[
     bool, typer.Option("--trust", help="Run a run folder's code though you have not run it before.")
 ]
+
+
+@app.callback()
+def _before(context: typer.Context) -> None:
+    if context.invoked_subcommand not in ("list", "new", "task"):
+        require_address_space()
 
 
 @app.command()
@@ -239,7 +245,7 @@ def new(
 
 
 def main() -> None:
-    restart_in_utf8()
+    restart_if_needed()
     ignore_closed_pipes()
     # Torch and its like make millions of lasting objects, and sweeping them costs seconds.
     gc.set_threshold(200_000)

@@ -10,6 +10,7 @@ import torch
 
 from slotlab.studies.cluster import check_address, cores
 from slotlab.studies.errors import StudyError
+from slotlab.studies.memory import require_address_space
 from slotlab.studies.reading import read_study
 from slotlab.studies.session import refuse_changes_in_memory
 from slotlab.studies.study import Study
@@ -29,6 +30,7 @@ def checked_study(
     live: Collection[Path] = (),
 ) -> Study:
     """`live` are the files that stand for classes and functions of this Python session."""
+    require_address_space(has_torch=True)
     if address is not None:
         if local:
             raise StudyError("--local runs without Ray, so it cannot be used with --address.")

@@ -27,6 +27,7 @@ from slotlab.studies.estimate import check_room
 from slotlab.studies.examples import save_examples
 from slotlab.studies.jobs import choose_backends
 from slotlab.studies.manifest import record_late_reads, update_manifest
+from slotlab.studies.memory import memory_limit
 from slotlab.studies.opening import choose_folder, locked, open_store
 from slotlab.studies.provenance import Provenance
 from slotlab.studies.repair import SET_ASIDE
@@ -76,7 +77,9 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         except IncompleteRun as error:
             if tune:
                 write_whole(log, tune.log())
-            where = [f"Ray's log is {log}."] * bool(tune)
+            where = [f"Ray's log is {log}."] if tune else []
+            if tune and (limit := memory_limit()):
+                where += [f"{limit}, which may be too little for Ray. Raise it, or use --local."]
             raise IncompleteRun("\n".join([str(error), *where, ADVICE])) from None
         if tune:
             tune.close()

@@ -1,4 +1,4 @@
-"""Keeps the command line working in any locale, and when its reader has gone."""
+"""Keeps the command line working in any locale, under a memory limit, and when its reader has gone."""
 
 import contextlib
 import io
@@ -7,12 +7,19 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from slotlab.studies.memory import UNDER_A_LIMIT, address_space
 
-def restart_in_utf8() -> None:
-    """In an ASCII locale Python can name a file with an accent only if it starts in UTF-8 mode."""
-    if sys.getfilesystemencoding() == "ascii" and sys.executable and "utf8" not in sys._xoptions:
-        arguments = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
-        os.execve(sys.executable, arguments, os.environ | {"PYTHONUTF8": "1"})
+
+def restart_if_needed() -> None:
+    """Start again with the settings that Python and the C library read only as they start.
+
+    In an ASCII locale, only UTF-8 mode can name a file with an accent.
+    """
+    wanted = {"PYTHONUTF8": "1"} if sys.getfilesystemencoding() == "ascii" else {}
+    if address_space():
+        wanted |= {key: value for key, value in UNDER_A_LIMIT.items() if key not in os.environ}
+    if any(os.environ.get(key) != value for key, value in wanted.items()):
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | wanted)
 
 
 class _Pipe(io.FileIO):

@@ -13,7 +13,12 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
+import psutil
+
 from slotlab.studies.errors import IncompleteRun, StudyError
+from slotlab.studies.memory import address_space
+
+SMALLEST_STORE = 100_000_000  # bytes
 
 
 @contextlib.contextmanager
@@ -45,6 +50,10 @@ def private_ray() -> Iterator[Any]:
 
 def start(scratch: str, **options: Any) -> Any:
     """Start a cluster of this machine alone. Sockets go in `scratch`, so its path must be short."""
+    if limit := address_space():
+        # Every process maps the whole store, which by default is 30% of the machine's memory.
+        memory = min(limit, psutil.virtual_memory().available)
+        options = {"object_store_memory": max(SMALLEST_STORE, memory // 10)} | options
     with private_ray() as ray:
         return ray.init(
             address="local",

@@ -3,6 +3,8 @@
 import errno
 import resource
 
+from slotlab.studies.errors import StudyError
+
 SIGNS = (
     "can't allocate memory",
     "cannot allocate memory",
@@ -11,6 +13,26 @@ SIGNS = (
     "failed to map segment",
     "can't start new thread",
 )
+
+
+# Otherwise Arrow, and each thread, would reserve much address space that it never uses.
+UNDER_A_LIMIT = {
+    "MALLOC_ARENA_MAX": "2",
+    "OPENBLAS_NUM_THREADS": "1",
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
+SMALLEST_LIMIT, AFTER_TORCH = 1_500_000_000, 800_000_000  # bytes that slotlab's libraries need
+
+
+def require_address_space(*, has_torch: bool = False) -> None:
+    """LLVM aborts and OpenBLAS hangs when they cannot allocate, so a tight limit is refused."""
+    if not (limit := address_space()):
+        return
+    import psutil
+
+    needed = psutil.Process().memory_info().vms + AFTER_TORCH if has_torch else SMALLEST_LIMIT
+    if limit < needed:
+        raise StudyError(f"{memory_limit()}, and slotlab needs {needed / 1e9:.1f} GB or more.")
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
@@ -25,12 +47,16 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     return False
 
 
-def memory_limit() -> str:
-    """The limit on address space in words, or nothing if there is none."""
+def address_space() -> int | None:
+    """The bytes that `ulimit -v` allows each process, if it is set."""
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    if limit == resource.RLIM_INFINITY:
-        return ""
-    return f"`ulimit -v` limits each process to {limit / 1e9:.1f} GB of address space"
+    return None if limit == resource.RLIM_INFINITY else limit
+
+
+def memory_limit() -> str:
+    """That limit in words, or nothing."""
+    limit = address_space()
+    return f"`ulimit -v` limits each process to {limit / 1e9:.1f} GB of memory" if limit else ""
 
 
 def out_of_memory() -> str:

@@ -21,6 +21,7 @@ import psutil
 
 from slotlab.studies import cluster
 from slotlab.studies.errors import Failure, IncompleteRun
+from slotlab.studies.memory import UNDER_A_LIMIT, address_space
 from slotlab.studies.resources import Resources, Slots
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class OnTune:
             stdout=subprocess.PIPE,
             stderr=self._log,
             cwd=self._scratch,
-            env=os.environ | TUNE_SETTINGS,
+            env=(UNDER_A_LIMIT if address_space() else {}) | dict(os.environ) | TUNE_SETTINGS,
             start_new_session=True,  # Ctrl-C is the caller's to handle
         )
         self._send(request)
