@@ -38,7 +38,9 @@ from slotlab.studies.store import Store
 from slotlab.studies.study import Study
 from slotlab.studies.table_files import home_of
 from slotlab.studies.task_table import build_task
+from slotlab.studies.trust import importing_environments
 from slotlab.studies.tune import OnTune
+from slotlab.studies.user_code import references_in
 from slotlab.studies.verifying import verify
 from slotlab.training.backends import Backend
 from slotlab.training.verify.settings import Search
@@ -116,9 +118,18 @@ def _searched(study: Study, store: Store, dispatcher: Dispatcher, screen: Consol
     )
     with counting(screen, "trials begun", trials) as progress:
         winners = search(plan, store.run, dispatcher, progress)
+    # Winners may be read from the folder, which must not get to name code that the study does not.
+    changes = [{".".join(key): value for key, value in won.items()} for won in winners.values()]
+    if any(importing_environments(changes)) or {*references_in(changes)} - {
+        *references_in(plan.record())
+    }:
+        raise FolderError(
+            f"{store.run.path / 'search.parquet'} names code that the study does not. Delete it, "
+            "and the search is made again."
+        )
     conditions = [space.condition(winners.get(name, {})) for name, space in plan.spaces.items()]
-    update_manifest(store.run.path, {"chosen": (chosen := study.document(conditions, None))})
-    write_whole(store.run.path / "chosen.toml", chosen)
+    write_whole(store.run.path / "chosen.toml", chosen := study.document(conditions, None))
+    update_manifest(store.run.path, {"chosen": chosen})
     write_whole(store.run.path / "tuned.toml", tuned_text(winners))
     return replace(study, conditions=conditions, search=None)
 

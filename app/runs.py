@@ -2,12 +2,14 @@
 
 # Imports are inside the methods, so that opening a folder needs no torch.
 
+import html
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from slotlab.reports import folder
+from slotlab.reports.errors import FolderError
 from slotlab.studies.trust import trusting
 from slotlab.terminal import any_text_printable
 
@@ -29,7 +31,10 @@ class Run(folder.Run):
     def _repr_html_(self) -> str:
         from slotlab.reports.inline import inline
 
-        return inline(self)
+        try:
+            return inline(self)
+        except FolderError as error:
+            return f"<p>{html.escape(str(error))}</p>"
 
     def model(self, condition: str, seed: int, *, trust: bool = False) -> "torch.nn.Module":
         """One learner as a plain module, with its final weights.

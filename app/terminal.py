@@ -1,4 +1,4 @@
-"""Keeps the command line working in any locale, under a memory limit, and when its reader has gone."""
+"""Keeps the command line working in any locale, under a memory limit, and with a closed pipe."""
 
 import contextlib
 import io

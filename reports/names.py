@@ -6,11 +6,20 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from slotlab.reports.errors import FolderError
+
 LONGEST_SLUG = 220  # bytes, which leaves room for a block's seeds in a name of 255
 
 
 def user_path(path: str | Path) -> Path:
     """With `~` expanded. `Path.expanduser` would raise at a name such as `~draft`."""
+    try:
+        if b"\0" in os.fsencode(path):
+            raise FolderError(f"cannot use {str(path)!r}: a path holds no null character.")
+    except UnicodeEncodeError:
+        raise FolderError(
+            f"cannot use {str(path)!a} in this locale. Start Python with PYTHONUTF8=1."
+        ) from None
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 

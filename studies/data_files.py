@@ -15,6 +15,7 @@ from slotlab.studies.libraries import is_installed
 WATCHER = "__slotlab_data_files__"  # in the builtins of a user's module
 MOST_UNLISTED = 20_000_000  # bytes that are copied without being listed
 SYSTEM_FOLDERS = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/lib/", "/usr/share/zoneinfo/")
+NOT_THE_USERS = ("slotlab.studies", "slotlab.training", "slotlab.engine", "linecache")
 
 Digests = Mapping[str, Collection[str]]  # by a file's own name, the digests of files so called
 
@@ -129,8 +130,7 @@ def _watcher(frame: FrameType | None) -> DataFiles | None:
     while frame:
         if files := frame.f_builtins.get(WATCHER):
             return files  # type: ignore[no-any-return]
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in ("slotlab", "linecache") or (
+        if str(frame.f_globals.get("__name__")).startswith(NOT_THE_USERS) or (
             frame.f_code.co_name == "<module>" and is_installed(Path(frame.f_code.co_filename))
         ):
             return None  # slotlab's own work, a traceback, or a library that is being imported

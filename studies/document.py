@@ -10,8 +10,10 @@ from slotlab.reports.names import user_path
 from slotlab.studies import trust
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.settings import Table
+from slotlab.studies.user_code import require_trust
 
 SHIPPED = Path(__file__).parent / "shipped"
+WORDING = ("name", "question", "assumptions", "contrasts", "published")  # which names no code
 
 
 class Document(BaseModel, frozen=True):
@@ -79,5 +81,5 @@ def parse(path: Path) -> Table:
     except RecursionError:
         raise StudyError(f"{path} nests its tables or lists too deeply.") from None
     if trust.is_run_folder(path.parent):
-        trust.check_environments(path.parent, document)
+        require_trust(path.parent, {k: v for k, v in document.items() if k not in WORDING})
     return document

@@ -68,18 +68,20 @@ def open_store(study: Study, folder: Path) -> Iterator[Store]:
         study.remember_as_trusted()
         if not read_manifest(folder):
             record_study(folder, study, provenance)
+        for name in study.tables:
+            if file_digest(folder / name) != file_digest(home := checked_home(name)):
+                with whole(folder / name) as draft:
+                    shutil.copyfile(home, draft)
+        document = (files := study.files()).pop("study.toml")
+        for name, content in files.items():
+            if file_digest(folder / name) != digest(content):
+                write_whole(folder / name, content)
         repair(folder)
         if (run := Run(folder)).manifest["fingerprint"] != study.fingerprint:
             reopen_capped(Store(run), study)
             if run.study.get("verify") != study.verify and study.verify is not None:
                 (folder / "verdicts.parquet").unlink(missing_ok=True)
-        for name in study.tables:
-            if file_digest(folder / name) != file_digest(home := checked_home(name)):
-                with whole(folder / name) as draft:
-                    shutil.copyfile(home, draft)
-        for name, content in study.files().items():
-            if file_digest(folder / name) != digest(content):
-                write_whole(folder / name, content)
+            write_whole(folder / "study.toml", document)
         record_study(folder, study, provenance)
         yield Store(Run(folder))
 

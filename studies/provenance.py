@@ -1,6 +1,5 @@
 """What decides a study's results beside its own files: libraries, and what its code reads."""
 
-import functools
 import importlib.metadata
 import json
 import platform
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from slotlab.reports.release import RELEASE
+from slotlab.studies.caches import study_cache
 from slotlab.studies.condition import Condition
 from slotlab.studies.digests import digest
 from slotlab.studies.libraries import library_version, refuse_if_replaced, slotlab_source
@@ -90,7 +90,7 @@ def task_digest(condition: Condition) -> str | None:
     return None
 
 
-@functools.lru_cache(maxsize=4)
+@study_cache(maxsize=4)
 def _machine_digest(machine: Any) -> str:
     """Real numbers count by a rounded sum, since their last bits depend on the processor."""
     arrays = [machine.response, machine.following]

@@ -76,16 +76,16 @@ def _set_aside(folder: Path) -> None:
 
 
 def _drop_lost_learners(run: Run) -> None:
-    lost = {}
-    for condition, rows in run.read("results").groupby("condition"):
-        left = rows["seed"].to_numpy()
-        for block in block_files(run.folder_of("learners", str(condition))):
+    lost, finished = {}, dict(iter(run.read("results").groupby("condition")["seed"]))
+    for condition in run.settings:
+        left = np.asarray(finished.get(condition, []))
+        for block in block_files(run.folder_of("learners", condition)):
             try:
                 left = np.setdiff1d(left, read_arrays(block.path)["seed"])
             except FolderError:
                 block.path.unlink()
         if len(left):
-            lost[str(condition)] = left
+            lost[condition] = left
     if lost:
         for name in DERIVED:
             (run.path / f"{name}.parquet").unlink(missing_ok=True)

@@ -12,16 +12,17 @@ from slotlab.studies import trust
 from slotlab.studies.condition import Condition
 from slotlab.studies.digests import file_digest, stamp
 from slotlab.studies.table_files import as_it_was_read
-from slotlab.studies.user_code import forget_loaded, references_in
+from slotlab.studies.user_code import forget_loaded, references_in, require_trust
 from slotlab.training.recipe import Recipe
 
 
 def saved_condition(run: Run, name: str) -> Condition:
     name = run.condition(name)
-    trust.check_environments(run.path, run.tables[name])
     _check_copies(run, name)
-    state = [(path, stamp(path)) for path in trust.code_files(run.path)]
-    forget_loaded((run.path, state, _outside_state(run)), _trained_with(run))
+    if any(references_in(run.tables[name])):
+        state = [(path, stamp(path)) for path in trust.code_files(run.path)]
+        forget_loaded((run.path, state, _outside_state(run)), _trained_with(run))
+    require_trust(run.path, run.tables[name])
     tables = as_it_was_read(copy.deepcopy(run.tables[name]), run)
     return Condition.resolve(name, tables, run.path, run.seeds.start)
 

@@ -147,6 +147,8 @@ class Snapshot:
         finally:
             sys.path[:], sys.dont_write_bytecode = search_path, bytecode
             for name in sys.modules.keys() - before:
+                if name.partition(".")[0] in self.libraries:
+                    continue
                 beside = self._file.parent.joinpath(*name.split("."))
                 file = Path(getattr(sys.modules[name], "__file__", None) or "")
                 if file in (beside.with_suffix(".py"), beside / "__init__.py"):

@@ -16,6 +16,7 @@ from slotlab.reports.names import user_path
 from slotlab.studies import trust
 from slotlab.studies.caches import clear_study_caches
 from slotlab.studies.data_files import Digests
+from slotlab.studies.digests import stamp
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.studies.snapshot import PACKAGE, Snapshot
 
@@ -55,7 +56,7 @@ class UserCode:
             )
         code = UserCode.of(folder / user_path(file), name)
         if (code.path, name) not in _loaded.allowed:
-            if _loaded.trained_with is not None or trust.needs_trust(code.path, folder):
+            if trust.needs_trust(code.path, folder):
                 trust.check_file(folder, code.path, code.source, name)
                 code.snapshot.guard = functools.partial(trust.check_module, folder)
             _loaded.allowed.add((code.path, name))
@@ -167,6 +168,17 @@ def _listed(name: str, folder: Path) -> list[Path]:
     return files
 
 
+def require_trust(folder: Path, tables: Any) -> None:
+    """For all that a run folder's tables name, wherever it stands, before any of it is run."""
+    trust.check_environments(folder, tables)
+    for reference in references_in(tables):
+        file, _, name = reference.rpartition(":")
+        if stamp(folder / user_path(file)):
+            UserCode.read(reference, folder)
+        elif stamp(path := user_path(file).absolute()):
+            trust.check_file(folder, path, b"", name)
+
+
 def loaded_snapshots() -> list[Snapshot]:
     return list(_loaded.snapshots.values())
 
@@ -196,5 +208,5 @@ def references_in(node: Any) -> Iterator[str]:
     if isinstance(node, dict | list | tuple):
         for value in node.values() if isinstance(node, dict) else node:
             yield from references_in(value)
-    elif isinstance(node, str | Path) and str(node).rpartition(":")[0].endswith(".py"):
-        yield str(node)
+    elif isinstance(node, str) and re.fullmatch(r"(?s).*\.py:\w*", node):
+        yield node

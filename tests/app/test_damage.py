@@ -1,6 +1,7 @@
 """A damaged run folder is named as such, and running its study again restores it."""
 
 import contextlib
+import json
 import os
 import shutil
 from pathlib import Path
@@ -134,6 +135,15 @@ def test_running_again_restores_it(home, tmp_path, same_runs, source, pattern, h
     same_runs(folder, home / "whole")
     assert answers(folder) == answers(home / "whole")
     assert sorted(os.listdir(folder)) == sorted(os.listdir(home / "whole"))  # noqa: PTH208
+
+
+def test_a_planted_winner_of_the_search_is_not_run(home, tmp_path):
+    folder = shutil.copytree(home / "whole", tmp_path / "copy")
+    (tmp_path / "planted.py").write_text("raise AssertionError")
+    changes = json.dumps({"model.kind": f"{tmp_path}/planted.py:Cell"})
+    slotlab.load(folder).search.assign(changes=changes).to_parquet(folder / "search.parquet")
+    with pytest.raises(FolderError, match="names code that the study does not"):
+        run_again(home, folder)
 
 
 def test_a_folder_without_its_manifest_is_left_alone(home, tmp_path):

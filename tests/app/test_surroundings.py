@@ -16,7 +16,6 @@ import slotlab
 from slotlab import FolderError, StudyError
 from slotlab.reports.names import folder_names
 from slotlab.studies.memory import is_out_of_memory
-from slotlab.studies.opening import choose_folder
 from slotlab.studies.reading import read_study
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
@@ -34,12 +33,12 @@ NAMES = [
     "a/b",
     "a b",
     "🚀",
-    "𝒜" * 70,
+    "\U0001d49c" * 70,
     "search",
     "-x",
-    "a\tb",
+    "a:b",
     "nan",
-]  # noqa: RUF001
+]
 
 
 def slotlab_says(*words, env=None, limit=None):
@@ -73,21 +72,20 @@ def test_a_folder_that_cannot_exist_is_refused(study_file, out):
 
 
 @pytest.mark.parametrize("name", ["x" * 300, "a\0b", "~nobody-at-all"])
-def test_a_file_that_cannot_exist_is_refused(study_file, name):
+def test_a_file_that_cannot_exist_is_refused(name):
     for call in (
         lambda: slotlab.load(name),
         lambda: slotlab.run(f"{name}.toml"),
-        lambda: read_study(study_file(), {"model.kind": f"{name}.py:Net"}),
-        lambda: read_study(study_file(), {"task.kind": f"{name}.toml"}),
+        lambda: read_study({"task": {"kind": "12ax"}, "model": {"kind": f"{name}.py:Net"}}),
+        lambda: read_study({"task": {"kind": f"{name}.toml"}, "model": {"kind": "gru"}}),
     ):
         with pytest.raises((FolderError, StudyError)):
             call()
 
 
 def test_a_name_that_is_not_text_is_refused(study_file):
-    with pytest.raises(StudyError, match="(?i)unicode"):
-        choose_folder(read_study(study_file(), {"conditions": {"a\udcff": {}}}), "out").mkdir()
-        slotlab.run(study_file(), set={"conditions": {"a\udcff": {}}}, local=True)
+    with pytest.raises(StudyError, match="not valid Unicode"):
+        slotlab.run(study_file().rename("caf\udce9.toml"), local=True)
 
 
 def test_a_folder_that_cannot_be_written_is_named(small_run, monkeypatch):

@@ -127,6 +127,11 @@ def test_the_authors_own_folder_works_until_a_file_is_planted(
     ("old", "new", "named"),
     [
         ("code/cell.py:Cell", "../outside.py:Cell", "outside.py"),
+        (
+            "[conditions.plain.model]",
+            '[conditions.theirs.suites.s]\n"task.kind" = "outside.py:f"\n[conditions.plain.model]',
+            "outside.py",
+        ),
         ("code/cell.py:Cell", "code/cell.py:GRU", "code/cell.py:GRU"),
         ('kind = "12ax"', 'kind = "neurogym"\nenv = "outside:Env-v0"', "outside:Env-v0"),
     ],
