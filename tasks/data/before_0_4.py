@@ -4,6 +4,7 @@ It serves only to open their run folders. Each such file has been accepted once,
 looks for faults.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +31,18 @@ from slotlab.tasks.data.leaks import Screen
 from slotlab.tasks.data.missing import Markers
 from slotlab.tasks.data.reader import Reader
 from slotlab.tasks.data.sheets import PLAIN_NUMBER
+from slotlab.tasks.data.text_files import read_text
 
 MARKERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]  # only in a column of numbers
 
 
 def table_before_0_4(path: str, header: bool | None = None, **settings: Any) -> Dataset:
     roles = Roles(**{key: settings[key] for key in Roles._fields if key in settings})
-    sheet = read_sheet(
-        Path(path), header, roles._replace(categories=(), numbers=(), symbols=()).names
-    )
-    sheet.index = frozenset()
+    names = roles._replace(categories=(), numbers=(), symbols=()).names
+    if (file := Path(path)).suffix.lower() in (".parquet", ".pq"):
+        sheet = replace(read_sheet(file, None), index=frozenset())
+    else:  # even if it is called .xls
+        sheet = read_text(file, True if names else header, names, "utf-8")
     return assemble(_Reader(Parser(sheet, settings.get("decimal"))), roles, _NoScreen)
 
 

@@ -31,7 +31,8 @@ def read_workbook(
         title = _only_table(book, titles, names) if wanted is None else _named(titles, wanted)
         cells = _cells(book, title, merges=path.suffix.lower() != ".ods")
     except CalamineError as error:
-        raise ValueError(f"it cannot be read as a workbook: {error}") from None
+        advice = "If it is text, give it the suffix .csv"
+        raise ValueError(f"it cannot be read as a workbook: {error}. {advice}") from None
     top = first_row(head := _as_rows(cells[:LOOKED_AT]), names)
     notes = [f"they are from the sheet {title!r}"] if len(titles) > 1 else []
     columns = list(zip(*cells[top:], strict=True))
