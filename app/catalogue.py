@@ -161,6 +161,8 @@ def settings_for(registry: Mapping[str, Any], name: str) -> dict[str, Setting]:
 
 def new_study(name: str, source: str | None) -> Path:
     """Write a study file in which every other setting stands as a comment."""
+    if not name.isprintable() or not Path(name).name.removesuffix(".toml"):
+        raise StudyError(f"{name!a} cannot be the name of a study file.")
     path = Path(name if name.endswith(".toml") else f"{name}.toml")
     document, folder = dict[str, Any](STARTER), Path()
     if source:

@@ -241,7 +241,7 @@ def new(
 
     with trusting(trust):
         path = new_study(name, source)
-    print(f"Wrote {path}. Edit it, then: slotlab run {path}")
+    print(f"Wrote {path}. Edit it, then: slotlab run {shlex.quote(str(path))}")
 
 
 def main() -> None:

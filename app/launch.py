@@ -37,8 +37,8 @@ def checked_study(
         check_address(address)
     checked = read_study(study, {**(changes or {}), **({} if seeds is None else {"seeds": seeds})})
     checked.freeze()
-    for snapshot in checked.homes:
-        refuse_changes_in_memory(snapshot, is_live=snapshot.path in live)
+    for code in checked.places:
+        refuse_changes_in_memory(code, is_live=code.path in live)
     return checked
 
 

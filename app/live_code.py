@@ -45,7 +45,8 @@ def as_files(node: Any, folder: Path, made: list[Path]) -> Any:
     if node.__qualname__ != name or not name.isidentifier():
         raise StudyError(f"{node.__qualname__} must be defined, with a name, at the top level.")
     path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    if module == "__main__" or path.name != f"{module}.py" or is_installed(path):
+    is_in_package = bool(getattr(sys.modules.get(module.partition(".")[0]), "__path__", None))
+    if module == "__main__" or is_in_package or path.suffix != ".py" or is_installed(path):
         source = _Writer(path := folder / f"{name}.py").source_of(node)
         if path.exists() and path.read_text("utf-8") != source:
             raise StudyError(f"two different definitions are called {name}. Rename one.")
@@ -148,10 +149,15 @@ class _Writer:
             return f"{type(value).__name__}({written(value.__func__)[:-2]})"
         if type(value) is property and not value.fset:
             return f"property({written(value.fget)[:-2]})"
+        if isinstance(value, torch.device):
+            return f"{self._named(torch)}.device({str(value)!r})"
+        if isinstance(value, torch.dtype):
+            return self._named(torch) + str(value).removeprefix("torch")
         if isinstance(value, PurePath):
             return f"{self._named(Path)}({str(value)!r})"
         if type(value) is torch.Tensor and value.numel() <= LARGEST_ARRAY:
-            return f"{self._named(torch)}.tensor({written(value.tolist())}dtype={value.dtype})"
+            numbers, dtype = written(value.tolist()), self._expression(value.dtype, name)
+            return f"{self._named(torch)}.tensor({numbers}dtype={dtype})"
         if isinstance(value, np.ndarray | np.generic) and value.size <= LARGEST_ARRAY:
             return f"{self._named(np)}.array({written(value.tolist(), value.dtype.str)[:-2]})[()]"
         if _origin(value) or (isinstance(value, Definition) and value.__module__ == "__main__"):

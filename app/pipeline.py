@@ -29,7 +29,6 @@ from slotlab.studies.jobs import choose_backends
 from slotlab.studies.manifest import record_late_reads, update_manifest
 from slotlab.studies.memory import memory_limit
 from slotlab.studies.opening import choose_folder, locked, open_store
-from slotlab.studies.provenance import Provenance
 from slotlab.studies.repair import SET_ASIDE
 from slotlab.studies.runner import Queue, train
 from slotlab.studies.saved import saved_condition
@@ -68,7 +67,7 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
     if tune and tune.request.address:
         study.resources.check(tune.slots(), "no node of the cluster")
     with open_store(study, folder) as store:
-        expected, log = Provenance.of(study) if tune else None, folder / "ray.log"
+        expected, log = study.provenance if tune else None, folder / "ray.log"
         dispatcher = Dispatcher(pool, warn, expected, functools.partial(record_late_reads, folder))
         try:
             if study.search:

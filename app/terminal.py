@@ -28,6 +28,9 @@ class _Pipe(io.FileIO):
             return super().write(data)
         except BrokenPipeError:
             return len(data)
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())  # so it is reported only once
+            raise
 
 
 def ignore_closed_pipes() -> None:
@@ -44,9 +47,14 @@ def ignore_closed_pipes() -> None:
 @contextlib.contextmanager
 def any_text_printable() -> Iterator[None]:
     """A character that the terminal's encoding lacks is shown as an escape."""
+
+    def restore(stream: io.TextIOWrapper, errors: str | None) -> None:
+        with contextlib.suppress(OSError, ValueError):  # it is full, or has been closed
+            stream.reconfigure(errors=errors)
+
     streams = [each for each in (sys.stdout, sys.stderr) if isinstance(each, io.TextIOWrapper)]
     with contextlib.ExitStack() as stack:
         for stream in streams:
-            stack.callback(stream.reconfigure, errors=stream.errors)
+            stack.callback(restore, stream, stream.errors)
             stream.reconfigure(errors="backslashreplace")
         yield

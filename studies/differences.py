@@ -13,19 +13,19 @@ from slotlab.reports.names import folder_names
 from slotlab.studies.applying import section_settings
 from slotlab.studies.condition import Condition
 from slotlab.studies.digests import digest, file_digest
-from slotlab.studies.provenance import Provenance, other_versions
+from slotlab.studies.provenance import Provenance, other_sums, other_versions
 from slotlab.studies.settings import Table
 from slotlab.studies.study import Study
 
 LONGEST_VALUE, MOST_LINES = 80, 6
 
 
-def differences(study: Study, provenance: Provenance, folder: Path, manifest: Table) -> list[str]:
+def differences(study: Study, folder: Path, manifest: Table) -> list[str]:
     """Each in a line. Its wording and its `[verify]` may change freely.
 
     The manifest is the record, since the folder's copies of the study and code can be edited.
     """
-    files, versions = study.files(), manifest["versions"]
+    files, provenance, versions = study.files(), study.provenance, manifest["versions"]
     new, old = tomllib.loads(files.pop("study.toml").decode()), tomllib.loads(manifest["study"])
     found = [
         _line(f"the version of {name}", versions[name], provenance.versions[name])
@@ -35,7 +35,7 @@ def differences(study: Study, provenance: Provenance, folder: Path, manifest: Ta
         [*_changed_files(files, folder, manifest), *_changed_reads(files, provenance, manifest)]
     )
     if not found:
-        found += _added_files(study, files, provenance, manifest, old["conditions"])
+        found += _added_files(study, files, manifest, old["conditions"])
     if new["first_seed"] != old["first_seed"]:
         found.append(_line("first_seed", old["first_seed"], new["first_seed"]))
     if new["seeds"] < old["seeds"]:
@@ -62,6 +62,11 @@ def differences(study: Study, provenance: Provenance, folder: Path, manifest: Ta
             f"the task of '{name}' gives other steps, though its files are the same"
             for name, mark in manifest["tasks"].items()
             if provenance.tasks.get(name) != mark
+        ]
+        found += [
+            f"the model of '{name.rpartition(' ')[0]}' is another, though its files are the same"
+            for name, sums in manifest["models"].items()
+            if other_sums(sums, provenance.models.get(name, sums))
         ]
     everywhere = len(before.keys() & now.keys())
     return found + [
@@ -131,15 +136,11 @@ def _changed_reads(
 
 
 def _added_files(
-    study: Study,
-    files: dict[str, bytes],
-    provenance: Provenance,
-    manifest: Table,
-    before: Container[str],
+    study: Study, files: dict[str, bytes], manifest: Table, before: Container[str]
 ) -> Iterator[str]:
     """Only a new condition may bring one: through code of its own, or by naming it."""
     known = _contents(manifest["files"] | manifest["reads"] | manifest.get("late_reads", {}))
-    now = {name: digest(content) for name, content in files.items()} | provenance.reads
+    now = {name: digest(content) for name, content in files.items()} | study.provenance.reads
     settings = repr([each.tables for each in study.conditions if each.name not in before])
     kept = [each for each in study.conditions if each.name in before]
     used = {

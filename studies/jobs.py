@@ -13,7 +13,15 @@ from slotlab.studies.condition import Condition
 from slotlab.studies.errors import Failure, StudyError
 from slotlab.studies.memory import is_out_of_memory, out_of_memory
 from slotlab.studies.plugins import install
-from slotlab.studies.provenance import Provenance, other_versions, task_digest, versions_of
+from slotlab.studies.provenance import (
+    Provenance,
+    model_name,
+    model_sums,
+    other_sums,
+    other_versions,
+    task_digest,
+    versions_of,
+)
 from slotlab.studies.snapshot import Snapshot
 from slotlab.studies.user_code import UserCode
 from slotlab.training.backends import Backend
@@ -92,24 +100,30 @@ class Worker:
             for key, code in named.items()
         }
 
-    def _check_versions(self, expected: Provenance) -> None:
+    def _check(self, condition: Condition, expected: Provenance) -> None:
         self.versions = self.versions or versions_of(expected.versions)
         for name in other_versions(self.versions, expected.versions):
             raise Mismatch(
                 f"the worker on {self.node} has version {self.versions[name]} of {name}, but the "
                 f"run has {expected.versions[name]}. Install the same versions on every node."
             )
+        if task_digest(condition) != expected.tasks.get(condition.name):
+            raise Mismatch(
+                f"its task gives other steps in a worker on {self.node}. Take all chance from "
+                "`random`, sort any set before choosing from it, and list its data in `files`."
+            )
+        sums = expected.models.get(model_name(condition))
+        if sums and other_sums(sums, model_sums(condition)):
+            raise Mismatch(
+                f"its model is another in a worker on {self.node}. Seed any generator of its own, "
+                "make what it takes from the environment a setting, and list its data in `files`."
+            )
 
     def _run(self, job: Job) -> Iterator[Progress]:
         condition, checkpointed = job.condition, time.monotonic()
         install(condition.plugins)
         if job.expected:
-            self._check_versions(job.expected)
-            if task_digest(condition) != job.expected.tasks.get(condition.name):
-                raise Mismatch(
-                    f"its task gives other steps in a worker on {self.node}. Take all chance from "
-                    "`random`, sort any set before choosing from it, and list its data in `files`."
-                )
+            self._check(condition, job.expected)
         with condition.blamed():
             recipe = condition.recipe()
             key = condition.model_key, recipe.structure

@@ -14,7 +14,7 @@ from slotlab.reports.whole import write_whole
 from slotlab.studies.cluster import cores
 from slotlab.studies.digests import digest
 from slotlab.studies.errors import IncompleteRun
-from slotlab.studies.provenance import RECORDED, Provenance, versions_of
+from slotlab.studies.provenance import RECORDED, versions_of
 from slotlab.studies.study import Study
 
 MANIFEST = "manifest.json"
@@ -36,9 +36,9 @@ def update_manifest(folder: Path, changes: Mapping[str, Any]) -> None:
         write_whole(folder / MANIFEST, json.dumps(after, indent=2))
 
 
-def record_study(folder: Path, study: Study, provenance: Provenance) -> None:
+def record_study(folder: Path, study: Study) -> None:
     """Begin the manifest, or bring it up to date for a study that extends the folder."""
-    before, files = read_manifest(folder), study.files()
+    before, files, provenance = read_manifest(folder), study.files(), study.provenance
     now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
     versions = versions_of(RECORDED) | provenance.versions
     changes: Manifest = {
@@ -53,6 +53,7 @@ def record_study(folder: Path, study: Study, provenance: Provenance) -> None:
         "files": {name: digest(content) for name, content in files.items()},
         "reads": provenance.reads,
         "tasks": provenance.tasks,
+        "models": provenance.models,
     }
     later = before.get("later_versions", [])
     upgraded = {name: new for name, new in versions.items() if new != changes["versions"][name]}

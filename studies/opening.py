@@ -11,12 +11,12 @@ from filelock import FileLock, Timeout
 from slotlab.reports.errors import FolderError
 from slotlab.reports.folder import Run
 from slotlab.reports.names import default_folders, user_path
+from slotlab.reports.release import RELEASE
 from slotlab.reports.whole import whole, write_whole
 from slotlab.studies.differences import differences
 from slotlab.studies.digests import digest, file_digest
 from slotlab.studies.extension import reopen_capped
 from slotlab.studies.manifest import MANIFEST, read_manifest, record_study
-from slotlab.studies.provenance import Provenance
 from slotlab.studies.repair import repair
 from slotlab.studies.store import Store
 from slotlab.studies.study import Study
@@ -29,16 +29,15 @@ MOST_SHOWN = 12  # differences
 def choose_folder(study: Study, out: str | Path | None) -> Path:
     """`out`, or else among `runs/NAME`, `runs/NAME-2`, ... this study's, or one that it extends,
     or the first that is free."""
-    provenance = Provenance.of(study)
     if out is not None:
-        _refuse_if_taken(folder := user_path(out), study, provenance)
+        _refuse_if_taken(folder := user_path(out), study)
         return folder
     taken: list[Path] = []
     for folder in default_folders(study.name):
         if _is_empty(folder):
-            return next((old for old in taken if not _obstacle(old, study, provenance)), folder)
+            return next((old for old in taken if not _obstacle(old, study)), folder)
         is_same = read_manifest(folder).get("fingerprint") == study.fingerprint
-        if is_same and not _obstacle(folder, study, provenance):
+        if is_same and not _obstacle(folder, study):
             return folder
         taken.append(folder)
     raise AssertionError
@@ -64,10 +63,10 @@ def locked(folder: Path) -> Iterator[None]:
 def open_store(study: Study, folder: Path) -> Iterator[Store]:
     """Each step can be cut short and done again, since the manifest says which study is held."""
     with locked(folder):
-        _refuse_if_taken(folder, study, provenance := Provenance.of(study))
+        _refuse_if_taken(folder, study)
         study.remember_as_trusted()
         if not read_manifest(folder):
-            record_study(folder, study, provenance)
+            record_study(folder, study)
         for name in study.tables:
             if file_digest(folder / name) != file_digest(home := checked_home(name)):
                 with whole(folder / name) as draft:
@@ -82,7 +81,7 @@ def open_store(study: Study, folder: Path) -> Iterator[Store]:
             if run.study.get("verify") != study.verify and study.verify is not None:
                 (folder / "verdicts.parquet").unlink(missing_ok=True)
             write_whole(folder / "study.toml", document)
-        record_study(folder, study, provenance)
+        record_study(folder, study)
         yield Store(Run(folder))
 
 
@@ -97,7 +96,7 @@ def _is_empty(folder: Path) -> bool:
         raise FolderError(f"cannot use {folder}: {error.strerror}.") from None
 
 
-def _obstacle(folder: Path, study: Study, provenance: Provenance) -> str:
+def _obstacle(folder: Path, study: Study) -> str:
     """Why the study cannot go in this folder, if it cannot."""
     if _is_empty(folder):
         return ""
@@ -105,13 +104,13 @@ def _obstacle(folder: Path, study: Study, provenance: Provenance) -> str:
     damaged = f"has a missing or damaged {MANIFEST}, so what trained it is not known, {advice}"
     if not (manifest := read_manifest(folder)):
         return damaged if (folder / "learners").is_dir() else f"holds other data, {advice}"
-    if "study" not in manifest or manifest["versions"]["slotlab"] != provenance.versions["slotlab"]:
+    if "study" not in manifest or manifest["versions"]["slotlab"] != RELEASE:
         return (
             f"was trained by slotlab version {manifest['versions']['slotlab']}, whose numbers "
-            f"version {provenance.versions['slotlab']} may not give, {advice}"
+            f"version {RELEASE} may not give, {advice}"
         )
     try:
-        found = differences(study, provenance, folder, manifest)
+        found = differences(study, folder, manifest)
     except (ValueError, LookupError, TypeError, AttributeError):
         return damaged
     if not found:
@@ -125,6 +124,6 @@ def _obstacle(folder: Path, study: Study, provenance: Provenance) -> str:
     return "\n  ".join([lead, *found])
 
 
-def _refuse_if_taken(folder: Path, study: Study, provenance: Provenance) -> None:
-    if obstacle := _obstacle(folder, study, provenance):
+def _refuse_if_taken(folder: Path, study: Study) -> None:
+    if obstacle := _obstacle(folder, study):
         raise FolderError(f"{folder} {obstacle}")

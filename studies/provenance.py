@@ -1,13 +1,16 @@
 """What decides a study's results beside its own files: libraries, and what its code reads."""
 
+import contextlib
 import importlib.metadata
 import json
+import math
 import platform
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from slotlab.reports.release import RELEASE
 from slotlab.studies.caches import study_cache
@@ -15,9 +18,10 @@ from slotlab.studies.condition import Condition
 from slotlab.studies.digests import digest
 from slotlab.studies.libraries import library_version, refuse_if_replaced, slotlab_source
 from slotlab.studies.plugins import plugin
-from slotlab.studies.study import Study
+from slotlab.studies.snapshot import Snapshot
 from slotlab.studies.task_table import build_task
 from slotlab.studies.trust import importing_environments
+from slotlab.training.learner import initial_state, private_randomness
 
 ALWAYS = ("python", "slotlab", "slotlab-source", "torch", "llvmlite", "numba", "numpy")
 FOR_TABLES = ("pandas", "pyarrow", "scipy")
@@ -29,26 +33,34 @@ class Provenance:
     versions: dict[str, str]  # of the libraries that bear on training
     reads: dict[str, str]  # by path, the digests of the data files that are not copied
     tasks: dict[str, str]  # by condition, a digest of the steps that a task's Python code gave
+    models: dict[str, list[float]]  # by `model_name`, sums of a newborn net's weights and outputs
 
     @staticmethod
-    def of(study: Study) -> "Provenance":
-        names, tables = list(ALWAYS), [condition.tables for condition in study.conditions]
-        if any("path" in condition.task for condition in study.conditions):
+    def of(
+        conditions: list[Condition], snapshots: Collection[Snapshot], *, searches: bool
+    ) -> "Provenance":
+        names, tables = list(ALWAYS), [condition.tables for condition in conditions]
+        if any("path" in condition.task for condition in conditions):
             names += [*FOR_TABLES, "python_calamine"]
-        if study.search:
+        if searches:
             names += ["optuna"]
         if '"kind": "neurogym"' in json.dumps(tables, default=str):
             names += ["neurogym", "gymnasium"]
-        imported = {name for snapshot in study.homes for name in snapshot.libraries}
+        imported = {name for snapshot in snapshots for name in snapshot.libraries}
         imported |= {env.partition(":")[0] for env in importing_environments(tables)}
         names += sorted({name.partition(".")[0] for name in imported})
         reads = {
             str(path): mark
-            for snapshot in study.homes
+            for snapshot in snapshots
             for path, mark in sorted(snapshot.data.uncopied.items())
         }
-        tasks = {each.name: mark for each in study.conditions if (mark := task_digest(each))}
-        return Provenance(versions_of(names), reads, tasks)
+        tasks = {each.name: mark for each in conditions if (mark := task_digest(each))}
+        models = {}
+        for name, each in {model_name(each): each for each in conditions}.items():
+            # A model that takes chance from elsewhere differs every time, and cannot be compared.
+            if (sums := model_sums(each)) and sums == model_sums(each):
+                models[name] = sums
+        return Provenance(versions_of(names), reads, tasks, models)
 
 
 def versions_of(names: Iterable[str]) -> dict[str, str]:
@@ -80,6 +92,36 @@ def other_versions(first: Mapping[str, str], second: Mapping[str, str]) -> list[
         for name in second
         if name in first and significant(name, first[name]) != significant(name, second[name])
     ]
+
+
+def model_name(condition: Condition) -> str:
+    """It differs between the trials of a search that build different nets."""
+    settings = {key: value for key, value in condition.model.items() if key != "kind"}
+    code = condition.code.get("model.kind")
+    kind = code and (digest(code.source), code.name)
+    return f"{condition.name} {digest(repr((kind, settings, condition.remedy)).encode())[:12]}"
+
+
+def model_sums(condition: Condition) -> list[float]:
+    """They catch what no file shows of a user's model, as `task_digest` does for a task."""
+    if "model.kind" not in condition.code:
+        return []
+    with condition.blamed("model"), private_randomness(), torch.no_grad():
+        module = (recipe := condition.recipe()).learner.born(condition.first_seed)
+        tensors = [*module.parameters(), *module.buffers()]
+        sums = [sum(each.double().abs().sum().item() for each in tensors)]
+        if not recipe.has_columns:
+            state, x = initial_state(module), torch.linspace(0, 1, len(recipe.machine.inputs))
+            with contextlib.suppress(Exception):  # it need not take inputs that no task gives
+                for _ in range(2):
+                    state, outputs = module(state, x.clone())
+                sums.append(outputs.double().abs().sum().item())
+    return [total for total in sums if math.isfinite(total)]
+
+
+def other_sums(first: list[float], second: list[float]) -> bool:
+    """Their last bits depend on the processor."""
+    return len(first) != len(second) or not np.allclose(first, second, rtol=1e-4, atol=1e-5)
 
 
 def task_digest(condition: Condition) -> str | None:

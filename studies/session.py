@@ -4,13 +4,15 @@ A study always runs from source. So a change that exists only in memory, such as
 must be written into that source or refused.
 """
 
+import ast
 import contextlib
 import dis
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ import torch
 from slotlab.studies.digests import stamp
 from slotlab.studies.errors import StudyError
 from slotlab.studies.snapshot import Snapshot
+from slotlab.studies.user_code import UserCode
 
 DEEPEST = 8
 ABSENT = object()
@@ -29,21 +32,22 @@ IDLE_OPERATIONS = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 _AGREED: dict[types.ModuleType, bytes] = {}  # the source that each imported module last matched
 
 
-def refuse_changes_in_memory(snapshot: Snapshot, *, is_live: bool) -> None:
+def refuse_changes_in_memory(code: UserCode, *, is_live: bool) -> None:
     """For those of its modules that the session has imported too.
 
     `is_live` says that the study was given the session's own class. If it names a file instead,
     the file is what is meant, so an edit that has not been reloaded is no fault.
     """
+    snapshot = code.snapshot
     files = {snapshot.path.stem: (snapshot.path, snapshot.source)}
     files |= {
         name: (each.file, each.source) for name, each in snapshot.modules.items() if each.file
     }
+    imported = _imported_files({file.name for file, _ in files.values()})
     for name, (file, source) in files.items():
-        live = sys.modules.get(name)
-        if not live or Path(getattr(live, "__file__", None) or "").resolve() != file.resolve():
+        if not (live := imported.get(file.resolve())):
             continue
-        if not (changed := _changed_in_memory(snapshot, name, live, source)):
+        if not (changed := _changed_in_memory(code, name, live)):
             _AGREED[live] = source
         elif is_live or _AGREED.get(live) == source or _is_older_than_import(file, live):
             raise StudyError(
@@ -52,9 +56,23 @@ def refuse_changes_in_memory(snapshot: Snapshot, *, is_live: bool) -> None:
             )
 
 
-def _changed_in_memory(
-    snapshot: Snapshot, name: str, live: types.ModuleType, source: bytes
-) -> list[str]:
+def _imported_files(names: set[str]) -> dict[Path, types.ModuleType]:
+    """The session's own modules whose files have these names."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if type(module) is types.ModuleType else None
+        if (
+            isinstance(file, str)
+            and file.endswith(tuple(names))
+            and not name.startswith("slotlab_")
+        ):
+            found[Path(file).resolve()] = module
+    return found
+
+
+def _changed_in_memory(code: UserCode, name: str, live: types.ModuleType) -> list[str]:
+    snapshot = code.snapshot
+
     def afresh(seed: int) -> dict[str, Any]:
         again = Snapshot(snapshot.path, snapshot.source, snapshot.guard, None, seed)
         with contextlib.suppress(Exception):  # a module that no function ever comes to import
@@ -63,15 +81,7 @@ def _changed_in_memory(
 
     if not (fresh := afresh(0)):
         return []
-    used = {
-        each.argval
-        for text in snapshot.sources().values()
-        for each in _instructions(text)
-        if each.opname.startswith(("LOAD_", "IMPORT_FROM")) and isinstance(each.argval, str)
-    }
-    used -= {each.argval for each in _instructions(source) if each.opname == "STORE_GLOBAL"}
-    if name == snapshot.path.stem:
-        used |= {key for key, value in fresh.items() if callable(value)}
+    used = _names_used(code.name, snapshot.sources().values())
     names = [key for key in fresh if key in used and not key.startswith("__")]
     if not (changed := list(changed_names(vars(live), fresh, names))):
         return []
@@ -114,9 +124,7 @@ def alike(live: Any, fresh: Any, depth: int = 0) -> bool:
                 _changed_members(vars(live), vars(fresh), depth + 1)
             )
         case types.FunctionType():
-            return _steps(live.__code__) == _steps(fresh.__code__) and same(
-                _bound_values(live), _bound_values(fresh)
-            )
+            return _does_the_same(live, fresh) and same(_bound_values(live), _bound_values(fresh))
         case staticmethod() | classmethod():
             return same(live.__func__, fresh.__func__)
         case property():
@@ -157,13 +165,22 @@ def _changed_members(
             yield key
 
 
+def _does_the_same(live: types.FunctionType, fresh: types.FunctionType) -> bool:
+    """One definition in one file counts as the same: only an edit or an import hook changed it."""
+    first, second = live.__code__, fresh.__code__
+    is_one_definition = first.co_qualname == second.co_qualname and (
+        Path(first.co_filename).resolve() == Path(second.co_filename).resolve()
+    )
+    return is_one_definition or _steps(first) == _steps(second)
+
+
 def _bound_values(function: types.FunctionType) -> list[Any]:
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     held = []
     for name, cell in cells:
         with contextlib.suppress(ValueError):  # an empty cell
             held += [] if name == "__class__" else [cell.cell_contents]
-    return [function.__defaults__, function.__kwdefaults__, held]
+    return [function.__defaults__, function.__kwdefaults__, held, vars(function)]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -180,9 +197,30 @@ def _steps(code: types.CodeType) -> list[tuple[str, object]]:
     return steps
 
 
-def _instructions(source: bytes) -> Iterator[dis.Instruction]:
-    with contextlib.suppress(SyntaxError, ValueError):
-        codes = [compile(source, "<source>", "exec", dont_inherit=True)]
-        for code in codes:
-            codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
-            yield from dis.get_instructions(code)
+def _names_used(entry: str, sources: Iterable[bytes]) -> set[str]:
+    """The top-level names that a definition leads to, less those that functions assign."""
+    needs: dict[str, set[str]] = defaultdict(set)
+    assigned = set[str]()
+    for source in sources:
+        with contextlib.suppress(SyntaxError, ValueError):
+            for statement in ast.parse(source).body:
+                nodes = list(ast.walk(statement))
+                names = {node.id for node in nodes if isinstance(node, ast.Name)}
+                names |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+                is_definition = isinstance(statement, ast.ClassDef | ast.FunctionDef)
+                for node in nodes:
+                    match node:
+                        case ast.Global():
+                            assigned.update(node.names)
+                        case ast.alias(name=imported, asname=str(name)):
+                            needs[name].add(imported)
+                        case ast.ClassDef(name=name) | ast.FunctionDef(name=name) if (
+                            node is statement or not is_definition
+                        ):
+                            needs[name] |= names
+                        case ast.Name(id=name, ctx=ast.Store()) if not is_definition:
+                            needs[name] |= names
+    used = [entry]
+    for name in used:
+        used += needs[name].difference(used)
+    return set(used) - assigned

@@ -17,6 +17,7 @@ from slotlab.studies.contrasts import Contrast
 from slotlab.studies.digests import digest
 from slotlab.studies.errors import StudyError
 from slotlab.studies.plugins import plugged
+from slotlab.studies.provenance import Provenance
 from slotlab.studies.published import Published
 from slotlab.studies.resources import Resources
 from slotlab.studies.search.plan import Plan
@@ -77,6 +78,10 @@ class Study:
             if code.name:
                 homes.setdefault(code.snapshot, []).append(place.rpartition("/")[0])
         return homes
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance.of(self.conditions, self.homes, searches=bool(self.search))
 
     def freeze(self) -> None:
         """From now on, the files that its code has read are what identifies it."""

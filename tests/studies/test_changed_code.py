@@ -23,7 +23,6 @@ from slotlab.live_code import as_files
 from slotlab.studies.jobs import Job, Worker
 from slotlab.studies.manifest import record_late_reads
 from slotlab.studies.opening import choose_folder, open_store
-from slotlab.studies.provenance import Provenance
 from slotlab.studies.saved import saved_condition
 from slotlab.studies.store import Store
 from slotlab.studies.task_table import build_task
@@ -176,6 +175,39 @@ def test_a_new_file_or_a_cause_that_no_file_shows_is_a_change_too(put, monkeypat
         begun(GENERATOR, "out")
 
 
+def test_a_model_that_differs_for_a_cause_that_no_file_shows_is_refused(put, monkeypatch):
+    source = net(1, "import os").replace("self.gain *", "float(os.environ['EXTRA']) *")
+    put("mine/net.py", source), monkeypatch.setenv("EXTRA", "1")
+    study, folder = begun(MODEL)
+    job = Job(study.conditions[0], [0], expected=study.provenance)
+    monkeypatch.setenv("EXTRA", "2")
+    with pytest.raises(FolderError, match="the model of 'Net' is another"):
+        begun(MODEL, folder)
+    (failure,) = Worker().run(job)
+    assert "its model is another" in failure.cause
+
+
+class Asserting(torch.nn.Module):
+    """Pytest rewrites its `assert`, as other import hooks add checks of types."""
+
+    def __init__(self, inputs, outputs):
+        super().__init__()
+        assert inputs > 0
+        self.readout = torch.nn.Linear(inputs, outputs)
+
+    def initial_state(self):
+        return ()
+
+    def forward(self, state, x):
+        return (), self.readout(x)
+
+
+def test_an_imported_class_that_has_not_changed_is_accepted(put, tmp_path):
+    study = as_files(MODEL | {"model": {"kind": Asserting}}, tmp_path, live := [])
+    checked = checked_study(study, None, None, local=True, address=None, live=live)
+    assert any(b"class Asserting" in source for source in checked.files().values())
+
+
 def test_copies_of_one_task_keep_their_own_data(put):
     conditions = {}
     for home, symbols in (("a", "AB"), ("b", "CD")):
@@ -257,7 +289,7 @@ def test_another_version_of_a_library_needs_another_folder(put, name):
         begun(MODEL, folder)
     assert begun(MODEL)[1] != folder
 
-    expected = replace(Provenance.of(study), versions=manifest["versions"])
+    expected = replace(study.provenance, versions=manifest["versions"])
     (failure,) = Worker("there").run(Job(study.conditions[0], [0], expected=expected))
     assert f"of {name}, but the run has 0.1.2" in failure.cause
 
