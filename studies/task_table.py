@@ -91,13 +91,15 @@ def changed_task(task: Table, changes: Table) -> Table:
 def changes_undone(task: Table, changed: Table) -> Iterator[tuple[str, Table]]:
     """Each setting in which a changed task differs, and that task with the one change undone.
 
-    A change back to the default is left out, as is one that the others cannot do without. So are
+    One that only switches something off is left out, as is one that the others cannot do without. So are
     the settings of a recorded task, since each recording takes seconds.
     """
     settings = task_settings(changed["kind"])
     before = task if task["kind"] == changed["kind"] else {}
     for key, value in {} if build_task(changed).recording else changed.items():
-        if key not in settings or (default := settings[key].default) in (value, REQUIRED):
+        if key not in settings or (default := settings[key].default) is REQUIRED:
+            continue
+        if not value and not default:
             continue
         if json.dumps(value) != json.dumps(before.get(key, default)):
             without = {k: v for k, v in changed.items() if k != key}
@@ -127,6 +129,8 @@ def _built(text: str) -> Machine:
         machine = own_machine(code, settings) if (code := plugin(kind)) else TASKS[kind](**settings)
         if machine.recording and (common.new_symbols or common.swap or common.swap_responses):
             raise ValueError("a recorded task takes no swaps or new symbols")
+        if machine.predicts and common.new_symbols:
+            raise ValueError("it takes no new_symbols, since the net has no outputs to predict them")
         if common.new_symbols:
             machine = with_new_symbols(machine, common.new_symbols)
         if common.swap or common.swap_responses:

@@ -50,6 +50,8 @@ def swapped(machine: Machine, symbols: Sequence[str], responses: Sequence[str]) 
     except ValueError as error:
         raise ValueError(str(error).replace("symbol", "response")) from None
     answers = np.r_[_exchanged(pairs, machine.responses, "responses"), -1].astype(np.int32)
+    if machine.predicts:  # a response is a symbol
+        answers = np.r_[order, -1].astype(np.int32)
     moved = machine.rearranged((slice(None), order))
 
     def renamed(steps: Sequence[int]) -> tuple[int, ...]:
