@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from slotlab.reports.names import user_path
 from slotlab.studies.condition import Condition
 from slotlab.studies.document import parse, shipped
 from slotlab.studies.errors import StudyError
@@ -62,9 +63,9 @@ def checked_lines(file: str, changes: Table) -> Iterator[str]:
 
 
 def _is_study(file: str) -> bool:
-    if not Path(file).exists() and file in shipped():
+    if file in shipped() and not Path(file).exists():
         return True
-    written = parse(Path(file).expanduser())
+    written = parse(user_path(file))
     return "states" not in written and bool(written.keys() & {"task", "model", "conditions"})
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import json
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,7 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
         key: _from_here(value) if key[-1] in CODE_KEYS else value for key, value in edits.items()
     }
     for key in (key for key in edits if key[-2:] == ("task", "path")):
-        edits[key] = str(Path(own).absolute()) if Path(own := str(edits[key])).is_file() else own
+        edits[key] = str(Path(file).absolute()) if _is_file(file := str(edits[key])) else file
     written = _as_toml(study) if isinstance(study, dict) else parse(path)
     _check_names(edits, written)
     document = Document(**checked(edited(written, edits), settings_of(Document)))
@@ -158,9 +159,13 @@ def _as_toml(value: Any) -> Any:
 
 def _from_here(kind: Any) -> Any:
     """A file named on the command line is looked for in the current folder, then the study's."""
-    if is_reference(kind) and Path(kind.rpartition(":")[0] or kind).is_file():
+    if is_reference(kind) and _is_file(kind.rpartition(":")[0] or kind):
         return str(Path.cwd() / kind)
     return kind
+
+
+def _is_file(name: str) -> bool:
+    return os.path.isfile(name)  # noqa: PTH113 (`Path.is_file` raises on a name that is too long)
 
 
 def _check_names(edits: Mapping[Key, Any], written: Table) -> None:

@@ -33,6 +33,14 @@ def data_folder(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def every_figure_is_drawn(caplog):
+    """A report survives a figure that fails, so a test would not otherwise notice."""
+    yield
+    records = [*caplog.get_records("setup"), *caplog.get_records("call")]
+    assert [record.getMessage() for record in records if record.name == "slotlab.reports"] == []
+
+
 @pytest.fixture
 def write(tmp_path, monkeypatch):
     """Writes files in a fresh current folder."""
