@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from slotlab.numba_cache import ensure_numba_cache
 from slotlab.reports.errors import FolderError
 from slotlab.studies.errors import IncompleteRun, StudyError
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from slotlab.runs import Run
 
 __all__ = ["FolderError", "IncompleteRun", "StudyError", "load", "run"]
+
+ensure_numba_cache()
 
 
 def run(

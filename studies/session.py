@@ -4,15 +4,13 @@ A study always runs from source. So a change that exists only in memory, such as
 must be written into that source or refused.
 """
 
-import ast
 import contextlib
 import dis
 import functools
 import inspect
 import sys
 import types
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +21,7 @@ import torch
 from slotlab.studies.digests import stamp
 from slotlab.studies.errors import StudyError
 from slotlab.studies.snapshot import Snapshot
+from slotlab.studies.source_text import names_used
 from slotlab.studies.user_code import UserCode
 
 DEEPEST = 8
@@ -81,7 +80,7 @@ def _changed_in_memory(code: UserCode, name: str, live: types.ModuleType) -> lis
 
     if not (fresh := afresh(0)):
         return []
-    used = _names_used(code.name, snapshot.sources().values())
+    used = names_used(code.name, snapshot.sources().values())
     names = [key for key in fresh if key in used and not key.startswith("__")]
     if not (changed := list(changed_names(vars(live), fresh, names))):
         return []
@@ -195,32 +194,3 @@ def _steps(code: types.CodeType) -> list[tuple[str, object]]:
             value = _steps(value) if isinstance(value, types.CodeType) else value
             steps.append((each.opname.replace("LOAD_METHOD", "LOAD_ATTR"), value))
     return steps
-
-
-def _names_used(entry: str, sources: Iterable[bytes]) -> set[str]:
-    """The top-level names that a definition leads to, less those that functions assign."""
-    needs: dict[str, set[str]] = defaultdict(set)
-    assigned = set[str]()
-    for source in sources:
-        with contextlib.suppress(SyntaxError, ValueError):
-            for statement in ast.parse(source).body:
-                nodes = list(ast.walk(statement))
-                names = {node.id for node in nodes if isinstance(node, ast.Name)}
-                names |= {node.attr for node in nodes if isinstance(node, ast.Attribute)}
-                is_definition = isinstance(statement, ast.ClassDef | ast.FunctionDef)
-                for node in nodes:
-                    match node:
-                        case ast.Global():
-                            assigned.update(node.names)
-                        case ast.alias(name=imported, asname=str(name)):
-                            needs[name].add(imported)
-                        case ast.ClassDef(name=name) | ast.FunctionDef(name=name) if (
-                            node is statement or not is_definition
-                        ):
-                            needs[name] |= names
-                        case ast.Name(id=name, ctx=ast.Store()) if not is_definition:
-                            needs[name] |= names
-    used = [entry]
-    for name in used:
-        used += needs[name].difference(used)
-    return set(used) - assigned

@@ -4,11 +4,11 @@ The code runs from these bytes alone, in a package of its own. So it cannot meet
 session imported earlier, a `.pyc`, a later edit, or another study's module of the same name.
 """
 
-import ast
 import builtins
 import contextlib
 import importlib
 import linecache
+import os
 import secrets
 import sys
 import tempfile
@@ -21,11 +21,10 @@ from typing import Any, NamedTuple
 
 from slotlab.studies.data_files import WATCHER, DataFiles, Digests, watch_opens
 from slotlab.studies.libraries import find_module, is_library
+from slotlab.studies.source_text import imports_in, unseen_files_in
 from slotlab.tasks.generated import seeded
 
 PACKAGE = "slotlab_files_"
-# Libraries open these in compiled code, which no audit hook sees, so the source is searched.
-UNSEEN_FORMATS = (".arrow", ".db", ".feather", ".h5", ".hdf5", ".nc", ".parquet", ".safetensors")
 
 Guard = Callable[[Path, bytes], None]  # raises if a module may not be run
 
@@ -217,14 +216,12 @@ class Snapshot:
         while waiting:
             name, module = waiting.pop()
             package = name if module.folders else name.rpartition(".")[0]
-            for node in _nodes(module.source):
-                for imported in _imports(node, package):
-                    if self._is_users(top := imported.partition(".")[0]) and top != self.path.stem:
-                        self.locate(imported)
-                text = node.value if isinstance(node, ast.Constant) else None
-                if module.file and isinstance(text, str) and text.endswith(UNSEEN_FORMATS):
-                    for folder in (module.file.parent, Path.cwd()):
-                        self.data.add(folder / text)
+            for imported in imports_in(module.source, package):
+                if self._is_users(top := imported.partition(".")[0]) and top != self.path.stem:
+                    self.locate(imported)
+            for file in unseen_files_in(module.source):
+                for folder in ((module.file or self.path).parent, Path.cwd()):
+                    self.data.add(Path(os.path.normpath(folder / file)))
             waiting += [item for item in self.modules.items() if item[0] not in seen]
             seen |= self.modules.keys()
 
@@ -293,33 +290,3 @@ def _module_in(folders: Sequence[Path], name: str) -> Module | None:
 
 def _place(name: str, module: Module) -> str:
     return name.replace(".", "/") + ("/__init__.py" if module.folders else ".py")
-
-
-def _nodes(source: bytes) -> Iterator[ast.AST]:
-    """All but those that only run in a script or a type checker."""
-    try:
-        waiting: list[ast.AST] = [ast.parse(source)]
-    except (SyntaxError, ValueError):  # which matters only if it is imported
-        return
-    for node in waiting:
-        yield node
-        test = ast.unparse(node.test) if isinstance(node, ast.If) else ""
-        skipped = test == "__name__ == '__main__'" or test.endswith("TYPE_CHECKING")
-        waiting += node.orelse if skipped else ast.iter_child_nodes(node)  # type: ignore[attr-defined]
-
-
-def _imports(node: ast.AST, package: str) -> list[str]:
-    """The dotted names that a statement or a call may import."""
-    match node:
-        case ast.Import():
-            return [alias.name for alias in node.names]
-        case ast.ImportFrom():
-            parents = (
-                package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
-            )
-            base = [part for part in (*parents, node.module) if part]
-            return [".".join([*base, alias.name]) for alias in node.names]
-        case ast.Call(args=[ast.Constant(value=str(name)), *_]) if name[:1].isidentifier():
-            called = ast.unparse(node.func).rpartition(".")[2]
-            return [name] if called in ("import_module", "__import__") else []
-    return []

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import slotlab
 from slotlab import FolderError, StudyError
+from slotlab.numba_cache import ensure_numba_cache
 from slotlab.reports.names import folder_names
 from slotlab.studies.memory import is_out_of_memory
 from slotlab.studies.reading import read_study
@@ -95,6 +96,13 @@ def test_a_folder_that_cannot_be_written_is_named(small_run, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", denied)
     with pytest.raises(FolderError, match=r"cannot write .*html: Read-only"):
         small_run.inspect("gru", 0, "1AX")
+
+
+def test_numba_gets_a_cache_where_the_installation_and_the_home_are_read_only(monkeypatch):
+    monkeypatch.setattr(os, "environ", {"HOME": "/home/someone"})
+    monkeypatch.setattr(os, "access", lambda path, mode: mode == os.F_OK)
+    ensure_numba_cache()
+    assert Path(os.environ["NUMBA_CACHE_DIR"]).is_dir()
 
 
 def test_torchs_own_way_of_running_out_of_memory_is_recognised():
