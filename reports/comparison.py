@@ -1,10 +1,13 @@
 """Several run folders side by side: which conditions answer to which, and how they differ."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from slotlab.reports.folder import Run
+
+DIGEST = re.compile(r"-[0-9a-f]{12}\b")  # in the path of code whose setting shows any change
 
 
 def labels_of(runs: Sequence[Run]) -> list[str]:
@@ -29,9 +32,9 @@ def circumstances(run: Run) -> dict[str, Any]:
     """What can set two runs apart, beside their settings."""
     found = {"seeds": f"{run.seeds.start} to {run.seeds.stop - 1}"}
     for path in sorted(run.path.glob("code*/**/*")):
-        if path.is_file() and "__pycache__" not in path.parts:
-            mark = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-            if mark not in path.name:  # or else its setting shows it
-                found[path.relative_to(run.path).as_posix()] = f"digest {mark}"
+        name = path.relative_to(run.path).as_posix()
+        in_a_setting = DIGEST.search(name if path.suffix == ".py" else path.name)
+        if path.is_file() and "__pycache__" not in path.parts and not in_a_setting:
+            found[name] = f"digest {hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
     found |= {f"{name} version": own for name, own in run.manifest["versions"].items()}
     return found | {"processor": run.manifest["hardware"]["processor"]}

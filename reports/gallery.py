@@ -24,9 +24,9 @@ class Gallery:
         self.failures: list[Failure] = []
 
     def made(self, make: Callable[[Findings], list[Figure]], findings: Findings) -> list[Figure]:
-        """The figures that a function makes of the findings, or none if it fails."""
+        """The figures that a function makes of the findings, or none if it or a chart fails."""
         try:
-            return make(findings)
+            return [figure for figure in make(findings) if figure.specification]
         except FolderError:
             raise
         except Exception as error:

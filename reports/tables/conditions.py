@@ -13,6 +13,8 @@ from slotlab.reports.tables.table import (
     time,
 )
 
+FEW_SEEDS = 30  # with fewer, a kind that is one learner in ten is often missed
+
 
 def conditions(findings: Findings) -> list[Table]:
     if findings.untimed:
@@ -66,6 +68,8 @@ def conditions(findings: Findings) -> list[Table]:
     note += " A growing net's weights are the mean at the end." * bool(
         findings.growing or findings.cascades
     )
+    if findings.summary["seeds"].min() < FEW_SEEDS:
+        note += " So few seeds can miss a rare kind of learner, for which no interval allows."
     note += accuracy_note(findings)
     note += diverged_note(findings, "counts as unsolved, and its answers on the test as wrong")
     return [Table("conditions", "", note, findings.summary, rows)]

@@ -21,7 +21,9 @@ def labelled(name):
     return Figure("labelled", "Labelled", "", pd.DataFrame({"name": [name]}), chart)
 
 
-@pytest.mark.parametrize("part", ["🚀", "a🚀", "ab\U0001d400", "👩‍🔬", "日本語", "مرحبا ", "\ue000🚀"])
+@pytest.mark.parametrize(
+    "part", ["🚀", "a🚀", "ab\U0001d400", "👩\u200d🔬", "日本語", "مرحبا ", "\ue000🚀"]
+)
 def test_a_long_label_in_any_script_is_shortened_between_characters(part):
     svg = labelled(part * 200).svg
     label = next(text for text in ElementTree.fromstring(svg).itertext() if "…" in text)
