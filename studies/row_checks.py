@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from slotlab.models.mlp import BOUNDED, NEVER_NEGATIVE
 from slotlab.studies.cascade_table import is_cascade
 from slotlab.studies.condition import Condition
-from slotlab.studies.errors import StudyError
+from slotlab.studies.errors import StudyError, refuse_any
+from slotlab.studies.remedy_table import build_remedy
 from slotlab.studies.task_table import build_task
 from slotlab.tasks.data.lesson import VALIDATION, Lesson
+from slotlab.training.remedies.remedy import TASK
 
 OF_PROBES = ("probe_when", "probe_every", "probe_after_solved", "probe_steps")
 OF_SOLVING = ("criterion_epochs", "stop_when_solved", "after_solved", *OF_PROBES)
@@ -38,12 +40,17 @@ def check_rows_are_learnable(condition: Condition) -> None:
                 f"{lead} task.{part} = {size} could mean one row or every row. "
                 f"{rest if part == 'train' else one}."
             )
-    is_guessing = condition.training.get("optimizer") == "random-search"
-    if is_guessing and condition.model["kind"] == "kernel-regression":
-        raise StudyError(
-            f"{lead} random-search would judge kernel-regression on the rows that it has stored. "
-            "Use another training.optimizer."
-        )
+    if condition.model["kind"] == "kernel-regression":
+        problems = {
+            "cannot use random-search, which would judge it on the rows that it has stored": (
+                condition.training["optimizer"] == "random-search"
+            ),
+            "has one store of rows, so it takes no separate model.heads or remedy with columns": (
+                condition.model["heads"] == "separate"
+                or TASK in build_remedy(condition.remedy).told
+            ),
+        }
+        refuse_any(f"{lead} kernel-regression", problems)
     output = condition.model.get("output") if condition.model["kind"] == "mlp" else None
     for head in lesson.data.heads:
         if not head.classes and output in BOUNDED:

@@ -1,7 +1,5 @@
 """The files of `table` tasks. Each goes by a name that its bytes give it, here and on workers."""
 
-import functools
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from slotlab.reports.names import user_path
+from slotlab.studies.digests import file_digest, stamp
 from slotlab.studies.errors import StudyError
 from slotlab.studies.settings import Table
 from slotlab.tasks.data import DATASETS
@@ -26,17 +26,18 @@ _HOMES: dict[str, Path] = {}
 
 def registered(path: str, folder: Path) -> str:
     """The name under which a run folder keeps this file, such as `data/spam-3fa9c41b07de.csv`."""
-    file = (folder / Path(path).expanduser()).absolute()
-    if path in _HOMES and not file.is_file():
+    file = (folder / user_path(path)).absolute()
+    if path in _HOMES and not stamp(file):
         return path
     if not path:
         raise StudyError("task.path is empty. Give the file, as in --set task.path=my.csv.")
     try:
-        if (stat := file.stat()).st_size > LARGEST_FILE:
-            raise StudyError(f"{file} has {stat.st_size:,} bytes; the limit is {LARGEST_FILE:,}.")
-        mark = _digest(file, stat.st_mtime_ns, stat.st_size)
+        if (size := file.stat().st_size) > LARGEST_FILE:
+            raise StudyError(f"{file} has {size:,} bytes, and the limit is {LARGEST_FILE:,}.")
     except OSError as error:
         raise StudyError(f"task.path: cannot read {file}: {error.strerror}.") from None
+    if not (mark := _mark(file)):
+        raise StudyError(f"task.path: {file} is not a file that can be read.")
     stem = "".join(c if c.isalnum() else "-" for c in file.stem.removesuffix(f"-{mark}"))[:40]
     _HOMES[name := f"data/{stem}-{mark}{file.suffix.lower()}"] = file
     return name
@@ -57,8 +58,7 @@ def received(files: Mapping[str, tuple[str, bytes]], scratch: Path) -> None:
 
 def checked_home(name: str) -> Path:
     """Its path, if the file there is still the one that was named."""
-    stat = (home := _HOMES[name]).stat()
-    if f"-{_digest(home, stat.st_mtime_ns, stat.st_size)}" not in name:
+    if not (mark := _mark(home := _HOMES[name])) or f"-{mark}" not in name:
         raise ValueError("it has changed since the run began")
     return home
 
@@ -126,7 +126,6 @@ def frame_as_file(data: Any) -> Iterator[str]:
         yield os.fspath(path)
 
 
-@functools.lru_cache(maxsize=64)
-def _digest(file: Path, changed: int, size: int) -> str:
-    with file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()[:12]
+def _mark(file: Path) -> str:
+    """The start of its digest, or nothing if it cannot be read."""
+    return (file_digest(file) or "")[:12]

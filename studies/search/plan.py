@@ -71,7 +71,7 @@ class Space:
         size_default_nets([tables], self.folder)  # for a trial that changes the model's kind
         changed = Condition.resolve(self.base.name, tables, self.folder, self.base.first_seed)
         check_rows_are_learnable(changed)
-        return changed.with_code(self.base.code.values())
+        return changed
 
 
 @dataclass(frozen=True)

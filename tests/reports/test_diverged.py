@@ -17,7 +17,6 @@ from slotlab.reports.tables.streaks import spent
 from slotlab.tasks.data.lesson import TOLERANCE
 
 SEEDS = 12
-pytestmark = pytest.mark.filterwarnings("ignore:invalid value encountered in multiply")
 
 
 @pytest.fixture(scope="module")

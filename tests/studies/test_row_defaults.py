@@ -125,8 +125,10 @@ def test_the_default_net_is_within_two_points_of_scikit_learns(name, tmp_path):
         ({"training.optimizer": "random-search", "task.sweep": True}, "task.sweep"),
         ({"model.output": "tanh"}, "model.output .* standardised"),
         ({"task.kind": "four-tasks", "model.output": "sigmoid"}, "could never answer '0'"),
+        ({"model.kind": "kernel-regression", "model.heads": "separate"}, "one store of rows"),
+        ({"task.kind": "table", "task.path": "~$book.xlsx"}, "task.path: cannot read"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_setting_that_cannot_act_is_refused(changes, message):
     with pytest.raises(StudyError, match=message):
