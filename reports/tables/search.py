@@ -40,9 +40,10 @@ def winners(findings: Findings) -> list[Table]:
     rows = [{heading: row.get(heading, Cell("")) for heading in headings} for row in rows]
     score = SCORE_NAMES.get(settings["score"], settings["score"]).lower()
     note = (
-        f"Each condition had {settings['trials']} trials of {settings['seeds']} seeds, from the "
-        f"searcher “{settings['searcher']}” under the scheduler “{settings['scheduler']}”. The "
-        f"score is {score}. A best score flatters its winner, so everything else in this report "
+        f"Each condition had a budget of {settings['trials']} trials of {settings['seeds']} seeds, "
+        f"from the searcher “{settings['searcher']}” under the scheduler "
+        f"“{settings['scheduler']}”. The score is {score}. "
+        "A best score flatters its winner, so everything else in this report "
         "is from fresh seeds. ⚑ marks a winner at the edge of its range: a wider one may do better."
     )
     if rest := [name for name in findings.conditions if name not in found]:
