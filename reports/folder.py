@@ -153,6 +153,8 @@ class Run:
     @cached_property
     def search(self) -> pd.DataFrame:
         """A row for each trial of a search, and each time that it was judged."""
+        if "chosen" in self.manifest and not (path := self.path / "search.parquet").exists():
+            raise FolderError(f"{path} is missing. {RESTORE}")
         return self._optional("search")
 
     @cached_property

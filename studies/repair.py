@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from slotlab.reports.arrays import block_files, read_arrays
 from slotlab.reports.columns import COLUMNS
@@ -31,6 +32,8 @@ def repair(folder: Path) -> None:
     for path in folder.glob("*.parquet"):
         if path.stem in (*DERIVED, "references", "search") and not _can_read(path):
             path.unlink()
+    if "chosen" in manifest and not (path := folder / "search.parquet").exists():
+        write_whole(path, pd.DataFrame(columns=["condition", "seed"]).to_parquet())  # none is done
     for kind in ("checkpoints", "continuations", "search"):
         for path in folder.glob(f"{kind}/*/*.safetensors"):
             if not _can_read(path):

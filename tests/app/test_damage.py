@@ -67,6 +67,7 @@ def home(tmp_path_factory):
 def answers(folder):
     """What each way of reading gives, or None where it is refused."""
     calls = {name: lambda run, name=name: run.read(name).to_csv() for name in COLUMNS}
+    calls["search"] = lambda run: run.search.to_csv()
     calls["settings"] = lambda run: run.settings
     calls["learners"] = lambda run: run.learners("Cell")["weights/readout.weight"].tolist()
     calls["blocks"] = lambda run: [block["seed"].tolist() for block in run.blocks("Cell")]
@@ -83,7 +84,7 @@ def answers(folder):
     [
         "missing",
         pytest.param("empty", marks=pytest.mark.slow),
-        "truncated",
+        pytest.param("truncated", marks=pytest.mark.slow),
         pytest.param("garbage", marks=pytest.mark.slow),
     ],
 )
@@ -98,7 +99,7 @@ def test_a_damaged_file_gives_the_same_answers_or_a_refusal(home, tmp_path, how)
         assert [name for name in right if found[name] not in (right[name], None)] == [], path
         refusals += None in found.values()
         path.write_bytes(content)
-    assert refusals == len(COLUMNS) + 7  # the manifest, and two studies, files of code and blocks
+    assert refusals == len(COLUMNS) + 8  # the manifest, the search, 2 studies, 2 modules, 2 blocks
 
 
 @pytest.mark.parametrize(
@@ -129,7 +130,7 @@ def test_running_again_restores_it(home, tmp_path, same_runs, source, pattern, h
     folder = shutil.copytree(home / source, tmp_path / "copy")
     (path,) = folder.glob(pattern)
     DAMAGE[how](path)
-    if "traces" not in pattern and "search" not in pattern:
+    if "traces" not in pattern:
         assert None in answers(folder).values()
     run_again(home, folder)
     same_runs(folder, home / "whole")

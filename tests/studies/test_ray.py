@@ -108,14 +108,14 @@ def test_a_dead_worker_fails_the_command_and_names_its_seeds(write):
     write(
         "cell.py",
         """
-        import os, torch
+        import os, sys, torch
         from slotlab.models import GRU
 
         class Cell(GRU):
             def initial_state(self):
-                if torch.initial_seed() == 2:
+                if "ray" in sys.modules and torch.initial_seed() == 2:
                     os._exit(1)
-                if torch.initial_seed() == 7:
+                if "ray" in sys.modules and torch.initial_seed() == 7:
                     raise KeyError("unlucky")
                 return super().initial_state()
         """,
