@@ -55,7 +55,8 @@ def task_changes(condition: Condition) -> Iterator[Change]:
     for stage in condition.curriculum.get("stages", []):
         place = f"curriculum.stages.{stage['name']}"
         yield from _trained(place, task, stage["task"], "a stage")
-        if (epochs := stage.get("criterion_epochs")) not in (None, Ending().criterion_epochs):
+        default = Ending.model_fields["criterion_epochs"].default
+        if (epochs := stage.get("criterion_epochs")) not in (None, default):
             reason = "a cascade passes a stage as soon as it reaches the accuracy"
             idle = is_cascade(condition.model)
             yield Change(f"{place}.criterion_epochs", epochs, reason if idle else "")

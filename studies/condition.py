@@ -4,8 +4,8 @@ import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -136,12 +136,6 @@ class Condition:
             first_seed,
             dict(plugins_in(tables)),
         )
-
-    def with_code(self, known: Iterable[UserCode]) -> "Condition":
-        """With these in place of its own classes of the same names, for they have their data."""
-        by_name = {(own.path, own.name): own for own in known}
-        code = {key: by_name.get((own.path, own.name), own) for key, own in self.code.items()}
-        return replace(self, code=code)
 
     @property
     def tables(self) -> Table:

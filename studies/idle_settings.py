@@ -71,7 +71,7 @@ def _scores_streams(arm: Arm) -> bool:
 
 def _rates_differ(arm: Arm) -> bool:
     held = arm.growth["rule"] != "none" and arm.growth["old_slots"] != "untouched"
-    return held or arm.growth["rate_decay"] > 0
+    return bool(held or arm.growth["rate_decay"])
 
 
 def _stores_runs(arm: Arm) -> bool:

@@ -30,7 +30,7 @@ from slotlab.studies.settings import Table, checked, resolved, settings_of
 from slotlab.studies.sharing import share_out
 from slotlab.studies.study import Study
 from slotlab.studies.task_table import build_task
-from slotlab.studies.user_code import CODE_KEYS, forget_loaded, is_reference, with_data
+from slotlab.studies.user_code import CODE_KEYS, add_listed_files, forget_loaded, is_reference
 from slotlab.tasks.data import DATASETS
 from slotlab.training.remedies.remedy import BOUNDARIES
 from slotlab.training.settings import Training
@@ -80,9 +80,7 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
     for arm, table in zip(arms, tables, strict=True):
         with _in_condition(arm.name):
             conditions.append(Condition.resolve(arm.name, table, path.parent, document.first_seed))
-    code = [own for condition in conditions for own in condition.code.values()]
-    classes = with_data(code, document.files, path.parent)
-    conditions = [condition.with_code(classes) for condition in conditions]
+    add_listed_files(document.files, path.parent)
     check_row_settings(conditions)
     plan = None
     if document.search and not document.tuned:

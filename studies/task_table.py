@@ -91,8 +91,8 @@ def changed_task(task: Table, changes: Table) -> Table:
 def changes_undone(task: Table, changed: Table) -> Iterator[tuple[str, Table]]:
     """Each setting in which a changed task differs, and that task with the one change undone.
 
-    One that only switches something off is left out, as is one that the others cannot do without. So are
-    the settings of a recorded task, since each recording takes seconds.
+    One that only switches something off is left out, as is one that the others cannot do without.
+    So are the settings of a recorded task, since each recording takes seconds.
     """
     settings = task_settings(changed["kind"])
     before = task if task["kind"] == changed["kind"] else {}
@@ -130,7 +130,9 @@ def _built(text: str) -> Machine:
         if machine.recording and (common.new_symbols or common.swap or common.swap_responses):
             raise ValueError("a recorded task takes no swaps or new symbols")
         if machine.predicts and common.new_symbols:
-            raise ValueError("it takes no new_symbols, since the net has no outputs to predict them")
+            raise ValueError(
+                "it takes no new_symbols, since the net has no outputs to predict them"
+            )
         if common.new_symbols:
             machine = with_new_symbols(machine, common.new_symbols)
         if common.swap or common.swap_responses:

@@ -7,7 +7,7 @@ import os
 import re
 import traceback
 import types
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -134,7 +134,7 @@ def blamed(*suspects: UserCode | None, beside: UserCode | None = None) -> Iterat
         raise StudyError(f"{where}: {cause}") from error
 
 
-def with_data(classes: Iterable[UserCode], names: Sequence[str], folder: Path) -> list[UserCode]:
+def add_listed_files(names: Sequence[str], folder: Path) -> None:
     """Give the study's `files` to all of its code. Those beside a file of code are copied."""
     snapshots = [each for each in loaded_snapshots() if each.path.suffix == ".py"]
     if names and not snapshots:
@@ -151,7 +151,6 @@ def with_data(classes: Iterable[UserCode], names: Sequence[str], folder: Path) -
         beside = [each for each in snapshots if any(map(path.is_relative_to, each.data.roots))]
         for snapshot in beside or snapshots:
             snapshot.data.add(path, listed=True)
-    return list(classes)
 
 
 def _listed(name: str, folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from slotlab.engine.rule import Population, Steps, Tensors, group, named
 from slotlab.tasks.sampler import Purpose, hashed, normals
@@ -35,7 +36,15 @@ def added(
 ) -> tuple[Tensors, Tensors]:
     """The state and the case as the learner gets them."""
     if "noise/input" in case:
-        spread = fixed["training/input_noise"]
-        case = case | {"x": recipe.encoding.inputs(case) + spread * case["noise/input"]}
+        noise = fixed["training/input_noise"] * case["noise/input"]
+        case = case | {"x": _with_noise(fixed, recipe.encoding.inputs(case), noise)}
     draws = group(case, "noise/state")
     return state | {k: state[k] + fixed["training/state_noise"] * z for k, z in draws.items()}, case
+
+
+def _with_noise(fixed: Tensors, x: Tensor, noise: Tensor) -> Tensor:
+    """A row has yet to be standardised, so its noise is first put into each column's units."""
+    if "scaling/scale" not in fixed:
+        return x + noise
+    scale = fixed["scaling/scale"]
+    return x.where(x == x, fixed["scaling/shift"]) + (noise / scale).where(scale > 0, 0)

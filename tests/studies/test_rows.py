@@ -116,6 +116,18 @@ def test_the_test_rows_change_no_weight(train, frame):
     assert first.results["test_loss"][0] != second.results["test_loss"][0]
 
 
+def test_input_noise_is_in_standard_deviations_whatever_the_units(train, frame):
+    changes = {"seeds": 1, "training.max_epochs": 3, "training.patience": 0}
+    noisy = changes | {"training.input_noise": 0.5}
+    rescaled = frame.assign(a=frame["a"] / 1000, c=frame["c"] * 50 + 3)
+    plain, first, second = (
+        run.learners("mlp")["weights/readout.weight"]
+        for run in (train(changes), train(noisy, "noisy"), train(noisy, "rescaled", rescaled))
+    )
+    np.testing.assert_allclose(first, second, atol=1e-4)
+    assert np.abs(first - plain).max() > 1e-2
+
+
 def test_ray_and_other_blocks_give_the_same_bits(train, same_runs):
     changes = {"training.max_epochs": 30, "training.patience": 4}
     train(changes)
