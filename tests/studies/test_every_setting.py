@@ -163,7 +163,7 @@ def task_study(kind):
     if kind in DATASETS:
         training = {"window": 4, "max_epochs": 3}
         return {"task": task, "model": {"kind": "mlp", "hidden": 3}, "training": training}
-    training = {"window": 10, "test_steps": 300}
+    training = {"window": 10, "test_steps": 300, "learning_rate": 0.1}
     training |= {} if kind == "logic" else {"epoch_steps": 130, "max_epochs": 2}
     return {"task": task, "model": {"kind": "srn", "hidden": 3}, "training": training}
 
@@ -305,7 +305,7 @@ CONTEXTS = {
     "suites.a.withheld": WITHHELD,
 }
 RULE_CONTEXTS = {"plateau": {"stretch": 3}, "random": {"mean_gap": 4}}
-# These bear only on columns that are worked out from the table `suites`; the next test has them.
+# These bear only on columns that are worked out later; see test_changed_task_values.py.
 DERIVED = ("suites.a.passes", "suites.a.fails")
 
 
@@ -355,6 +355,9 @@ def changed_studies(key, setting, study):
 def test_a_setting_changes_the_outcome(outcome, key, setting, study):
     study = merged(study, CONTEXTS.get(key, {}))
     for changed in changed_studies(key, setting, study)[:2]:
+        if (key, study["model"]["kind"]) == ("model.heads", "kernel-regression"):
+            assert refuses(outcome, changed, key)
+            continue
         assert outcome(changed) != outcome(study)
 
 
@@ -372,7 +375,8 @@ def test_in_an_unlike_study_it_changes_the_outcome_or_is_refused(outcome, name, 
             for changed in changed_studies(f"{section}.{key}", setting, study):
                 if not refuses(outcome, changed, key, OTHER_REFUSALS):
                     idle += [key] if outcome(changed) == outcome(study) else []
-    assert not idle
+    # The rows are a regression, whose loss is squared anyway, and which never stops when solved.
+    assert idle == (["loss", "stop_when_solved"] if (name, section) == ("rows", "training") else [])
 
 
 STAGE_VALUES = {"epochs": 9, "criterion_epochs": 5, "accuracy": 0.5, "name": "c", "subtask": "b"}

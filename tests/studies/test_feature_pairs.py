@@ -83,7 +83,7 @@ TASKS = {
 }
 STAGE = "stages"
 FEATURES = {
-    "task": dict.fromkeys(TASKS, {}),
+    "task": {name: {} for name in TASKS},
     "model": {
         "slots": {"model": {"kind": "gated-memory", "slots": 1, "cells": 1}},
         "mlp": {"model": {"kind": "mlp", "hidden": 2}},
@@ -170,17 +170,17 @@ def packed_studies():
     pairs = list(filter(accepted, pairs))
     random.Random(0).shuffle(pairs)
     waiting, studies = dict.fromkeys(pairs), []
+
+    def gain(features, name):
+        return sum(frozenset([name, other]) in waiting for other in features)
+
     while waiting:
         features = next(iter(waiting))
-
-        def gain(name, features=features):
-            return sum(frozenset([name, other]) in waiting for other in features)
-
         for group in FEATURES.values():
             if not features & group.keys():
-                for name in sorted(group, key=functools.partial(gain, features=features))[::-1]:
+                for name in sorted(group, key=functools.partial(gain, features))[::-1]:
                     fits = all(accepted(frozenset([name, other])) for other in features)
-                    if fits and gain(name, features) and accepted(features | {name}):
+                    if fits and gain(features, name) and accepted(features | {name}):
                         features |= {name}
                         break
         waiting = {pair: None for pair in waiting if not pair <= features}

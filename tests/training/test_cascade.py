@@ -34,6 +34,16 @@ def test_quickprop_is_the_published_rule(s, p, d):
     assert -step.item() == after["move"] == pytest.approx(fahlmans_step(s, p, d, 1), rel=1e-5)
 
 
+def test_quickprop_survives_slopes_whose_difference_is_flushed_to_zero():
+    torch.set_flush_denormal(True)
+    try:
+        state = {"move": torch.tensor(0.0), "slope": torch.tensor(2.0e-38)}
+        step, _ = quickprop.step(torch.tensor(2.1e-38), state, {"mu": torch.tensor(2.0)})
+    finally:
+        torch.set_flush_denormal(False)
+    assert step.isfinite()
+
+
 def test_quickprop_jumps_to_the_bottom_of_a_parabola():
     weight, state = torch.tensor(1.0), quickprop.initial(torch.tensor(0.0))
     for _ in range(2):
