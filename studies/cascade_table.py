@@ -25,7 +25,7 @@ def cascade_training(model: Table, training: Table, written: Table, stages: Curr
     _check(model, written, stages)
     recurrent = getattr(MODELS[model["kind"]], "recurrent")  # noqa: B009
     quizzes = [quiz for stage in stages.stages if (quiz := stage.machine.quiz)]
-    cases = max((len(quiz.script(quiz.passes(recurrent))[0]) for quiz in quizzes), default=0)
+    cases = max((quiz.steps(recurrent) for quiz in quizzes), default=0)
     if lesson := stages.machine.lesson:
         cases = lesson.counts[TRAIN] + lesson.counts[VALIDATION] * (not stages.machine.blocks)
         if cases > LARGEST_BATCH:

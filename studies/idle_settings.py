@@ -90,6 +90,12 @@ NEEDS = (
         "no operator is random",
         "logic",
     ),
+    Need(
+        "task.block",
+        lambda a: not is_cascade(a.model),
+        "a cascade leaves a block when it has learnt it",
+        "logic",
+    ),
     Need("task.informative task.depth", lambda a: a.task["complex"], "complex is 0", "grammar"),
     Need("task.swap_responses", lambda a: False, "the response is the next word", "grammar"),
     Need(

@@ -22,6 +22,9 @@ class Quiz(NamedTuple):
         """A net with a memory is asked its cases again, so that each comes after several others."""
         return max(1, FEWEST_CASES // len(self.names)) if remembers else 1
 
+    def steps(self, remembers: bool) -> int:
+        return len(self.script(self.passes(remembers))[0])
+
     def script(self, passes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The symbols, and the case that each belongs to.
 

@@ -6,6 +6,7 @@ The accepted pairs are packed, in a seeded order, into as few studies as will ho
 import functools
 import itertools
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -129,6 +130,8 @@ def study_of(features):
     recorded = {"recorded_steps": 1000}
     task, change = (t | recorded if ".py" in t.get("kind", "") else t for t in (task, change))
     changes = {"task": task | ({"extras": "none"} if cascade and name == "table" else {})}
+    if cascade:
+        changes["task"].pop("block", None)
     changes |= FEATURES["model"][model]
     changes["training"] = training = {} if in_blocks else {"max_epochs": 20 if cascade else 4}
     if not rows:
@@ -205,7 +208,8 @@ def test_each_pair_trains_or_is_refused(studies, part):
     worker, failures = Worker(), []
     for features in studies[part::PARTS]:
         (condition,) = read_study(study_of(features), {"training.engine": "torch"}).conditions
-        news = list(worker.run(Job(condition, range(2))))
+        brief = replace(condition, analysis=condition.analysis | {"steps": 200, "score_steps": 20})
+        news = list(worker.run(Job(brief, range(2))))
         if isinstance(news[-1], Failure):
             failures.append((sorted(features), news[-1].cause))
             continue

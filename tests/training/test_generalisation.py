@@ -131,6 +131,14 @@ def test_a_grown_net_and_a_cascade_relearn(study_file, finish):
         assert units.notna().all(axis=None)
 
 
+def test_a_cascade_relearns_a_task_that_has_more_cases(study_file, finish):
+    changes = {"model.kind": "cascade", "task": {"kind": "logic", "operators": ["AND", "XOR"]}}
+    changes["relearning.a"] = {"task": {"swap_responses": ["0 1"]}, "shown_before": True}
+    recipe = read_study(study_file(), changes).conditions[0].recipe()
+    done = finish(Block(recipe, Backend.choose(recipe), range(3)))
+    assert set(done.relearning["status"]) == {"solved"}
+
+
 SHAPED = {"task.fillers": 2, "curriculum.stages": "shaping", "relearning.r.task.swap": ["1 2"]}
 
 

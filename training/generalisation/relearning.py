@@ -31,8 +31,10 @@ class Sitting(NamedTuple):
 
 
 def sittings(recipe: Recipe, learners: Mapping[int, Population]) -> Iterator[Sitting]:
-    plain = {"stop_when_solved": True, "after_solved": 0, "test_steps": 1}
     for name, machine in recipe.tests.relearning.items():
+        plain = {"stop_when_solved": True, "after_solved": 0, "test_steps": 1}
+        if recipe.phases and machine.quiz:  # a cascade's epoch is all the cases of its task
+            plain["epoch_steps"] = machine.quiz.steps(recipe.learner.state_size > 0)
         curriculum = Curriculum(
             replace(machine, blocks=None),
             stream=f"relearning {name}",
