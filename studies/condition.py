@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -33,10 +33,8 @@ from slotlab.studies.suites_table import build_suites, resolve_suites
 from slotlab.studies.task_table import build_task, resolve_task, split_kind
 from slotlab.studies.user_code import UserCode, blamed, is_reference
 from slotlab.studies.withhold_table import build_watcher, resolve_withhold
-from slotlab.training.backends import Backend
 from slotlab.training.cascade.settings import Phases
 from slotlab.training.checks import check_model, check_users_model, check_users_optimizer
-from slotlab.training.comparison import compare_with_plain_torch
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.encoding import Encoding
 from slotlab.training.fitting.heads import Fit, RowEncoding
@@ -48,6 +46,9 @@ from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.recipe import Recipe
 from slotlab.training.remedies.remedy import TASK
 from slotlab.training.settings import Analysis, Training
+
+if TYPE_CHECKING:
+    from slotlab.training.backends import Backend
 
 MOST_WEIGHTS = 1_000_000
 REGRESSION = "squared-error"
@@ -224,8 +225,12 @@ class Condition:
         """Whether the user wrote its model or its optimiser."""
         return "model.kind" in self.code or bool(plugin(self.training.get("optimizer")))
 
-    def backend(self, device: str = "cpu") -> Backend:
+    def backend(self, device: str = "cpu") -> "Backend":
         """Its back end, on which a user's model or optimiser has trained as in plain torch."""
+        # These load the compilers, for which a mistake in a study should not have to wait.
+        from slotlab.training.backends import Backend
+        from slotlab.training.comparison import compare_with_plain_torch
+
         with self.blamed("model"):
             recipe = self.recipe()
             backend = Backend.choose(recipe) if device == "cpu" else Backend(device=device)

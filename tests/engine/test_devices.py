@@ -16,11 +16,14 @@ from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 from slotlab.training.remedies import REMEDIES
 
-SHORT = {"training.max_epochs": 4, "training.test_steps": 3, "training.epoch_steps": 4}
-ONLINE = SHORT | {"training.window": 2, "analysis.steps": 200, "analysis.score_steps": 3}
-STAGED = ONLINE | {"curriculum.stages": [{"epochs": 1}], "analysis.seeds": 0}
+SHORT = {"training.max_epochs": 4, "training.epoch_steps": 4}
 ROWS = SHORT | {"task": {"kind": "four-tasks", "train": 4, "test": 4}, "training.window": 2}
+SHORT |= {"training.test_steps": 3, "training.probe_steps": 3}
+ONLINE = SHORT | {"training.window": 2}
+STAGED = ONLINE | {"curriculum.stages": [{"epochs": 1}]}
+STAGED |= {"analysis.seeds": 0, "analysis.score_steps": 3}
 NEEDS = {
+    "gated-memory": ONLINE | {"analysis.steps": 200},
     "cascade": SHORT,
     "recurrent-cascade": SHORT,
     "feature-net": ROWS,
@@ -61,7 +64,7 @@ def test_every_rule_runs_wholly_on_another_device(study_file, monkeypatch, chang
             "model.phase_epochs": 1,
             "training.max_epochs": 9,
         }
-    recipe = read_study(study_file(), changes | {"training.probe_steps": 3}).conditions[0].recipe()
+    recipe = read_study(study_file(), changes).conditions[0].recipe()
     assert Block(recipe, Backend(), range(2)).advance(100).learners
     assert len(seen) >= 2
 

@@ -17,6 +17,7 @@ SMALL = {
     "peaks": {"functions": 3},
     "table": {"path": "rows.csv", "target": "y", "extra_targets": ["z"]},
 }
+LISTED = ("logic", "two-spirals", "parity", "sine")  # a probe asks all their cases
 RECURRENT = ("gated-memory", "lstm", "gru", "srn", "recurrent-cascade")
 
 
@@ -34,7 +35,13 @@ def test_a_pairing_trains_or_is_refused(write, model, task):
     study = {"task": {"kind": task} | SMALL.get(task, {}), "analysis": {"seeds": 0}}
     study["model"] = {"kind": model} | ({"max_units": 1} if cascade else {})
     steps = 128 if task == "neurogym" else 4
-    study["training"] = {"test_steps": steps, "probe_steps": steps, "engine": "torch"}
+    study["training"] = {"engine": "torch"}
+    if task not in DATASETS:
+        study["training"] |= {"test_steps": steps} | (
+            {} if task in LISTED else {"probe_steps": steps}
+        )
+    if cascade and task == "logic":
+        del study["task"]["block"]
     study["training"] |= {} if task == "logic" else {"max_epochs": 1 + cascade}
     study["training"] |= {} if cascade else {"window": steps, "epoch_steps": steps}
     study["task"] |= {"extras": "none"} if cascade and task in DATASETS else {}

@@ -1,3 +1,4 @@
+import dataclasses
 import tomllib
 
 import pytest
@@ -25,7 +26,8 @@ def test_the_shipped_study_compares_nets_of_about_one_size():
 def test_a_resolved_study_resolves_to_itself(name, write, data_for):
     study = read_study(name, data_for(name))
     again = read_study(write("again.toml", study.files()["study.toml"].decode()))
-    assert vars(again) | {"search": None} == vars(study) | {"search": None}
+    for field in dataclasses.fields(study):
+        assert field.name == "search" or getattr(again, field.name) == getattr(study, field.name)
     assert again.files() == study.files()
 
 

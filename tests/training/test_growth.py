@@ -56,7 +56,8 @@ def test_frozen_weights_do_not_move_by_one_bit(block_for, finish, training):
 def test_the_update_after_growth_is_torchs_with_a_rate_and_a_clock_for_each_slot(
     block_for, old_slots, share
 ):
-    changes = {"growth.old_slots": old_slots, "growth.slowing": 0.25, "growth.silent": False}
+    changes = {"growth.old_slots": old_slots, "growth.silent": False}
+    changes |= {"growth.slowing": 0.25} if old_slots == "slowed" else {}
     block = block_for(FIXED_STAGES | changes, [0])
     population, recipe = grown(block), block.rung.recipe
     symbols, targets = np.arange(30) % 10, np.arange(30) % 2
@@ -218,8 +219,10 @@ def test_random_growth_has_geometric_gaps_and_stops_at_the_cap(block_for, finish
 
 
 def test_with_no_new_slots_an_allocation_only_holds_the_next_slot_in_turn(block_for, finish):
-    changes = {"model.slots": 3, "growth.new_slots": 0, "growth.old_slots": "frozen"}
-    tables = finish(block_for(FIXED_STAGES | changes | {"training.max_epochs": 14}, [0]))
+    changes = FIXED_STAGES | {"model.slots": 3, "training.max_epochs": 14}
+    del changes["growth.max_slots"]
+    changes |= {"growth.new_slots": 0, "growth.old_slots": "frozen"}
+    tables = finish(block_for(changes, [0]))
     assert tables.events.query("event == 'grow'")["units"].tolist() == [3, 3, 3]
     assert tables.learners[3]["growth/held"].tolist() == [[0, 0, 1]]
 

@@ -146,7 +146,7 @@ def _replayed(
     last = tuple(index[-1] for index in machine.walk(np.array(symbols)))
     case = {"response": machine.response[last], "task": machine.tasks_at(last)}
     if machine.targets is not None:
-        case["target"] = machine.targets[symbols[-1]]
+        case |= {"target": machine.targets[symbols[-1]], "tolerance": np.float32(machine.tolerance)}
     marking = {key: torch.tensor(value) for key, value in case.items()}
     with torch.inference_mode():
         state = module.initial_state()
