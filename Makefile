@@ -17,7 +17,7 @@ test: install .venv/.test
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 test-slow: install .venv/.test
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 lint: install .venv/.test
 	$(BIN)/ruff check .

@@ -132,6 +132,7 @@ def signals(monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *_: None)
 
 
+@pytest.mark.slow
 def test_the_tutorial(write, capsys, signals):
     files = follow(DOCS / "tutorial.md", write)
     assert len(files) == 3
@@ -141,6 +142,7 @@ def test_the_tutorial(write, capsys, signals):
     assert "task.n,all,2,3" in Path("runs/both/tables/differences.csv").read_text()
 
 
+@pytest.mark.slow
 def test_the_readme(write, capsys, signals, monkeypatch):
     served = []
     monkeypatch.setattr("slotlab.serve_board.serve_board", lambda *given: served.append(given[0]))

@@ -41,6 +41,7 @@ except slotlab.StudyError as error:
 
 
 @pytest.mark.filterwarnings("ignore")  # Jupyter's own
+@pytest.mark.slow
 def test_a_class_from_a_cell_runs_twice_with_a_bar_and_shows_its_result(write, tmp_path):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
     _, first, second, third = NotebookClient(notebook, timeout=200).execute().cells

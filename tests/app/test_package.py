@@ -34,6 +34,7 @@ def test_the_release_is_the_packages_version():
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == RELEASE
 
 
+@pytest.mark.slow
 def test_ray_is_imported_only_when_it_is_used():
     script = (
         "import sys, slotlab.cli, slotlab.launch, slotlab.pipeline; print('ray' in sys.modules)"
@@ -41,6 +42,7 @@ def test_ray_is_imported_only_when_it_is_used():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_outside_the_checkout_beside_a_users_own_models(tmp_path, write):
     source, site = tmp_path / "source", tmp_path / "site"
     for name in ("app", *MAY_IMPORT):

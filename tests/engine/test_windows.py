@@ -109,6 +109,7 @@ MOVES = [
     st.lists(st.tuples(st.sampled_from(MOVES), *[st.integers(0, 20)] * 2), min_size=2, max_size=8),
     st.sampled_from([1, 2, 6]),
 )
+@pytest.mark.slow
 def test_random_cells_agree_with_torch(moves, window):
     def cell(w, v, p, q, x):
         values = [v, p, q, x]

@@ -73,6 +73,7 @@ def test_a_near_miss_is_not_rounded_to_all():
     assert shown == ["100%", "99.996%", "50.0%", "0.02%", "0%"]
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_and_nothing_learnt_is_still_a_report(study_file, opened, tmp_path):
     names = ["=1+1", "../up", "../UP", '</script><img src=x onerror="alert(1)">[/b]', "it's \\ é"]
     path = study_file(
@@ -137,6 +138,7 @@ def test_runs_are_lined_up_with_their_differences_and_their_shared_seeds(small_r
     assert r"model.hidden & gru & 7 & 70 \\" in text
 
 
+@pytest.mark.slow
 def test_many_conditions_are_drawn_in_groups_that_colour_can_tell_apart(study_file):
     grid = {"grid.training.learning_rate": [k / 100 for k in range(9)], "training.max_epochs": 3}
     run = slotlab.run(study_file("seeds = 2"), set=grid, local=True, quiet=True)

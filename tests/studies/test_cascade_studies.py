@@ -19,6 +19,7 @@ def spirals(tmp_path_factory):
     return slotlab.run("spirals", out=out, seeds=5, set=changes, local=True, quiet=True)
 
 
+@pytest.mark.slow
 def test_the_report_has_the_published_figures_the_wiring_and_the_surfaces(spirals, opened):
     page, complaints, requests = opened(spirals.path / "report.html")
     assert (complaints, len(requests)) == ([], 1)

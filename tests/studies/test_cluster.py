@@ -15,6 +15,8 @@ import pytest
 
 import slotlab
 
+pytestmark = pytest.mark.slow
+
 NODES = """
 import json, os, sys
 from slotlab.studies import cluster

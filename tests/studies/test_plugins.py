@@ -135,6 +135,7 @@ def test_a_users_optimiser_matches_torch(write, recipe_for):
     torch.testing.assert_close(weights, theirs)
 
 
+@pytest.mark.slow
 def test_a_study_of_own_parts_runs_and_its_folder_stands_alone(write, monkeypatch, same_runs):
     write("src/n.py", N_BACK), write("src/one.toml", ONE_BACK), write("src/o.py", ADAMAX)
     study = """

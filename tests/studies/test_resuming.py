@@ -79,6 +79,7 @@ def test_a_block_goes_on_from_its_state_after_any_step(block_for, finish, change
     ],
     ids=["plain", "growing", "relearning", "cascade"],
 )
+@pytest.mark.slow
 def test_a_higher_cap_and_more_seeds_give_the_folder_of_one_run(run, same_runs, changes, caps):
     for k, cap in enumerate(caps):
         run("extended", changes | {"training.max_epochs": cap, "seeds": 9 + k, "block_size": 4})
@@ -162,6 +163,7 @@ def test_a_full_disk_at_any_write_of_a_run_or_its_extension_loses_nothing(
     same_runs("out", "direct")
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_goes_on_from_its_checkpoints(study_file, run, same_runs):
     changes = {"seeds": 8, "analysis.seeds": 0, "training.stop_when_solved": False}
     changes |= {"training.max_epochs": 12_000, "resources.checkpoint_seconds": 0.1}

@@ -128,6 +128,7 @@ def test_input_noise_is_in_standard_deviations_whatever_the_units(train, frame):
     assert np.abs(first - plain).max() > 1e-2
 
 
+@pytest.mark.slow
 def test_ray_and_other_blocks_give_the_same_bits(train, same_runs):
     changes = {"training.max_epochs": 30, "training.patience": 4}
     train(changes)
@@ -135,6 +136,7 @@ def test_ray_and_other_blocks_give_the_same_bits(train, same_runs):
     same_runs("out", "ray")
 
 
+@pytest.mark.slow
 def test_every_way_to_use_extra_targets_learns_and_is_drawn(train, opened):
     alone = {"extras": "none"}
     conditions = {
@@ -165,6 +167,7 @@ def test_a_number_is_scored_in_its_own_units(train, frame):
     assert (run.results["test_rmse"] < run.results["baseline_rmse"] / 3).all()
 
 
+@pytest.mark.slow
 def test_a_column_makes_a_stream_whose_first_task_is_forgotten_unless_rehearsed(train, frame):
     late = frame.index >= 100
     data = frame.assign(when=np.where(late, "late", "early"), c=late * 1.0)

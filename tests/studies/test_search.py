@@ -71,6 +71,7 @@ def test_an_unsolved_or_diverged_learner_counts_as_the_cap():
     assert SCORES["solved"].values(rows, 50).tolist() == [10, 50, 50]
 
 
+@pytest.mark.slow
 def test_a_search_is_fair_survives_a_crash_and_reports_fresh_seeds(
     study_file, opened, monkeypatch, same_runs
 ):

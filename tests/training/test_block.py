@@ -159,6 +159,7 @@ def test_default_logging_thins_out():
     assert (np.diff(logged[25:]) <= 0.1 * logged[25:-1]).all()
 
 
+@pytest.mark.slow
 def test_the_back_ends_agree_statistically(setup):
     settings = {"max_epochs": 90, "test_steps": 500, "probe_steps": 10}
     lanes, batched = (

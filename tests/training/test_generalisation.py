@@ -172,6 +172,7 @@ def test_a_study_may_mean_to_show_the_rule_and_a_condition_may_change_one_settin
     assert condition.relearning["r"]["task"]["swap"] == ["1 2"]
 
 
+@pytest.mark.slow
 def test_the_report_and_tensorboard_have_each_suite(study_file, opened):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

@@ -35,6 +35,7 @@ def grown(block):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_frozen_weights_do_not_move_by_one_bit(block_for, finish, training):
     changes = {f"training.{key}": value for key, value in training.items()}
     changes |= {"growth.old_slots": "frozen", "growth.hold_readout": True, "growth.max_slots": 2}

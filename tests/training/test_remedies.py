@@ -282,6 +282,7 @@ def test_each_task_has_a_column_that_reads_the_frozen_ones(block_for, finish, ki
 
 
 @pytest.mark.parametrize("kind", [kind for kind in REMEDIES if kind not in ("none", "fresh")])
+@pytest.mark.slow
 def test_a_remedy_works_while_the_net_grows_and_whatever_its_block(block_for, finish, kind):
     together, alone, plain = (
         finish(block_for(GROWING | own, seeds))

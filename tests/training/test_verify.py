@@ -99,6 +99,7 @@ def verified(small_run, tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_every_witness_is_legal_and_replays_as_a_failure_in_plain_torch(wired, verified):
     assert set(verified.verdicts["method"].dropna()) >= {"exhaustive", "beam"}
     assert len(verified.verdicts) == 2 * len(verified.results)
