@@ -51,17 +51,16 @@ def check_changed_tasks(condition: Condition) -> None:
 
 def task_changes(condition: Condition) -> Iterator[Change]:
     """Each is judged by building the changed task without it."""
-    task = condition.task
+    task, cascade = condition.task, is_cascade(condition.model)
     for stage in condition.curriculum.get("stages", []):
         place = f"curriculum.stages.{stage['name']}"
-        yield from _trained(place, task, stage["task"], "a stage")
+        yield from _trained(place, task, stage["task"], "a stage", cascade)
         default = Ending.model_fields["criterion_epochs"].default
         if (epochs := stage.get("criterion_epochs")) not in (None, default):
             reason = "a cascade passes a stage as soon as it reaches the accuracy"
-            idle = is_cascade(condition.model)
-            yield Change(f"{place}.criterion_epochs", epochs, reason if idle else "")
+            yield Change(f"{place}.criterion_epochs", epochs, reason if cascade else "")
     for name, test in condition.relearning.items():
-        yield from _trained(f"relearning.{name}", task, test["task"], "a relearning test")
+        yield from _trained(f"relearning.{name}", task, test["task"], "a relearning test", cascade)
     for name, suite in condition.suites.items():
         streams = suite_streams(suite, task)
         for key, without in changes_undone(task, suite["task"]):
@@ -73,13 +72,15 @@ def task_changes(condition: Condition) -> Iterator[Change]:
             yield Change(f"suites.{name}.task.{key}", suite["task"][key], reason)
 
 
-def _trained(place: str, task: Table, changed: Table, what: str) -> Iterator[Change]:
+def _trained(place: str, task: Table, changed: Table, what: str, cascade: bool) -> Iterator[Change]:
     machine = build_task(changed)
     for key, without in changes_undone(task, changed):
         other = build_task(without)
         idle = machine.span == other.span and same_stream(machine, other)
         idle = (idle and not _spells_out(key, changed, without)) or _asks_for_blocks(key, changed)
         reason = f"{what} takes only the task's training stream, which is the same without it"
+        if cascade and key in ("sweep", "block") and (machine.quiz or machine.lesson):
+            idle, reason = True, "a cascade learns from all its cases at once"
         yield Change(f"{place}.task.{key}", changed[key], reason if idle else "")
 
 

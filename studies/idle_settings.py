@@ -96,6 +96,18 @@ NEEDS = (
         "a cascade leaves a block when it has learnt it",
         "logic",
     ),
+    Need(
+        "task.repeats",
+        lambda a: not (is_cascade(a.model) and a.task["order"] == "interleaved"),
+        "a cascade learns from all its cases at once",
+        "logic",
+    ),
+    Need(
+        "task.tasks task.functions",
+        lambda a: a.task["extras"] != "none",
+        'task.extras is "none"',
+        "four-tasks peaks",
+    ),
     Need("task.informative task.depth", lambda a: a.task["complex"], "complex is 0", "grammar"),
     Need("task.swap_responses", lambda a: False, "the response is the next word", "grammar"),
     Need(

@@ -403,3 +403,22 @@ def test_a_scheduled_number_changes_the_outcome_or_is_refused(outcome, optimizer
             if not refuses(outcome, changed, key, ["training.schedule would"]):
                 idle += [key] if outcome(changed) == outcome(study) else []
     assert not idle
+
+
+LOGIC = {"kind": "logic", "order": "interleaved"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"task": LOGIC | {"block": 8}}, "task.block would have no effect"),
+        ({"task": LOGIC | {"repeats": 2}}, "task.repeats would have no effect"),
+        (PLACES["stage"]({"sweep": True}), "task.sweep would have no effect"),
+        (PLACES["relearning"]({"sweep": True}), "task.sweep would have no effect"),
+        ({"model": {"output_rate": 1e300}}, "output_rate is too large"),
+        ({"model": {"output_patience": 10**19}}, "output_patience is too large"),
+    ],
+)
+def test_a_cascade_refuses_what_it_cannot_use(changes, message):
+    with pytest.raises(StudyError, match=message):
+        read_study(merged(CASCADE, changes))
