@@ -63,7 +63,7 @@ class GatedMemory(nn.Module):
         forget_gate: Annotated[bool, Field(description="if false, a slot never forgets")] = True,
         output_gate: Annotated[bool, Field(description="if false, a slot always shows")] = True,
         bound: Annotated[
-            float, Field(ge=0, description="cells stay within ± this; 0 is none")
+            float, Field(ge=0, le=1e30, description="cells stay within ± this; 0 is none")
         ] = 0.0,
         init_std: Annotated[float, Field(ge=0, description="spread of the initial weights")] = 0.3,
         writes_on: Annotated[

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import json
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,6 @@ from slotlab.studies.errors import StudyError, unknown
 Table = dict[str, Any]
 REQUIRED = inspect.Parameter.empty
 LARGEST_INTEGER = 10**18  # so that a sum of a few still fits in 64 bits
-LARGEST_NUMBER = 1e38  # training is in float32
 FROM_TASK = ("input_names", "layout")  # it fills these arguments of a model, and the first two
 
 
@@ -30,8 +28,6 @@ class Setting:
         """As JSON, so that a list serves as a tuple while "4" and 4.5 are not whole numbers."""
         if _too_large(value):
             raise StudyError(f"{key} is too large: a whole number may be up to 10^18.")
-        if isinstance(value, float) and LARGEST_NUMBER < abs(value) < math.inf:
-            raise StudyError(f"{key} is too large: a number may be up to 1e38.")
         try:
             if isinstance(value, dict):  # its own keys are checked later, each by name
                 return self.adapter.validate_python(value, strict=True)

@@ -52,7 +52,9 @@ def parity(
 def sine(
     cycles: Annotated[float, Field(gt=0, le=100, description="waves between −1 and 1")] = 2.0,
     points: Annotated[int, Field(ge=2, le=4096, description="evenly spaced training cases")] = 64,
-    tolerance: Annotated[float, Field(gt=0, description="how near a right answer is")] = 0.1,
+    tolerance: Annotated[
+        float, Field(gt=0, le=1e30, description="how near a right answer is")
+    ] = 0.1,
     sweep: Sweep = False,
 ) -> Machine:
     """Regression: give the height of a sine wave. The test has the points in between."""

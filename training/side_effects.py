@@ -27,6 +27,7 @@ from slotlab.training.attributes import all_tensors, derived_tensors
 
 LIBRARIES = sys.stdlib_module_names | {"numpy", "slotlab", "torch"}
 PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "numpy")
+PEEKS += ("__index__", "equal", "allclose", "is_nonzero")
 RANDOM = "the random number generators"
 GENERATORS = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
 MOST_ITEMS = 1000  # that are looked at in one list or dict
@@ -96,6 +97,11 @@ class NoPeekingOrWriting(TorchFunctionMode):
                     f"it writes to self.{owner} in place, which only the optimiser may do. "
                     "Compute a new tensor from it, and keep what changes in the state"
                 )
+        if name == "__set__" and function.__self__ is Tensor.data:
+            raise ValueError(
+                "it assigns to a tensor's .data, which cannot be traced. For a straight-through "
+                "gradient, write h + (new - h).detach()"
+            )
         return result
 
 

@@ -415,7 +415,7 @@ LOGIC = {"kind": "logic", "order": "interleaved"}
         ({"task": LOGIC | {"repeats": 2}}, "task.repeats would have no effect"),
         (PLACES["stage"]({"sweep": True}), "task.sweep would have no effect"),
         (PLACES["relearning"]({"sweep": True}), "task.sweep would have no effect"),
-        ({"model": {"output_rate": 1e300}}, "output_rate is too large"),
+        ({"model": {"output_rate": 1e300}}, "output_rate is 1e.300: it should be less"),
         ({"model": {"output_patience": 10**19}}, "output_patience is too large"),
     ],
 )

@@ -203,6 +203,14 @@ REFUSED = {
         net(GAIN, "self.gain.data = self.gain.data.abs()"),
         r"line \d+ \(self.gain.data = .*writes to self.gain",
     ),
+    "an activation's data, assigned by a clamp that has yet to bite": (
+        net("", "h.data = h.data.clamp(-9, 9)"),
+        r"line \d+ \(h.data = .*straight-through",
+    ),
+    "a layer chosen by the input": (
+        net("self.all = nn.ModuleList([nn.Tanh()] * 8)", "h = self.all[x.argmax()](h)"),
+        r"line \d+ \(h = self.all.*into a Python value",
+    ),
     "a weight changed under no_grad": (
         net(GAIN, "with torch.no_grad():\n    self.gain.mul_(1)"),
         r"\(self.gain.mul_.*writes to self.gain",
