@@ -26,8 +26,8 @@ from torch.overrides import TorchFunctionMode
 from slotlab.training.attributes import all_tensors, derived_tensors
 
 LIBRARIES = sys.stdlib_module_names | {"numpy", "slotlab", "torch"}
-PEEKS = ("__bool__", "__float__", "__int__", "__array__", "item", "tolist", "numpy")
-PEEKS += ("__index__", "equal", "allclose", "is_nonzero")
+PEEKS = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item", "tolist", "numpy"}
+PEEKS |= {"equal", "allclose", "is_nonzero"}
 RANDOM = "the random number generators"
 GENERATORS = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
 MOST_ITEMS = 1000  # that are looked at in one list or dict
