@@ -382,7 +382,7 @@ def test_in_an_unlike_study_it_changes_the_outcome_or_is_refused(outcome, name, 
 STAGE_VALUES = {"epochs": 9, "criterion_epochs": 5, "accuracy": 0.5, "name": "c", "subtask": "b"}
 
 
-@pytest.mark.parametrize("key", settings_of(StageTable).keys() - {"task"})
+@pytest.mark.parametrize("key", sorted(settings_of(StageTable).keys() - {"task"}))
 def test_a_stages_own_setting_changes_the_outcome(outcome, key):
     stages = [STAGES[0] | {key: STAGE_VALUES[key]}, STAGES[1]]
     assert outcome(merged(STAGED, {"curriculum": {"stages": stages}})) != outcome(STAGED)
