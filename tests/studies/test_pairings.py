@@ -40,8 +40,8 @@ def test_a_pairing_trains_or_is_refused(write, model, task):
         study["training"] |= {"test_steps": steps} | (
             {} if task in LISTED else {"probe_steps": steps}
         )
-    if cascade and task == "logic":
-        del study["task"]["block"]
+    for idle in ("block", "functions") if cascade else ():
+        study["task"].pop(idle, None)
     study["training"] |= {} if task == "logic" else {"max_epochs": 1 + cascade}
     study["training"] |= {} if cascade else {"window": steps, "epoch_steps": steps}
     study["task"] |= {"extras": "none"} if cascade and task in DATASETS else {}
