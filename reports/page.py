@@ -1,6 +1,7 @@
 """Writes the report: one HTML file that needs no network, with its figures and tables beside it."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -72,14 +73,7 @@ def write_report(findings: Findings, folder: Path) -> Path:
                 title = table.title or HEADINGS.get(section, "Settings")
                 write_whole(folder / "tables" / f"{table.name}.tex", latex(table, title))
     gallery = Gallery()
-    sections = {
-        section: [
-            _export(figure, folder, gallery)
-            for make in makers
-            for figure in gallery.made(make, findings)
-        ]
-        for section, makers in FIGURES.items()
-    }
+    sections = _export_all(findings, folder, gallery)
 
     headings = {k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)}
     if findings.sequential:  # what was kept comes first, and the time to solve later
@@ -132,6 +126,23 @@ def template(name: str) -> jinja2.Template:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates.get_template(name)
+
+
+def _export_all(findings: Findings, folder: Path, gallery: Gallery) -> dict[str, list[Any]]:
+    """By section. vl-convert has its own process, so it draws a figure while the next is made."""
+    drawer = ThreadPoolExecutor(1)
+    try:
+        pending = {
+            section: [
+                drawer.submit(_export, figure, folder, gallery)
+                for make in makers
+                for figure in gallery.made(make, findings)
+            ]
+            for section, makers in FIGURES.items()
+        }
+        return {section: [each.result() for each in queue] for section, queue in pending.items()}
+    finally:
+        drawer.shutdown(cancel_futures=True)
 
 
 def _export(figure: Figure, folder: Path, gallery: Gallery) -> dict[str, Any]:
