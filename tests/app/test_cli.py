@@ -92,6 +92,7 @@ def test_new_keeps_stages_and_finds_files_from_its_own_folder(command, write):
     assert model == {"kind": "far/cell.py:GRU", "hidden": 3, "heads": "shared"}
 
 
+@pytest.mark.slow
 def test_report_writes_the_same_report_again(command, small_run):
     status, out, _ = command("report", small_run.path, "--out", "again")
     assert (status, "gated-memory" in out) == (0, True)

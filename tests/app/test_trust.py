@@ -78,6 +78,7 @@ def command(line):
         command("run theirs/study.toml --dry-run"),
     ],
 )
+@pytest.mark.slow
 def test_each_way_to_the_code_is_refused_with_the_files_and_the_option(folder, call):
     with pytest.raises(StudyError, match=r"Read code/cell.py, code/helper.py\. .*--trust"):
         call()

@@ -16,6 +16,8 @@ import pytest
 
 import slotlab
 
+pytestmark = pytest.mark.slow
+
 SLOTLAB = [sys.executable, "-m", "slotlab"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -104,7 +106,6 @@ def test_ray_is_not_started_where_the_recipe_cannot_hold(write, imported, messag
     assert "started" not in result.stdout
 
 
-@pytest.mark.slow
 def test_a_dead_worker_fails_the_command_and_names_its_seeds(write):
     write(
         "cell.py",
@@ -131,7 +132,6 @@ def test_a_dead_worker_fails_the_command_and_names_its_seeds(write):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
-@pytest.mark.slow
 def test_tensorboard_is_live_and_a_stopped_run_takes_ray_with_it(study_file, tmp_path, how):
     path = study_file("seeds = 16", "[training]\nmax_epochs = 10_000_000\nstop_when_solved = false")
     # A shell's background job ignores Ctrl-C, and a child would inherit that.
@@ -154,7 +154,6 @@ def test_tensorboard_is_live_and_a_stopped_run_takes_ray_with_it(study_file, tmp
         assert (process.returncode, "Traceback" in stderr) == (130, False)
 
 
-@pytest.mark.slow
 def test_an_existing_cluster_is_joined_and_left_running(study_file):
     script = (
         "import json, os, sys\n"

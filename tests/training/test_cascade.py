@@ -165,6 +165,7 @@ def test_installed_weights_never_change_and_the_module_gives_the_cached_values(b
     ],
     ids=["plain", "recurrent"],
 )
+@pytest.mark.slow
 def test_a_seeds_result_does_not_depend_on_its_block(block_for, finish, changes):
     together, alone = finish(block_for(changes, range(20))), finish(block_for(changes, [17]), 0)
     for table in ("results", "curves", "events"):

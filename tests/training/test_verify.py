@@ -76,6 +76,7 @@ def wired(tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_four_hand_wired_nets_get_the_right_verdicts(wired):
     table = pd.read_parquet(wired.path / "verdicts.parquet")
     assert (table["verdict"] == "refuted").equals(table["witness"].notna())
@@ -166,6 +167,7 @@ def test_what_does_not_exist_is_answered_with_what_does(verified, options, messa
     assert message in result.stderr
 
 
+@pytest.mark.slow
 def test_every_kind_of_net_and_task_is_verified_with_its_suites(write):
     path = write(
         "all.toml",
