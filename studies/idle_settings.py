@@ -92,7 +92,8 @@ NEEDS = (
     ),
     Need(
         "task.block",
-        lambda a: not is_cascade(a.model),
+        # A list of lengths also sets each operator's share of the final test.
+        lambda a: not is_cascade(a.model) or not isinstance(a.task["block"], int),
         "a cascade leaves a block when it has learnt it",
         "logic",
     ),

@@ -422,3 +422,9 @@ LOGIC = {"kind": "logic", "order": "interleaved"}
 def test_a_cascade_refuses_what_it_cannot_use(changes, message):
     with pytest.raises(StudyError, match=message):
         read_study(merged(CASCADE, changes))
+
+
+def test_unequal_blocks_weight_a_cascades_final_test(outcome):
+    study = CASCADE | {"task": LOGIC | {"operators": ["AND", "XOR"]}}
+    study["model"] = {"kind": "cascade", "max_units": 1, "phase_epochs": 4}
+    assert outcome(merged(study, {"task": {"block": [100, 900]}})) != outcome(study)
