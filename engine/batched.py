@@ -1,19 +1,17 @@
-"""The torch back end: `vmap` over learners, on any device. It is the oracle, and the CUDA path."""
+"""The torch back end: `vmap` over learners, on any device. It is the oracle and the fallback."""
 
 import contextlib
-from collections.abc import Iterator
-from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.func import vmap
 
-from slotlab.engine.devices import Constants, Function, Replayed
-from slotlab.engine.rule import GROUPS, Population, Rule, Steps, Tensors, count, group, named
+from slotlab.engine.rule import GROUPS, Population, Rule, Steps, Tensors, count, group, named, select
 from slotlab.engine.stand_ins import StandIns
 
-FROZEN_STEPS = 32  # in one captured piece of a frozen run
-LONGEST_CAPTURE = 256  # steps that follow one another
+FROZEN_STEPS = 32  # in one call of a frozen run
 CPU = torch.device("cpu")
 
 
@@ -21,7 +19,10 @@ class Batched:
     name = "torch"
 
     def __init__(self, rule: Rule, device: torch.device = CPU) -> None:
-        self.rule, self.device, self._constants = rule, device, Constants(device)
+        self.rule, self.device = rule, device
+
+    def hold(self, array: NDArray[Any]) -> Any:
+        return array
 
     def load(self, population: Population) -> "BatchedCohort":
         return BatchedCohort(self, population)
@@ -72,13 +73,9 @@ class Batched:
                 records.append(record)
         return state, {key: torch.stack([record[key] for record in records]) for key in record}
 
-    @contextlib.contextmanager
-    def _on_device(self) -> Iterator[None]:
-        if self.device == CPU:
-            yield
-        else:
-            with self.device, self._constants:
-                yield
+    def _on_device(self) -> contextlib.AbstractContextManager[Any]:
+        """So that the tensors which a rule makes for itself are there too."""
+        return contextlib.nullcontext() if self.device == CPU else self.device
 
 
 class BatchedCohort:
@@ -86,8 +83,7 @@ class BatchedCohort:
 
     def __init__(self, engine: Batched, population: Population) -> None:
         self.arrays = {key: np.array(array, order="C") for key, array in population.items()}
-        self._engine, self._windows = engine, dict[tuple[int, bool], Function]()
-        self._remembers = bool(group(population, "state"))
+        self._engine, self._remembers = engine, bool(group(population, "state"))
 
     def train(self, cases: Steps) -> Steps:
         if count(cases) % (window := self._engine.rule.window):
@@ -98,6 +94,9 @@ class BatchedCohort:
     def run(self, cases: Steps) -> Steps:
         tensors = self.uploaded()
         return self.downloaded(tensors, self.advance(tensors, self.uploaded(cases), False), False)
+
+    def kept(self, rows: NDArray[Any]) -> "BatchedCohort":
+        return self._engine.load(select(self.arrays, rows))
 
     def uploaded(self, arrays: Steps | None = None) -> Tensors:
         """Copies of these arrays, or of the learners' own."""
@@ -111,7 +110,7 @@ class BatchedCohort:
         length = self._engine.rule.window if learns else FROZEN_STEPS if self._remembers else steps
         for start in range(0, steps, length):
             piece = {f"case/{key}": own[start : start + length] for key, own in cases.items()}
-            after = self._window(min(length, steps - start), learns)(tensors | piece)
+            after = self._engine.window(tensors | piece, learns)
             after = {key: tensor.clone() for key, tensor in after.items()}
             parts.append(group(after, "record"))
             tensors |= {key: tensor for key, tensor in after.items() if key in tensors}
@@ -122,14 +121,6 @@ class BatchedCohort:
             if key.startswith(("state/", "weights/", "optimizer/") if learnt else "state/"):
                 self.arrays[key][...] = tensor.cpu().numpy()
         return {key: record.float().contiguous().cpu().numpy() for key, record in records.items()}
-
-    def _window(self, steps: int, learns: bool) -> Function:
-        if (steps, learns) not in self._windows:
-            function: Function = partial(self._engine.window, learns=learns)
-            short = steps <= LONGEST_CAPTURE or not self._remembers
-            captured = self._engine.device.type == "cuda" and short
-            self._windows[steps, learns] = Replayed(function) if captured else function
-        return self._windows[steps, learns]
 
 
 def _detached(tensors: Tensors) -> Tensors:

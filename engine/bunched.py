@@ -1,9 +1,11 @@
 """Several cases in one step, for a rule with no state. A weight is then loaded once for all."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from slotlab.engine.rule import (
     Cohort,
@@ -39,6 +41,9 @@ class Bunched:
     def __init__(self, engine: Engine, size: int) -> None:
         self.engine, self.size, self.name = engine, size, engine.name
 
+    def hold(self, array: NDArray[Any]) -> Any:
+        return array
+
     def load(self, population: Population) -> "BunchedCohort":
         return BunchedCohort(self.engine.load(population), self.size)
 
@@ -56,6 +61,9 @@ class BunchedCohort:
 
     def run(self, cases: Steps) -> Steps:
         return _unfolded(self._cohort.run(_folded(cases, self._size)), count(cases))
+
+    def kept(self, rows: NDArray[Any]) -> "BunchedCohort":
+        return BunchedCohort(self._cohort.kept(rows), self._size)
 
 
 def _folded(cases: Steps, size: int) -> Steps:

@@ -50,9 +50,15 @@ class Cohort(Protocol):
     def run(self, cases: Steps) -> Steps:
         """Take any number of steps with frozen weights. Only the state moves."""
 
+    def kept(self, rows: NDArray[Any]) -> "Cohort":
+        """A cohort of these learners alone."""
+
 
 class Engine(Protocol):
     name: str
+
+    def hold(self, array: NDArray[Any]) -> Any:
+        """The array, where the back end works. What is drawn from such an array stays there."""
 
     def load(self, population: Population) -> Cohort:
         """Copy a population in. It may lack the `optimizer` group if it will not train."""

@@ -225,7 +225,7 @@ class Condition:
         """Whether the user wrote its model or its optimiser."""
         return "model.kind" in self.code or bool(plugin(self.training.get("optimizer")))
 
-    def backend(self, device: str = "cpu") -> "Backend":
+    def backend(self) -> "Backend":
         """Its back end, on which a user's model or optimiser has trained as in plain torch."""
         # These load the compilers, for which a mistake in a study should not have to wait.
         from slotlab.training.backends import Backend
@@ -233,7 +233,7 @@ class Condition:
 
         with self.blamed("model"):
             recipe = self.recipe()
-            backend = Backend.choose(recipe) if device == "cpu" else Backend(device=device)
+            backend = Backend.choose(recipe)
             if self.has_users_learner:
                 compare_with_plain_torch(recipe, backend)
         return backend

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from slotlab.engine.devices import NoDevice
+from slotlab.engine.cuda import driver
+from slotlab.engine.cuda.devices import DeviceError
 from slotlab.engine.rule import Population
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import Failure, StudyError
@@ -78,7 +79,7 @@ class Worker:
                     if late := {str(k): v for data in watched for k, v in data.late.items()}:
                         progress = ProgressWithReads(**vars(progress), reads=late)
                 yield progress
-        except NoDevice as error:
+        except DeviceError as error:
             yield Failure(str(error), "device")
         except Mismatch as error:
             yield Failure(str(error), "lost")
@@ -127,11 +128,10 @@ class Worker:
         with condition.blamed():
             recipe = condition.recipe()
             key = condition.model_key, recipe.structure
-            if job.device == "cpu":
-                backend = self.backends.pop(key, None) or job.backend or _checked(condition, "cpu")
-                self.backends = dict([*self.backends.items(), (key, backend)][-MOST_KEPT:])
-            else:
-                backend = _checked(condition, job.device)
+            backend = self.backends.pop(key, None) or job.backend or _checked(condition)
+            self.backends = dict([*self.backends.items(), (key, backend)][-MOST_KEPT:])
+            if job.device == "cuda":
+                backend = backend.on(driver.gpu())
             block = Block(recipe, backend, job.seeds, saved=job.saved)
             while not block.done:
                 seconds = min(REPORT_SECONDS, job.checkpoint_seconds)
@@ -145,11 +145,11 @@ class Worker:
                 yield progress
 
 
-def _checked(condition: Condition, device: str) -> Backend:
+def _checked(condition: Condition) -> Backend:
     """For a job that brings no back end. A search's trial may have settings that are new."""
     if condition.has_users_learner:
         condition.check()
-    return condition.backend(device)
+    return condition.backend()
 
 
 def choose_backends(

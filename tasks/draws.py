@@ -1,12 +1,33 @@
 """The sampler's compiled loops. numba is slow to import, so only a draw imports this."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
+from numba import prange
 
 U64 = np.uint64
 GOLDEN = U64(0x9E3779B97F4A7C15)
+
+
+def portable(function: Callable[..., None]) -> Callable[..., None]:
+    """Compile a loop that also runs on a GPU, if one of its arguments is an array there.
+
+    Each turn of `prange` is then a thread. Such a loop has no `if`, and returns nothing.
+    """
+    compiled = numba.njit(cache=True)(function)
+
+    @functools.wraps(function)
+    def run(*arguments: Any) -> None:
+        for argument in arguments:
+            if hasattr(argument, "run_loop"):
+                argument.run_loop(compiled, arguments)
+                return
+        compiled(*arguments)
+
+    return run
 
 
 @numba.njit(inline="always")  # type: ignore[untyped-decorator]
@@ -24,15 +45,15 @@ def starts(seeds: Any, purpose: Any, occasions: Any) -> Any:
     return seeds
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@portable
 def fill(counter: Any, out: Any) -> None:
     for row in range(len(out)):
-        for k in range(len(counter)):
+        for k in prange(len(counter)):
             counter[k] += GOLDEN
             out[row, k] = np.float32(np.int32(_mix(counter[k]) >> U64(40))) * np.float32(2.0**-24)
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@portable
 def draw(
     columns: Any,
     threshold: Any,
@@ -49,14 +70,14 @@ def draw(
     words = np.empty(learners, np.uint64)
     for step in range(len(symbol)):
         # Three loops, so that the first and the last can use vector instructions.
-        for k in range(learners):
+        for k in prange(learners):
             counter[k] += GOLDEN
             bits = _mix(counter[k])
             column[k] = U64(state[k]) * columns + ((bits >> U64(32)) * columns >> U64(32))
             coin[k] = bits & U64(2**31 - 1)
-        for k in range(learners):
+        for k in prange(learners):
             words[k] = outcome[U64(2) * column[k] + U64(coin[k] >= threshold[column[k]])]
-        for k in range(learners):
+        for k in prange(learners):
             state[k] = words[k] >> U64(40)
         _unpack(words, 0, symbol[step])
         _unpack(words, 16, response[step])
@@ -66,7 +87,7 @@ def draw(
 
 @numba.njit(inline="always")  # type: ignore[untyped-decorator]
 def _unpack(words: Any, shift: int, row: Any) -> None:
-    for k in range(len(words)):
+    for k in prange(len(words)):
         row[k] = words[k] >> U64(shift)
 
 
@@ -81,9 +102,9 @@ def mixed(features: Any, draws: Any) -> Any:
     return draws
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@portable
 def look_up(table: Any, draws: Any) -> None:
-    for k in range(len(draws)):
+    for k in prange(len(draws)):
         draws[k] = table[np.uint32(draws[k] * np.float32(len(table)))]
 
 

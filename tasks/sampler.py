@@ -9,7 +9,7 @@ import enum
 import functools
 import zlib
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -68,7 +68,7 @@ def uniforms(counter: NDArray[np.uint64], *shape: int) -> NDArray[np.float32]:
     """Numbers in [0, 1), as `[*shape, learner]`. The counters move on in place."""
     from slotlab.tasks.draws import fill
 
-    out = np.empty((*shape, len(counter)), np.float32)
+    out = np.empty((*shape, len(counter)), np.float32, like=counter)
     fill(counter, out.reshape(-1, len(counter)))
     return out
 
@@ -84,7 +84,14 @@ def normals(counter: NDArray[np.uint64], *shape: int) -> NDArray[np.float32]:
 
 @functools.cache
 def _quantiles() -> NDArray[np.float32]:
-    return np.array([NormalDist().inv_cdf((k + 0.5) / 4096) for k in range(4096)], np.float32)
+    quantiles = [NormalDist().inv_cdf((k + 0.5) / 4096) for k in range(4096)]
+    return _read_only(np.array(quantiles, np.float32))
+
+
+def _read_only(table: NDArray[Any]) -> NDArray[Any]:
+    """A GPU keeps its copy of such a table."""
+    table.flags.writeable = False
+    return table
 
 
 class Sample(NamedTuple):
@@ -96,9 +103,10 @@ class Sample(NamedTuple):
     task: NDArray[np.uint8]
 
     @staticmethod
-    def empty(steps: int, learners: int) -> "Sample":
+    def empty(steps: int, learners: int, like: Any = None) -> "Sample":
+        """It is on the same device as the array that it is `like`."""
         types = np.uint16, np.int8, np.uint8, np.uint8
-        return Sample._make(np.empty((steps, learners), kind) for kind in types)
+        return Sample._make(np.empty((steps, learners), kind, like=like) for kind in types)
 
 
 class Sampler:
@@ -113,17 +121,17 @@ class Sampler:
         starts = np.cumsum([0, *(len(machine.probability) for machine in distinct[:-1])])
         self.starts = starts[[distinct.index(machine) for machine in machines]]
         tables = zip(*map(_tables, distinct, starts), strict=True)
-        self.threshold, self.outcome = map(np.concatenate, tables)
+        self.threshold, self.outcome = (_read_only(np.concatenate(each)) for each in tables)
 
     def draw(self, stream: Stream, steps: int) -> Sample:
         from slotlab.tasks.draws import draw
 
-        sample = Sample.empty(steps, len(stream.state))
+        sample = Sample.empty(steps, len(stream.state), stream.state)
         draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, *sample)
         if self.predicts and steps:
-            ahead, place = Sample.empty(1, len(stream.state)), (a.copy() for a in stream[:2])
+            ahead, place = Sample.empty(1, len(stream.state), stream.state), map(np.copy, stream[:2])
             draw(self.columns, self.threshold, self.outcome, *place, *ahead)
-            sample.response[:] = np.r_[sample.symbol[1:], ahead.symbol]
+            sample.response[:] = np.concatenate([sample.symbol[1:], ahead.symbol])
         return sample
 
 

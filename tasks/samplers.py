@@ -1,5 +1,6 @@
 """A state machine's stream, a recording and a table's rows are drawn alike."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,13 @@ def sampler_of(*machines: Machine) -> Any:
     """It has `draw(stream, steps)`, and in `starts` the first state of each machine."""
     kinds = set(map(_kind, machines))
     return MixedSampler(*machines) if len(kinds) > 1 else _kind(machines[0])[0](*machines)
+
+
+def placed(stream: Stream, sampler: Any, hold: Callable[[Any], Any]) -> Stream:
+    """The stream as `hold` moves it to a device, if the sampler can draw there."""
+    if not isinstance(sampler, Sampler):
+        return stream
+    return Stream(hold(stream.counter), hold(stream.state), stream.seed)
 
 
 def _kind(machine: Machine) -> tuple[type, bool]:

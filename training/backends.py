@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from slotlab.engine import devices
-from slotlab.engine.batched import Batched
+from slotlab.engine.batched import CPU, Batched
 from slotlab.engine.bunched import Bunched, bunched
+from slotlab.engine.cuda.backend import CHECKED_LEARNERS, Cuda
+from slotlab.engine.cuda.devices import Device
 from slotlab.engine.lanes.backend import Lanes
 from slotlab.engine.lanes.layout import Layout, faster_alone
 from slotlab.engine.lanes.memory import Memory
@@ -34,9 +36,9 @@ class Backend:
     aids: dict[tuple[str, int], Lowered | None] = field(
         default_factory=dict
     )  # by purpose and units
-    _compiled: dict[tuple[int, bool], Lanes] = field(default_factory=dict)
+    _compiled: dict[tuple[int, object], Any] = field(default_factory=dict)
     aids_on_lanes: bool = False  # though it has no rule for training
-    device: str = "cpu"  # of the torch back end
+    device: Device | None = None  # a GPU, in place of the CPU
     learners: int = 1024  # that it expects at once. That decides its speed, and none of its bits
 
     @staticmethod
@@ -69,15 +71,19 @@ class Backend:
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """What has been compiled is this process's own."""
-        return Backend, (self.lowered, self.lacking, self.aids, {}, self.aids_on_lanes, self.device)
+        return Backend, (self.lowered, self.lacking, self.aids, {}, self.aids_on_lanes)
 
     def serving(self, learners: int) -> "Backend":
         """The two share all that either traces or compiles."""
         return replace(self, learners=learners)
 
+    def on(self, device: Device) -> "Backend":
+        """As `serving`. On lanes, the device changes no bit either."""
+        return replace(self, device=device)
+
     def engine(self, recipe: Recipe) -> Engine:
         if not self.lowered:
-            return Batched(recipe.rule, devices.torch_device(self.device))
+            return self._torch(recipe.rule)
         if (variant := _variant(recipe)) not in self.lowered:
             self.lowered[variant] = _lowered(recipe)
         return _served(self._lanes(self.lowered[variant]), _bunch(recipe))
@@ -109,13 +115,25 @@ class Backend:
                 self.aids[key] = None
         if lowered := self.aids.get(key):
             return _served(self._lanes(lowered), bunch)
-        return Batched(make()[0], devices.torch_device(self.device))
+        return self._torch(make()[0])
 
-    def _lanes(self, lowered: Lowered) -> Lanes:
-        alone = faster_alone(lowered, self.learners, Processor.host().lanes)
+    def _torch(self, rule: Rule) -> Engine:
+        return Batched(rule, self.device.memory if self.device else CPU)
+
+    def _lanes(self, lowered: Lowered) -> Engine:
+        if not self.device:
+            return self._on_cpu(lowered, self.learners)
+        if (key := (id(lowered), self.device)) not in self._compiled:
+            self._compiled[key] = Cuda(self._on_cpu(lowered, CHECKED_LEARNERS), self.device)
+        engine: Engine = self._compiled[key]
+        return engine
+
+    def _on_cpu(self, lowered: Lowered, learners: int) -> Lanes:
+        alone = faster_alone(lowered, learners, Processor.host().lanes)
         if (key := (id(lowered), alone)) not in self._compiled:
             self._compiled[key] = Lanes(lowered, alone=alone)
-        return self._compiled[key]
+        lanes: Lanes = self._compiled[key]
+        return lanes
 
 
 def _variant(recipe: Recipe) -> Variant:

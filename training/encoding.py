@@ -64,4 +64,5 @@ class Encoding:
 
 def looked_up(table: Any, rows: NDArray[Any]) -> NDArray[np.float32]:
     """`[step, column, learner]`, from `[step, learner]` rows of a table."""
-    return np.asarray(np.take(table, rows, axis=0).swapaxes(1, 2))
+    found: NDArray[np.float32] = np.take(np.asarray(table, like=rows), rows, 0).swapaxes(1, 2)
+    return found

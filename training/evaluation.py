@@ -1,6 +1,6 @@
 """Frozen weights on fresh streams. Each starts from the learner's initial state."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,14 +12,14 @@ from slotlab.tasks.data.lesson import TEST
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Sample, Stream
-from slotlab.tasks.samplers import sampler_of
+from slotlab.tasks.samplers import placed, sampler_of
 from slotlab.training.backends import Backend
 from slotlab.training.divergence import divergence
 from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
 from slotlab.training.pieces import pieces, vectors
 from slotlab.training.recipe import Recipe
-from slotlab.training.steps import Tally
+from slotlab.training.steps import Tally, count_by_type
 
 FIRST_LOOK = 256  # most probes that fail do so within this many steps
 
@@ -51,14 +51,24 @@ class Paper:
             self._sampler = sampler_of(machine)
 
     def samples(
-        self, seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike, steps: int
+        self,
+        seeds: NDArray[np.int64],
+        purpose: Purpose,
+        occasion: ArrayLike,
+        steps: int,
+        hold: Callable[[Any], Any] = np.asarray,
     ) -> Iterator[Sample]:
-        """In pieces, of which the first is short. A quiz has its own length, as test rows do."""
+        """In pieces, of which the first is short. A quiz has its own length, as test rows do.
+
+        An engine's `hold` has them drawn where that engine works.
+        """
         if self.machine.lesson:
             yield from self._sampler.every(seeds, TEST, FIRST_LOOK)
             return
         steps = len(self.cases) if self.machine.quiz else steps
         stream, first, done = Stream.start(seeds, purpose, occasion), min(steps, FIRST_LOOK), 0
+        if not self.machine.quiz:
+            stream = placed(stream, self._sampler, hold)
         for length in (first, *pieces(steps - first)):
             if self.machine.quiz:
                 sample = Sample.empty(length, len(seeds))
@@ -94,7 +104,7 @@ class Examiner:
     def __init__(self, recipe: Recipe, backend: Backend) -> None:
         self.backend = backend
         self.machine, self.cases = (machine := recipe.machine), recipe.encoding.cases
-        self.majority, self.natural = machine.majority_response(), sampler_of(machine)
+        self.majority, self.natural = np.int64(machine.majority_response()), sampler_of(machine)
         self.held_out = (
             self.natural if (test := machine.for_test()) is machine else sampler_of(test)
         )
@@ -107,12 +117,13 @@ class Examiner:
         cohort = engine.load(select(frozen(population), rows))
         seeds, epochs = population["seed"][rows], population["progress/epochs"][rows]
         loaded, clean = np.arange(len(rows)), np.ones(len(rows), bool)
-        for sample in self.balanced.samples(seeds, Purpose.PROBE, epochs, steps):
+        for sample in self.balanced.samples(seeds, Purpose.PROBE, epochs, steps, engine.hold):
             if vectors(np.count_nonzero(clean)) < vectors(len(loaded)):
-                cohort = engine.load(select(cohort.arrays, clean[loaded]))
+                cohort = cohort.kept(clean[loaded])
                 loaded = np.flatnonzero(clean)
-            own = Sample._make(np.take(part, loaded, 1) for part in sample)
-            clean[loaded] &= ~cohort.run(self.cases(own))["error"].any(0)
+            if len(loaded) < len(rows):
+                sample = Sample._make(np.take(part, loaded, 1) for part in sample)
+            clean[loaded] &= ~cohort.run(self.cases(sample))["error"].any(0)
             if not clean.any():
                 break
         return rows[clean]
@@ -125,21 +136,19 @@ class Examiner:
         engine = self.backend.examining(recipe)
         names = self.machine.trial_types
         learners, types = count(population), len(names)
-        cohort, stream = engine.load(frozen(population)), Stream.start(population["seed"], purpose)
         sampler = self.held_out if purpose == Purpose.TEST else self.natural
-        tally, counts = Tally.zeros(learners), np.zeros((3, learners * types), np.int64)
+        stream = placed(Stream.start(population["seed"], purpose), sampler, engine.hold)
+        cohort, totals = engine.load(frozen(population)), np.zeros((3, learners), like=stream.state)
+        counts = np.zeros((3, learners, types), np.int64, like=stream.state)
         for length in pieces(steps, learners=learners):
             sample = sampler.draw(stream, length)
             records = cohort.run(self.cases(sample))
-            tally.add(scored := scored_steps(self.machine, sample), records)
-            cell, asked = np.arange(learners) * types + sample.trial_type, sample.response >= 0
-            not_majority = (scored.response >= 0) & (sample.response != self.majority)
-            kinds = asked, records["error"] > 0, not_majority
-            counts += [np.bincount(cell[kind], minlength=learners * types) for kind in kinds]
+            Tally(*totals).add(scored := scored_steps(self.machine, sample), records)
+            responses = sample.response, scored.response
+            count_by_type(counts, self.majority, sample.trial_type, *responses, records["error"])
+        tally, counts = Tally(*totals.copy()), counts.copy()
         loss, accuracy = tally.means()
-        trials, errors, missed = (
-            dict(zip(names, each.T, strict=True)) for each in counts.reshape(3, learners, types)
-        )
+        trials, errors, missed = (dict(zip(names, each.T, strict=True)) for each in counts)
         majority = 1 - sum(missed.values()) / np.maximum(tally.asked, 1)
         metrics = self.machine.metrics(errors, trials) if self.machine.metrics else {}
         if self.machine.predicts:
@@ -149,7 +158,7 @@ class Examiner:
             {
                 "seed": np.repeat(population["seed"], types),
                 "trial_type": np.tile(names, learners),
-                **dict(zip(("trials", "errors", "majority_errors"), counts, strict=True)),
+                **dict(zip(("trials", "errors", "majority_errors"), counts.reshape(3, -1), strict=True)),
             },
             {name: errors[name] / np.where(trials[name], trials[name], np.nan) for name in names},
             metrics,

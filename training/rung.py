@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.rule import Population, group, select
-from slotlab.tasks.recording import scored_steps
-from slotlab.tasks.sampler import Purpose, Stream, uniform
+from slotlab.engine.rule import Population, group
+from slotlab.tasks.sampler import Purpose, uniform
 from slotlab.training import criteria, windows
+from slotlab.training.epochs import Epochs, epochs_for, stream_of
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.life import NEVER, Flags, Floats, Life, Rows, Services
-from slotlab.training.pieces import pieces, vectors
+from slotlab.training.pieces import vectors
 from slotlab.training.recipe import Recipe
 from slotlab.training.remedies.remedy import BOUNDARIES, Boundary
 from slotlab.training.steps import Tally
@@ -30,9 +30,9 @@ class Rung(Life):
         self.steps = 0  # on this rung, where every learner begins a window
         if "life/steps" in population:
             self.steps = int(population["life/steps"][0])
-            self._load(population)
         else:
-            self._load(population | windows.empty_window(recipe.rule, population))
+            population = population | windows.empty_window(recipe.rule, population)
+        self._use(epochs_for(recipe, self.engine, self.sampler, population))
 
     def near_cap(self) -> bool:
         return bool(self.age.max(initial=0, where=self.live) + 1 >= self.training.max_epochs)
@@ -67,7 +67,7 @@ class Rung(Life):
     def repack(self) -> None:
         live, lanes = np.count_nonzero(self.live), len(self.live)
         if 0 < live <= (1 - IDLE_SHARE) * lanes and vectors(live) < vectors(lanes):
-            self._load(select(self.arrays, self.live))
+            self._use(self.epochs.kept(self.live))
 
     def _ended(self, final: Flags, errors: Floats) -> Flags:
         """Apply the criterion and the probe. The result marks those that stop as solved."""
@@ -81,15 +81,9 @@ class Rung(Life):
 
     def _learn(self) -> Tally:
         """An epoch of training, and its own totals."""
-        epoch, window = Tally.zeros(len(self.live)), self.training.window
-        for length in pieces(self.recipe.epoch_steps, window):
-            sample = self.sampler.draw(self.stream, length)
-            cases = self.recipe.cases(self.arrays, sample)
-            records = windows.learn(self.cohort, cases, window, self.steps)
-            epoch.add(scored_steps(self.recipe.machine, sample), records)
-            criteria.follow(self.recipe, self.arrays, sample, records)
-            self.steps += length
-        return epoch
+        totals = self.epochs.next(self.steps)
+        self.steps += self.recipe.epoch_steps
+        return totals
 
     def _reschedule(self) -> None:
         for epoch in self.schedule.keys() & set(self.age.tolist()):
@@ -163,10 +157,10 @@ class Rung(Life):
         self.progress["multiply_adds"][rows] += 3 * self.recipe.learner.weights * self.steps
         super()._leave(rows, destination)
 
-    def _load(self, population: Population) -> None:
-        self.cohort = self.engine.load(population)
+    def _use(self, epochs: Epochs) -> None:
+        self.epochs, self.cohort = epochs, epochs.cohort
         self._take(self.cohort.arrays)
-        self.stream = Stream(**group(self.arrays, "stream"), seed=self.arrays["seed"])
+        self.stream = stream_of(self.arrays)
         self.tally = Tally(**group(self.arrays, "tally"))
 
     def _log(self, rows: Rows) -> None:

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
+from numba import prange
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Steps
+from slotlab.tasks.draws import portable
 from slotlab.tasks.sampler import Sample
 
 
@@ -30,11 +31,24 @@ class Tally(NamedTuple):
         return self.loss / asked, 1 - self.errors / asked
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@portable
 def _add(loss: Any, errors: Any, asked: Any, losses: Any, wrong: Any, response: Any) -> None:
     for step in range(len(losses)):
-        for k in range(len(loss)):
+        for k in prange(len(loss)):
             counts = response[step, k] >= 0
             loss[k] += losses[step, k] * counts  # a product, so that NaN still shows
             errors[k] += wrong[step, k] * counts
             asked[k] += counts
+
+
+@portable
+def count_by_type(
+    counts: Any, majority: Any, trial_type: Any, response: Any, scored: Any, wrong: Any
+) -> None:
+    """Into `[3, learner, trial type]`: trials, errors, and errors of always answering `majority`."""
+    for step in range(len(response)):
+        for k in prange(response.shape[1]):
+            kind = trial_type[step, k]
+            counts[0, k, kind] += response[step, k] >= 0
+            counts[1, k, kind] += wrong[step, k] > 0
+            counts[2, k, kind] += (scored[step, k] >= 0) & (response[step, k] != majority)

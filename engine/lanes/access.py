@@ -1,5 +1,6 @@
-"""Reads and writes the vectors of a view, in either layout."""
+"""Reads and writes the vectors of a view. `Abreast` and `Alone` serve the two CPU layouts."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,19 +17,13 @@ from slotlab.engine.lanes.schedule import Lowered
 FLOAT, LANE = ir.FloatType(), ir.IntType(32)
 
 
-class Abreast:
-    """Memory is counted in vectors. An outside matrix is `[step, row, group of lanes]`."""
+class Access(ABC):
+    """The emitter keeps `step` and `window_start` up to date."""
 
-    def __init__(
-        self, loops: Loops, arithmetic: Arithmetic, lowered: Lowered, memory: Memory
-    ) -> None:
-        self.loops, self.arithmetic, self.memory = loops, arithmetic, memory
-        self.builder = loops.builder
-        self.base, *matrices, self.stride = self.builder.function.args[:5]
-        self.outside = dict(zip(lowered.outside, matrices, strict=True))
-        self.population = lowered.population.buffer
+    def __init__(self, loops: Loops, arithmetic: Arithmetic) -> None:
+        self.loops, self.arithmetic, self.builder = loops, arithmetic, loops.builder
         self.tables: dict[bytes, ir.GlobalVariable] = {}
-        self.group = self.window_start = self.step = INT(0)
+        self.window_start = self.step = loops.integer(0)
 
     def load(self, view: View, at: Sequence[Int], width: int) -> Vector:
         """`width` is how many of the learner's elements are wanted, from `at` on."""
@@ -41,6 +36,39 @@ class Abreast:
 
     def _load(self, view: View, at: Sequence[Int], width: int) -> Vector:
         return self.builder.load(self._address(view, at))
+
+    @abstractmethod
+    def _address(self, view: View, at: Sequence[Int]) -> Any: ...
+
+    def _element(self, view: View, at: Sequence[Int]) -> Int:
+        """By strides where the view has them, and otherwise from a table."""
+        linear = self.loops.linear
+        if view.strides is not None:
+            return linear(int(view.index.flat[0]), list(zip(at, view.strides, strict=True)))
+        index = np.ascontiguousarray(view.elements())
+        if (key := index.tobytes()) not in self.tables:
+            kind = ir.ArrayType(self.loops.integer, index.size)
+            table = ir.GlobalVariable(self.builder.module, kind, f"table{len(self.tables)}")
+            table.initializer = kind(index.ravel().tolist())
+            table.global_constant, table.linkage = True, "private"
+            self.tables[key] = table
+        steps = [
+            s // index.itemsize * (n > 1) for s, n in zip(index.strides, index.shape, strict=True)
+        ]
+        position = linear(0, list(zip(at, steps, strict=True)))
+        return self.builder.load(self.builder.gep(self.tables[key], [INT(0), position]))
+
+
+class Abreast(Access):
+    """Memory is counted in vectors. An outside matrix is `[step, row, group of lanes]`."""
+
+    def __init__(
+        self, loops: Loops, arithmetic: Arithmetic, lowered: Lowered, memory: Memory
+    ) -> None:
+        super().__init__(loops, arithmetic)
+        self.base, *matrices, self.stride = self.builder.function.args[:5]
+        self.outside = dict(zip(lowered.outside, matrices, strict=True))
+        self.memory, self.population, self.group = memory, lowered.population.buffer, INT(0)
 
     def _place(self, step: Int, rows: int, row: Int) -> Int:
         row = self.loops.linear(0, [(step, rows), (row, 1)])
@@ -59,24 +87,6 @@ class Abreast:
         else:
             start = INT(memory.arena[buffer])
         return b.gep(b.gep(self.base, [start], inbounds=True), [element], inbounds=True)
-
-    def _element(self, view: View, at: Sequence[Int]) -> Int:
-        """By strides where the view has them, and otherwise from a table."""
-        linear = self.loops.linear
-        if view.strides is not None:
-            return linear(int(view.index.flat[0]), list(zip(at, view.strides, strict=True)))
-        index = np.ascontiguousarray(view.elements())
-        if (key := index.tobytes()) not in self.tables:
-            kind = ir.ArrayType(INT, index.size)
-            table = ir.GlobalVariable(self.builder.module, kind, f"table{len(self.tables)}")
-            table.initializer = kind(index.ravel().tolist())
-            table.global_constant, table.linkage = True, "private"
-            self.tables[key] = table
-        steps = [
-            s // index.itemsize * (n > 1) for s, n in zip(index.strides, index.shape, strict=True)
-        ]
-        position = linear(0, list(zip(at, steps, strict=True)))
-        return self.builder.load(self.builder.gep(self.tables[key], [INT(0), position]))
 
 
 class Alone(Abreast):

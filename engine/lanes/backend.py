@@ -3,6 +3,7 @@
 import math
 import threading
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from slotlab.engine.lanes.emit import emit
 from slotlab.engine.lanes.layout import Layout
 from slotlab.engine.lanes.native import Compiled, Processor
 from slotlab.engine.lanes.schedule import Lowered, Rows, Schedule
-from slotlab.engine.rule import Population, Steps, count
+from slotlab.engine.rule import Population, Steps, count, select
 
 Matrix = NDArray[np.float32]
 
@@ -26,6 +27,9 @@ class Lanes:
     ) -> None:
         self.lowered, self.processor, self.alone = lowered, processor or Processor.host(), alone
         self.together = 1 if alone else self.processor.lanes  # the learners in a group
+
+    def hold(self, array: NDArray[Any]) -> Any:
+        return array
 
     def load(self, population: Population) -> "LanesCohort":
         return LanesCohort(self, population)
@@ -100,6 +104,9 @@ class LanesCohort:
 
     def run(self, cases: Steps) -> Steps:
         return self._advance(self._engine.run, cases)
+
+    def kept(self, rows: NDArray[Any]) -> "LanesCohort":
+        return self._engine.load(select(self.arrays, rows))
 
     def repeat(self, cases: Steps, until: str) -> Steps:
         kernel, done = self._engine.train, self.arrays[until]

@@ -16,7 +16,7 @@ from slotlab.engine.lanes.fusion import Loop, fuse
 from slotlab.engine.lanes.program import CONTRACTIONS, Buffer, Index, Shape, Statement, View
 from slotlab.engine.lanes.schedule import Lowered, Schedule
 
-ENTER, BEFORE, FORWARD, BACKWARD, AFTER = range(5)
+ENTER, BEFORE, FORWARD, BACKWARD, AFTER, LEAVE = range(6)
 
 
 @dataclass(frozen=True)

@@ -13,14 +13,14 @@ Int = Any  # an llvmlite integer
 
 
 class Loops:
-    def __init__(self, builder: ir.IRBuilder) -> None:
-        self.builder = builder
+    def __init__(self, builder: ir.IRBuilder, integer: ir.IntType = INT) -> None:
+        self.builder, self.integer = builder, integer
 
     def linear(self, constant: int, terms: Sequence[tuple[Int, int]]) -> Int:
-        result = INT(constant)
+        result = self.integer(constant)
         for index, factor in terms:
             if factor:
-                scaled = self.builder.mul(index, INT(factor), flags=["nsw"])
+                scaled = self.builder.mul(index, self.integer(factor), flags=["nsw"])
                 result = self.builder.add(scaled, result, flags=["nsw"])
         return result
 
@@ -29,7 +29,7 @@ class Loops:
     ) -> list[Vector]:
         """`for k in range(count): values = body(k, values)`."""
         if count == 1:
-            return body(INT(0), values)
+            return body(self.integer(0), values)
         entry = self.builder.block
         with self.repeat(count) as k:
             carried = [self.builder.phi(value.type) for value in values]
@@ -48,18 +48,18 @@ class Loops:
     def repeat(self, count: Int) -> Iterator[Int]:
         """A loop that runs at least once."""
         if isinstance(count, int) and count == 1:
-            yield INT(0)
+            yield self.integer(0)
             return
         b = self.builder
         entry, top = b.block, b.append_basic_block()
         b.branch(top)
         b.position_at_end(top)
-        index = b.phi(INT)
-        index.add_incoming(INT(0), entry)
+        index = b.phi(self.integer)
+        index.add_incoming(self.integer(0), entry)
         yield index
-        following = b.add(index, INT(1), flags=["nsw"])
+        following = b.add(index, self.integer(1), flags=["nsw"])
         index.add_incoming(following, b.block)
         end = b.append_basic_block()
-        limit = INT(count) if isinstance(count, int) else count
+        limit = self.integer(count) if isinstance(count, int) else count
         b.cbranch(b.icmp_signed("<", following, limit), top, end)
         b.position_at_end(end)

@@ -73,7 +73,7 @@ def optimised(source: ir.Module, processor: Processor) -> tuple[Any, Any]:
 class Compiled:
     """A module's machine code. `advance` is valid for as long as this object lives."""
 
-    def __init__(self, source: ir.Module, processor: Processor) -> None:
+    def __init__(self, source: ir.Module, processor: Processor, signature: Any = SIGNATURE) -> None:
         self._engine = llvm.create_mcjit_compiler(*optimised(source, processor))
         self._engine.finalize_object()
-        self.advance = SIGNATURE(self._engine.get_function_address("advance"))
+        self.advance = signature(self._engine.get_function_address("advance"))

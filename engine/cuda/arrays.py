@@ -1,0 +1,300 @@
+"""Arrays that stay on a device, and can stand wherever a NumPy array is read or assigned to.
+
+Slicing and the few functions in `ON_DEVICE` leave the result there. Anything else works on a copy
+on the host. That copy is read-only, so that a write which would be lost raises an error.
+"""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
+from torch import Tensor
+
+from slotlab.engine.cuda.check import require_same
+from slotlab.engine.cuda.devices import Device
+from slotlab.engine.cuda.traced_loops import TracedLoop
+
+Field = tuple[tuple[int, ...], np.dtype[Any]]  # one learner's shape, and its type
+LOOP_THREADS = 64
+SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by their bytes
+
+
+class DeviceArray(NDArrayOperatorsMixin):
+    """If it is part of a `Matrix`, that hears of every write."""
+
+    def __init__(self, tensor: Tensor, device: Device, matrix: "Matrix | None" = None) -> None:
+        self.tensor, self.device, self.matrix = tensor, device, matrix
+        self.shape, self.ndim, self.size = tuple(tensor.shape), tensor.ndim, tensor.numel()
+        self.dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+
+    @staticmethod
+    def of(array: Any, device: Device) -> "DeviceArray":
+        return DeviceArray(uploaded(array, device), device)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["DeviceArray"]:
+        return map(self._view, self.tensor.unbind())
+
+    def __getitem__(self, index: Any) -> Any:
+        if _is_slicing(index):
+            return self._view(self.tensor[index])
+        return self.copy()[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if _is_slicing(index):
+            self.tensor[index] = uploaded(value, self.device)
+        else:
+            changed = self.copy()
+            changed[index] = value
+            self.tensor.copy_(torch.from_numpy(changed))
+        self.written()
+
+    def written(self) -> None:
+        if self.matrix:
+            self.matrix.written()
+
+    def copy(self) -> NDArray[Any]:
+        """On the host. `np.copy` makes one on the device."""
+        return self.tensor.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
+
+    def later(self) -> Callable[[], NDArray[Any]]:
+        """Begin a copy to the host. The result waits for that, and not for work queued after it."""
+        return self.device.download(self.tensor)
+
+    def reshape(self, *shape: int) -> Any:
+        if self.tensor.is_contiguous():
+            return self._view(self.tensor.view(*shape))
+        return np.asarray(self).reshape(*shape)
+
+    def swapaxes(self, first: int, second: int) -> "DeviceArray":
+        return self._view(self.tensor.swapaxes(first, second))
+
+    def any(self, axis: int) -> NDArray[np.bool_]:
+        return self.tensor.any(axis).cpu().numpy()
+
+    def run_loop(self, loop: Any, arguments: Sequence[Any]) -> None:
+        """A loop that is marked `portable` calls this when it is given such an array.
+
+        Its other arguments are NumPy's arrays and integers. The first run is compared with numba's.
+        """
+        signature = tuple((a.dtype, a.ndim) for a in arguments)
+        if (loop, signature) in self.device.loops:
+            self.device.loops[loop, signature].run(arguments)
+            return
+        expected = [argument.copy() for argument in arguments]
+        loop(*expected)
+        compiled = _CompiledLoop(self.device, loop, signature)
+        compiled.run(arguments)
+        names = [f"{name} in {loop.__name__}" for name in inspect.signature(loop).parameters]
+        got, wanted = (dict(zip(names, each, strict=True)) for each in (arguments, expected))
+        require_same(self.device, got, {names[k]: wanted[names[k]] for k in compiled.traced.written})
+        self.device.loops[loop, signature] = compiled
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(np.asarray(self), name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        array = np.asarray(self.copy(), dtype)
+        array.flags.writeable = bool(copy)
+        return array
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if isinstance(out := options.get("out", [None])[0], DeviceArray):
+            changed = out.copy()
+            getattr(ufunc, method)(*_on_host(inputs), **options | {"out": changed})
+            out[...] = changed
+            return out
+        return getattr(ufunc, method)(*_on_host(inputs), **options)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        if function in ON_DEVICE:
+            return ON_DEVICE[function](self, *arguments, **options)
+        return function(*_on_host(arguments), **{k: _on_host(v) for k, v in options.items()})
+
+    def _view(self, tensor: Tensor) -> "DeviceArray":
+        return DeviceArray(tensor, self.device, self.matrix)
+
+
+class Matrix:
+    """A population's arrays, end to end in the rows of one tensor of shape `[learner, row]`."""
+
+    def __init__(self, fields: Mapping[str, Field], tensor: Tensor, device: Device) -> None:
+        self.fields, self.tensor, self.device, self.writes = fields, tensor, device, 0
+        self.places = _places(fields)[0]
+        self._fetched: tuple[NDArray[np.int64], dict[str, NDArray[Any]]] | None = None
+
+    @staticmethod
+    def of(fields: Mapping[str, Field], arrays: Mapping[str, Any], device: Device) -> "Matrix":
+        """A field that `arrays` lacks is zero. Fields of float32 that come first have no gaps."""
+        places, length = _places(fields)
+        host = np.zeros((len(next(iter(arrays.values()))), length), np.float32)
+        for key, view in _split(host, fields, places).items():
+            if key in arrays:
+                view[...] = arrays[key]
+        return Matrix(fields, uploaded(host, device), device)
+
+    def arrays(self) -> dict[str, Any]:
+        return {key: _Field(self, key) for key in self.fields}
+
+    def written(self) -> None:
+        self.writes, self._fetched = self.writes + 1, None
+
+    def kept(self, rows: NDArray[Any]) -> "Matrix":
+        """A copy of these learners. It never leaves the device."""
+        return Matrix(self.fields, self.tensor[uploaded(rows, self.device)], self.device)
+
+    def fetched(self, rows: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+        """These learners' arrays, on the host. They come in one copy, however many are read."""
+        if self._fetched is None or not np.array_equal(self._fetched[0], rows):
+            host = self.kept(rows).tensor.cpu().numpy()
+            self._fetched = rows.copy(), _split(host, self.fields, self.places)
+        return self._fetched[1]
+
+
+class _Field(DeviceArray):
+    """An index of learners moves only their rows."""
+
+    matrix: Matrix
+
+    def __init__(self, matrix: Matrix, key: str) -> None:
+        (shape, dtype), self.key = matrix.fields[key], key
+        tensor = matrix.tensor[:, matrix.places[key]].view(_torch_type(dtype))
+        super().__init__(tensor.view(len(tensor), *shape), matrix.device, matrix)
+
+    def __getitem__(self, index: Any) -> Any:
+        if (rows := self._learners(index)) is None:
+            return super().__getitem__(index)
+        if not len(rows):
+            return np.empty((0, *self.shape[1:]), self.dtype)
+        return self.matrix.fetched(rows)[self.key].copy()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if (rows := self._learners(index)) is None:
+            super().__setitem__(index, value)
+        elif len(rows):
+            values = np.empty((len(rows), *self.shape[1:]), self.dtype)
+            values[...] = value
+            signed = SIGNED[self.dtype.itemsize]  # torch cannot index an unsigned tensor
+            bits = uploaded(values, self.device).view(signed)
+            self.tensor.view(signed)[uploaded(rows, self.device)] = bits
+            self.written()
+
+    def _learners(self, index: Any) -> NDArray[np.int64] | None:
+        """An index out of range is refused here: on a GPU it would spoil the whole context."""
+        if isinstance(index, np.ndarray) and index.ndim == 1:
+            return np.asarray(np.arange(len(self))[index])
+        return None
+
+
+class _CompiledLoop:
+    def __init__(self, device: Device, loop: Any, signature: Any) -> None:
+        self.device, make = device, functools.partial(device.target, threads=LOOP_THREADS)
+        self.traced = TracedLoop(make, loop, signature)
+        self.launch = device.compile(self.traced.kernel)
+
+    def run(self, arguments: Sequence[Any]) -> None:
+        """An array on the host is uploaded, and copied back if the loop writes it."""
+        place, axis = self.traced.parallel
+        values = [count := arguments[place].shape[axis]]
+        tensors = {k: _readable(a, self.device) for k, a in enumerate(arguments) if a.ndim}
+        for k, argument in enumerate(arguments):
+            if (tensor := tensors.get(k)) is None:
+                values.append(int(argument))
+            else:
+                values += [tensor.data_ptr(), *tensor.shape, *tensor.stride()]
+        if count:
+            self.launch(math.ceil(count / LOOP_THREADS), values)
+        for k in self.traced.written:
+            if isinstance(arguments[k], DeviceArray):
+                arguments[k].written()
+            else:
+                arguments[k][...] = tensors[k].cpu().numpy()
+
+
+def uploaded(array: Any, device: Device) -> Tensor:
+    return array.tensor if isinstance(array, DeviceArray) else device.upload(array)
+
+
+def _readable(array: Any, device: Device) -> Tensor:
+    return array.tensor if isinstance(array, DeviceArray) else device.table(array)
+
+
+def _places(fields: Mapping[str, Field]) -> tuple[dict[str, slice], int]:
+    """Each field's part of a row, and the row's length. Types of 8 bytes need even places."""
+    places, end = {}, 0
+    for key, (shape, dtype) in fields.items():
+        width = dtype.itemsize // 4
+        first = end + -end % width
+        places[key] = slice(first, end := first + width * math.prod(shape))
+    return places, end + end % 2
+
+
+def _split(
+    host: NDArray[np.float32], fields: Mapping[str, Field], places: Mapping[str, slice]
+) -> dict[str, NDArray[Any]]:
+    return {
+        key: host[:, places[key]].view(dtype).reshape(len(host), *shape)
+        for key, (shape, dtype) in fields.items()
+    }
+
+
+def _is_slicing(index: Any) -> bool:
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(
+        part is None
+        or part is ...
+        or isinstance(part, int | np.integer)
+        or (isinstance(part, slice) and (part.step or 1) > 0)
+        for part in parts
+    )
+
+
+def _on_host(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_on_host, value))
+    return np.asarray(value) if isinstance(value, DeviceArray) else value
+
+
+def _torch_type(dtype: Any) -> torch.dtype:
+    kind: torch.dtype = getattr(torch, np.dtype(dtype).name)
+    return kind
+
+
+def _maker(make: Callable[..., Tensor]) -> Callable[..., DeviceArray]:
+    def made(like: DeviceArray, shape: Any, dtype: Any = float) -> DeviceArray:
+        tensor = make(shape, dtype=_torch_type(dtype), device=like.device.memory)
+        return DeviceArray(tensor, like.device)
+
+    return made
+
+
+def _concatenate(like: DeviceArray, arrays: Sequence[Any]) -> DeviceArray:
+    dtype = _torch_type(np.result_type(*(array.dtype for array in arrays)))
+    return DeviceArray(torch.cat([uploaded(a, like.device).to(dtype) for a in arrays]), like.device)
+
+
+def _take(like: DeviceArray, array: Any, indices: Any, axis: int) -> DeviceArray:
+    source, index = uploaded(array, like.device), uploaded(indices, like.device).long()
+    taken = source.view(SIGNED[source.itemsize])[(*[slice(None)] * axis, index)]
+    return DeviceArray(taken.view(source.dtype), like.device)
+
+
+ON_DEVICE: dict[Any, Callable[..., DeviceArray]] = {
+    np.empty: _maker(torch.empty),
+    np.zeros: _maker(torch.zeros),
+    np.asarray: lambda like, array: DeviceArray(_readable(array, like.device), like.device),
+    np.copy: lambda like, array: DeviceArray(array.tensor.clone(), like.device),
+    np.moveaxis: lambda _, array, source, to: array._view(array.tensor.movedim(source, to)),
+    np.concatenate: _concatenate,
+    np.take: _take,
+}

@@ -1,0 +1,180 @@
+"""Runs a lowered rule on populations that stay on a device."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from slotlab.engine.cuda import kernel
+from slotlab.engine.cuda.arrays import DeviceArray, Field, Matrix, uploaded
+from slotlab.engine.cuda.check import require_same
+from slotlab.engine.cuda.devices import Device
+from slotlab.engine.cuda.plan import Placement, Team
+from slotlab.engine.cuda.teams import choose_team
+from slotlab.engine.lanes.backend import Lanes
+from slotlab.engine.lanes.layout import Layout
+from slotlab.engine.lanes.schedule import Rows
+from slotlab.engine.rule import Population, Steps, count, select
+
+CHECKED_LEARNERS, CHECKED_WINDOWS, CHECKED_STEPS = 16, 2, 16
+REPEATS = 8  # windows in a launch, between looks at who is done
+
+
+class Cuda:
+    """It has the name of lanes, whose bits it gives."""
+
+    name = "lanes"
+
+    def __init__(self, lanes: Lanes, device: Device, team: Team | None = None) -> None:
+        """`lanes` is what it is compared with. With no `team`, it chooses one for each cohort."""
+        self.lanes, self.lowered, self.device, self.team = lanes, lanes.lowered, device, team
+        self._layouts: dict[bool, Layout] = {}
+        self._teams: dict[tuple[bool, int], Team] = {}
+        self._kernels: dict[tuple[bool, Team], Kernel] = {}
+
+    def hold(self, array: NDArray[Any]) -> Any:
+        return DeviceArray.of(array, self.device)
+
+    def load(self, population: Population) -> "CudaCohort":
+        """Besides what the rule sees, the arrays that come from `hold` stay on the device."""
+        views = self.lowered.population.views
+        fields: dict[str, Field] = {k: (v.shape, np.dtype(np.float32)) for k, v in views.items()}
+        fields |= {
+            key: (array.shape[1:], array.dtype)
+            for key, array in population.items()
+            if isinstance(array, DeviceArray) and key not in views
+        }
+        rest = {k: None if k in fields else array.copy() for k, array in population.items()}
+        return CudaCohort(self, Matrix.of(fields, population, self.device), rest)
+
+    def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
+        cohort = self.load(population)
+        records = cohort.repeat(cases, until)
+        return select(cohort.arrays, np.arange(count(population))), records
+
+    def kernel(self, learns: bool, learners: int) -> "Kernel":
+        if learns not in self._layouts:
+            schedule = self.lowered.train if learns else self.lowered.run
+            assert schedule
+            self._layouts[learns] = Layout.abreast(schedule)
+        layout, size = self._layouts[learns], 1 << (learners - 1).bit_length()
+        if (learns, size) not in self._teams:
+            self._teams[learns, size] = choose_team(self.lowered, layout, size, self.device)
+        team = self.team or self._teams[learns, size]
+        if (learns, team) not in self._kernels:
+            self._kernels[learns, team] = Kernel(self, layout, team)
+        return self._kernels[learns, team]
+
+
+class Kernel:
+    def __init__(self, engine: Cuda, layout: Layout, team: Team) -> None:
+        self.device, self.team, self.window = engine.device, team, layout.window
+        self.records, self.checked = engine.lowered.records.buffer.size, False
+        room = self.device.shared_bytes // (4 * team.learners)
+        self.places = Placement(engine.lowered, layout, team, room)
+        target = self.device.target(kernel.ARGUMENTS, team.learners * team.threads)
+        shared = 4 * team.learners * self.places.shared_size + 1024
+        target.resident = max(1, min((self.device.shared_bytes + 1024) // shared, team.most // target.threads, 32))
+        kernel.emit(target, engine.lowered, layout, team, self.places)
+        self.launch = self.device.compile(target)
+
+    def advance(self, matrix: Matrix, cases: Tensor, repeats: int = 0) -> Tensor:
+        """Queue each window of the cases in turn, or so many `repeats` of the only one."""
+        learners, row_length = matrix.tensor.shape
+        blocks = min(math.ceil(learners / self.team.learners), self.launch.most_blocks)
+        numbers = self.team.learners * self.places.global_size
+        blocks = min(blocks, max(1, MOST_WORKING_NUMBERS // max(numbers, 1)))
+        records, memory = cases.new_empty(len(cases), self.records, learners), cases.new_empty(blocks * numbers)
+        addresses = [tensor.data_ptr() for tensor in (memory, matrix.tensor, cases, records)]
+        windows = (repeats, 0) if repeats else (len(cases) // self.window, self.window)
+        if blocks:
+            self.launch(blocks, [*addresses, learners, row_length, *windows])
+        matrix.written()
+        return records
+
+
+MOST_WORKING_NUMBERS = 2**28
+
+
+class CudaCohort:
+    """Records stay on the device if any of their cases was there."""
+
+    def __init__(self, engine: Cuda, matrix: Matrix, arrays: dict[str, Any]) -> None:
+        """`arrays` has every name of the population. Those that the matrix has come from there."""
+        self._engine, self.matrix, held = engine, matrix, matrix.arrays()
+        self.arrays: Population = {key: held.get(key, array) for key, array in arrays.items()}
+
+    def train(self, cases: Steps) -> Steps:
+        return self._advance(True, cases)
+
+    def run(self, cases: Steps) -> Steps:
+        return self._advance(False, cases)
+
+    def kept(self, rows: NDArray[Any]) -> "CudaCohort":
+        fields = self.matrix.fields
+        rest = {key: None if key in fields else array[rows] for key, array in self.arrays.items()}
+        return CudaCohort(self._engine, self.matrix.kept(rows), rest)
+
+    def twin(self) -> "CudaCohort":
+        """A copy of what is on the device, and of nothing else but the seeds."""
+        matrix = Matrix(self.matrix.fields, self.matrix.tensor.clone(), self.matrix.device)
+        return CudaCohort(self._engine, matrix, matrix.arrays() | {"seed": self.arrays["seed"]})
+
+    def copy_from(self, twin: "CudaCohort") -> None:
+        self.matrix.tensor.copy_(twin.matrix.tensor)
+        self.matrix.written()
+
+    def repeat(self, cases: Steps, until: str) -> Steps:
+        kernel, packed = self._prepared(True, cases)
+        records = kernel.advance(self.matrix, packed, REPEATS)
+        while not self.arrays[until].all():
+            records = kernel.advance(self.matrix, packed, REPEATS)
+        return _unpacked(records.cpu().numpy(), self._engine.lowered.records)
+
+    def _advance(self, learns: bool, cases: Steps) -> Steps:
+        kernel, packed = self._prepared(learns, cases)
+        records, rows = kernel.advance(self.matrix, packed), self._engine.lowered.records
+        if any(isinstance(array, DeviceArray) for array in cases.values()):
+            return {k: DeviceArray(a, self.matrix.device) for k, a in _unpacked(records, rows).items()}
+        return _unpacked(records.cpu().numpy(), rows)
+
+    def _prepared(self, learns: bool, cases: Steps) -> tuple[Kernel, Tensor]:
+        """The kernel, once it has passed its check, and the cases as it takes them."""
+        engine, steps, learners = self._engine, count(cases), len(self.matrix.tensor)
+        kernel, rows = engine.kernel(learns, learners), engine.lowered.cases
+        if steps % kernel.window or not steps:
+            raise ValueError(f"{steps} steps are not a whole number of windows of {kernel.window}")
+        packed = self.matrix.tensor.new_empty(steps, rows.buffer.size, learners)
+        for key, view in _unpacked(packed, rows).items():
+            view.copy_(uploaded(cases[key], engine.device))
+        if learners and not kernel.checked:
+            self._check(kernel, learns, packed)
+            kernel.checked = True
+        return kernel, packed
+
+    def _check(self, kernel: Kernel, learns: bool, packed: Tensor) -> None:
+        """A copy of the whole cohort takes the first windows. Lanes repeats those of a few."""
+        engine, lowered, matrix = self._engine, self._engine.lowered, self.matrix
+        learners = len(matrix.tensor)
+        rows = np.unique(np.linspace(0, learners - 1, CHECKED_LEARNERS).astype(np.int64))
+        first = packed[: kernel.window * max(CHECKED_WINDOWS, CHECKED_STEPS // kernel.window)]
+        copy, index = matrix.kept(np.arange(learners)), engine.device.upload(rows)
+        records = _unpacked(kernel.advance(copy, first)[..., index].cpu().numpy(), lowered.records)
+        cohort = engine.lanes.load({k: matrix.fetched(rows)[k] for k in lowered.population.views})
+        cases = _unpacked(first[..., index].cpu().numpy(), lowered.cases)
+        expected = cohort.train(cases) if learns else cohort.run(cases)
+        require_same(engine.device, records | copy.fetched(rows), expected | cohort.arrays)
+
+
+def _unpacked(matrix: Any, rows: Rows) -> dict[str, Any]:
+    """Each array's `[step, ..., learner]` view of a `[step, row, learner]` tensor or array."""
+    (steps, _, learners), views, first = matrix.shape, {}, 0
+    for key, view in rows.views.items():
+        part = matrix[:, first : first + view.index.size]
+        views[key] = part.reshape(steps, *view.shape, learners)
+        first += view.index.size
+    return views

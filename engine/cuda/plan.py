@@ -1,0 +1,95 @@
+"""How a thread block shares out its learners, and where it keeps their numbers."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from slotlab.engine.lanes.fusion import Loop
+from slotlab.engine.lanes.layout import BACKWARD, FORWARD, Layout
+from slotlab.engine.lanes.memory import Memory
+from slotlab.engine.lanes.program import CONTRACTIONS, Buffer, View
+from slotlab.engine.lanes.schedule import Lowered
+
+WARP = 32
+SMALL = 4  # numbers: a buffer that is in shared memory however seldom it is read
+
+
+class Team(NamedTuple):
+    """A thread block serves `learners`, each with `threads` threads that split every loop."""
+
+    learners: int
+    threads: int
+    tape: str = "staged"
+    opaque: int = 1
+    most: int = 1024
+
+
+class Placement:
+    """Offsets of one learner's buffers. Both memories are laid out as `[number, learner]`.
+
+    What every step reads is in shared memory, as far as there is room. The rest, and the tape, are
+    in global memory. Shared memory also has a copy of the tape's present frame.
+    """
+
+    def __init__(self, lowered: Lowered, layout: Layout, team: Team, room: int) -> None:
+        """`room` is the numbers that a learner may have in shared memory."""
+        memory = Memory(lowered, layout)
+        steps = layout.stages[FORWARD] + layout.stages[BACKWARD]
+        self.stored, self.tape, self.frame_size = memory.stored, memory.tape, memory.frame_size
+        conflicts = team.threads > 1 and team.learners < WARP
+        self.rows = _even_rows(steps) if conflicts else {}
+        self.shared: dict[Buffer, int] = {}
+        self.arena: dict[Buffer, int] = {}
+        self.has_frame = bool(self.tape) and 2 * self.frame_size <= room and team.tape == "staged"
+        self.whole_tape = team.tape == "shared"
+        self.shared_size = self.frame_size if self.has_frame else 0
+        if self.whole_tape:
+            self.shared_size = self.frame_size * layout.window
+        self.global_size = layout.window * self.frame_size
+
+        hot = {view.buffer for view in views(steps)}
+        for buffer in sorted(memory.arena, key=lambda buffer: buffer.size):
+            if buffer.constant is not None:
+                continue
+            padded = buffer.size + (buffer.size // self.rows[buffer] if buffer in self.rows else 0)
+            if (buffer in hot or buffer.size <= SMALL) and self.shared_size + padded <= room:
+                self.shared[buffer] = self.shared_size
+                self.shared_size += padded
+            else:
+                self.arena[buffer] = self.global_size
+                self.global_size += buffer.size
+        recalled = {view.buffer for view in views(layout.stages[BACKWARD])}
+        recalled &= {s.write.buffer for loop in layout.stages[FORWARD] for s in loop}
+        ends = [first + buffer.size for buffer, first in self.tape.items() if buffer in recalled]
+        self.recalled = max(ends, default=0)  # the start of a frame that the backward pass reads
+
+
+def phases(loops: Sequence[Loop]) -> list[list[Loop]]:
+    """Each loop in the earliest phase that comes after all the loops that it must wait for."""
+    found: list[list[Loop]] = []
+    read: dict[Buffer, int] = {}  # the number of phases after which no loop so far reads it
+    written: dict[Buffer, int] = {}
+    for loop in loops:
+        writes = {statement.write.buffer for statement in loop}
+        reads = {view.buffer for statement in loop for view in statement.reads}
+        phase = max(written.get(buffer, 0) for buffer in reads | writes)
+        phase = max(phase, *(read.get(buffer, 0) for buffer in writes))
+        if phase == len(found):
+            found.append([])
+        found[phase].append(loop)
+        written |= dict.fromkeys(writes, phase + 1)
+        read |= {buffer: max(phase + 1, read.get(buffer, 0)) for buffer in reads}
+    return found
+
+
+def views(loops: Iterable[Loop]) -> list[View]:
+    return [view for loop in loops for s in loop for view in (s.write, *s.reads)]
+
+
+def _even_rows(loops: Iterable[Loop]) -> dict[Buffer, int]:
+    """The row length of each matrix whose rows neighbouring threads read at once, if it is even.
+
+    Those threads would queue for a bank of shared memory, so each row is padded by one number.
+    """
+    factors = [view for first, *_ in loops if first.op in CONTRACTIONS for view in first.reads[:2]]
+    rows = {view.buffer: view.strides[-2] for view in factors if view.strides and view.strides[-2]}
+    return {buffer: length for buffer, length in rows.items() if length > 0 and length % 2 == 0}
