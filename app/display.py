@@ -20,6 +20,7 @@ from slotlab.reports.tables.verdicts import reach, verdicts
 
 if TYPE_CHECKING:
     from slotlab.studies.dispatch import News
+    from slotlab.studies.work import Work
 
 
 def console(*, quiet: bool = False, stderr: bool = False) -> Console:
@@ -35,25 +36,27 @@ class Standing(NamedTuple):
     work: float = 0.0  # finished learners, and the others by how near they are to the cap
 
 
+def _total(standings: list[Standing]) -> Standing:
+    return Standing._make(map(sum, zip(*standings, strict=True)))
+
+
 class ProgressDisplay:
     """Seeds done, share solved and time left."""
 
     def __init__(self, show: Show, total: int) -> None:
         self.show, self.total = show, total
-        self.jobs: dict[tuple[str, int], Standing] = {}
-        self.overall = Standing()
+        self.jobs: dict[Work, Standing] = {}  # those that are running
+        self.saved = Standing()
         self.first: tuple[float, float] | None = None  # the time and work of the first news
 
     def update(self, news: "News") -> None:
-        job, now = news.work.job, time.monotonic()
+        now = time.monotonic()
         progress: Any = news.progress
-        running = (len(job.seeds) - progress.finished) * progress.mean_epoch
-        work = progress.finished + running / job.condition.training["max_epochs"]
-        new = Standing(progress.finished, progress.solved, work)
-        key = job.condition.name, job.seeds[0]
-        changes = zip(self.overall, new, self.jobs.get(key, Standing()), strict=True)
-        self.overall, self.jobs[key] = Standing._make(t + n - o for t, n, o in changes), new
-        finished, solved, work = self.overall
+        self.jobs[news.work] = Standing(progress.finished, progress.solved, news.work.done(progress))
+        if progress.learners is not None:
+            self.saved = _total([self.saved, self.jobs.pop(news.work)])
+        self.jobs = {work: standing for work, standing in self.jobs.items() if not work.withdrawn}
+        finished, solved, work = _total([self.saved, *self.jobs.values()])
 
         text = f"{finished:,}/{self.total:,} seeds done"
         text += f", {solved / self.total:.0%} solved" * bool(solved)

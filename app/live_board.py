@@ -10,7 +10,7 @@ import pyarrow as pa
 from slotlab.reports.board import Board
 from slotlab.reports.columns import schema
 from slotlab.studies.dispatch import News
-from slotlab.studies.work import Tables
+from slotlab.studies.work import Tables, Work
 from slotlab.training.block import Progress
 
 MOST_SEEDS = 8192  # of all the conditions; enough for live medians, and the final ones use more
@@ -24,11 +24,18 @@ class LiveBoard:
         self.board = board
         self.tables: dict[str, dict[tuple[int, ...], list[Tables]]] = defaultdict(dict)
         self.reached: dict[str, dict[tuple[int, ...], float]] = defaultdict(dict)
+        self.running: set[Work] = set()
         self.stale: set[str] = set()
         self.next_write = 0.0
 
     def update(self, news: News) -> None:
         job, progress = news.work.job, news.progress
+        for work in [work for work in self.running if work.withdrawn]:
+            self.running.remove(work)
+            for blocks in (self.tables, self.reached):
+                blocks[work.job.condition.name].pop(tuple(work.job.seeds), None)
+        is_running = isinstance(progress, Progress) and progress.learners is None
+        (self.running.add if is_running else self.running.discard)(news.work)
         name, seeds, reached = (
             job.condition.name,
             tuple(job.seeds),

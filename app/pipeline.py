@@ -29,8 +29,9 @@ from slotlab.studies.jobs import choose_backends
 from slotlab.studies.manifest import record_late_reads, update_manifest
 from slotlab.studies.memory import memory_limit
 from slotlab.studies.opening import choose_folder, locked, open_store
+from slotlab.studies.seed_queue import Queue
 from slotlab.studies.repair import SET_ASIDE
-from slotlab.studies.runner import Queue, train
+from slotlab.studies.runner import train
 from slotlab.studies.saved import saved_condition
 from slotlab.studies.settings import resolved, settings_of
 from slotlab.studies.store import Store
@@ -58,10 +59,9 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
     for name, lines in study.tables.items():
         screen.print("\n  ".join([f"{home_of(name)}: {lines[0]}", *lines[1:]]))
     check_room(study, folder)
-    on_cpu = study.resources.device != "cuda"
     # A user's model is compared with plain torch here, before anything is written.
     now = [
-        each for each in study.conditions if each.has_users_learner or (on_cpu and not study.search)
+        each for each in study.conditions if each.has_users_learner or not study.search
     ]
     backends = choose_backends(now, warn)
     if tune and tune.request.address:
@@ -73,7 +73,7 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
             if study.search:
                 study = _searched(study, store, dispatcher, screen)
                 store = Store(Run(folder))
-                backends = choose_backends(study.conditions if on_cpu else [], warn)
+                backends = choose_backends(study.conditions, warn)
             _train(study, store, backends, dispatcher, screen)
         except IncompleteRun as error:
             if tune:
@@ -153,7 +153,8 @@ def _train(
             with contextlib.suppress(OSError):  # a full disk will stop the next save
                 live.update(news)
 
-        queue = Queue(study, backends, missing, store, alike=dispatcher.pool.alike)
+        pool = dispatcher.pool
+        queue = Queue(study, backends, missing, store, alike=pool.alike, one_process=pool.one_process)
         train(queue, store, dispatcher, watch)
 
 

@@ -7,7 +7,6 @@ record nothing, they have one output where slotlab has two, and compiling is not
     python benchmarks/peers.py jax gated-memory 4 2 30 256      prints learner-steps a second
 """
 
-import math
 import sys
 import time
 from collections.abc import Callable
@@ -29,7 +28,17 @@ def calls_per_second(call: Callable[[], object], seconds: float = 1) -> float:
 
 
 def jax_rate(kind: str, slots: int, cells: int, window: int, seeds: int) -> float:
-    """`jit(vmap(scan))`, at the best of several ways to share out the seeds."""
+    """At the best of several ways to share out the seeds."""
+    populations = {min(n, seeds) for n in POPULATIONS} | ({1} if slots * cells > 32 else set())
+    calls = {n: jax_call(kind, slots, cells, window, n) for n in populations}
+    steps = STEPS_PER_CALL // window * window
+    return max(n * steps * calls_per_second(call) for n, call in calls.items())
+
+
+def jax_call(
+    kind: str, slots: int, cells: int, window: int, seeds: int, unroll: int = 1
+) -> Callable[[], object]:
+    """`jit(vmap(scan))`, for the whole windows in `STEPS_PER_CALL` steps."""
     import jax
     import jax.numpy as jnp
     from jax.nn import sigmoid
@@ -65,7 +74,10 @@ def jax_rate(kind: str, slots: int, cells: int, window: int, seeds: int) -> floa
         # The inputs' share of every step is one product, outside the scan.
         seen = jax.nn.one_hot(symbols, SYMBOLS) @ weights["input"] + weights["bias"]
         state, hiddens = jax.lax.scan(
-            lambda state, seen: cell(state, seen, state[0] @ weights["recurrent"]), state, seen
+            lambda state, seen: cell(state, seen, state[0] @ weights["recurrent"]),
+            state,
+            seen,
+            unroll=unroll,
         )
         hiddens = jax.nn.standardize(hiddens) if kind == "user" else hiddens
         logit = hiddens @ weights["readout"] + weights["offset"]
@@ -88,21 +100,13 @@ def jax_rate(kind: str, slots: int, cells: int, window: int, seeds: int) -> floa
         "offset": (),
     }
     random = np.random.default_rng(0)
-
-    def rate(n: int) -> float:
-        spread = min(0.3, width**-0.5)
-        weights = {k: jnp.float32(random.normal(0, spread, (n, *s))) for k, s in shapes.items()}
-        rest = {k: jnp.zeros_like(w) for k, w in weights.items()}
-        learners = weights, rest, rest, tuple(jnp.zeros((n, *shape)) for shape in states)
-        size = (n, STEPS_PER_CALL // window, window)
-        data = (
-            jnp.int32(random.integers(SYMBOLS, size=size)),
-            jnp.float32(random.integers(2, size=size)),
-        )
-        steps = math.prod(size)
-        return steps * calls_per_second(lambda: jax.block_until_ready(train(learners, data)))
-
-    return max(map(rate, {min(n, seeds) for n in POPULATIONS} | ({1} if width > 32 else set())))
+    spread = min(0.3, width**-0.5)
+    weights = {k: jnp.float32(random.normal(0, spread, (seeds, *s))) for k, s in shapes.items()}
+    rest = {k: jnp.zeros_like(w) for k, w in weights.items()}
+    learners = weights, rest, rest, tuple(jnp.zeros((seeds, *shape)) for shape in states)
+    size = (seeds, STEPS_PER_CALL // window, window)
+    data = jnp.int32(random.integers(SYMBOLS, size=size)), jnp.float32(random.integers(2, size=size))
+    return lambda: jax.block_until_ready(train(learners, data))
 
 
 def torch_rate(kind: str, slots: int, cells: int, window: int, seeds: int) -> float:

@@ -21,6 +21,7 @@ MOST_LOSSES = 2  # in a row, after which it is the job that kills its workers
 class Pool(Protocol):
     resources: Resources
     queued: float  # jobs that may wait for each slot, so that none stands idle between two
+    one_process: bool  # then it runs one job at a time, whatever its slots
 
     @property
     def alike(self) -> bool:
@@ -35,14 +36,15 @@ class Pool(Protocol):
 
 
 class Here:
-    """This process, on one core or one GPU."""
+    """This process, on one core or one GPU at a time."""
 
-    queued, alike = 0.0, True
+    queued, one_process = 0.0, True
 
     def __init__(self, resources: Resources) -> None:
         self.resources, self.worker = resources, Worker()
         gpu = resources.device != "cpu" and torch.cuda.is_available()
-        self._slots = {"cuda": int(gpu), "cpu": int(resources.device != "cuda" and not gpu)}
+        self._slots = {"cuda": int(gpu), "cpu": int(resources.device != "cuda")}
+        self.alike = not all(self._slots.values())
         resources.check(self._slots, "no device here")
 
     def slots(self) -> Slots:
@@ -74,8 +76,8 @@ class Dispatcher:
         self.pool, self.announce, self.expected, self.record = pool, announce, expected, record
         self._numbers, self._broken = itertools.count(), set[str]()
 
-    def drain(self, take: Callable[[str, int], Work | None]) -> Iterator[News]:
-        """Run until nothing is left. `take` is told a free device, and the slots in all."""
+    def drain(self, take: Callable[[str, Slots], Work | None]) -> Iterator[News]:
+        """Run until nothing is left. `take` is told a free device, and all the slots."""
         running: dict[int, Work] = {}
         again: deque[Work] = deque()
         while True:
@@ -87,12 +89,13 @@ class Dispatcher:
             busy = Counter(work.job.device for work in running.values())
             for share, (device, count) in itertools.product((0, self.pool.queued), slots.items()):
                 while busy[device] < count * (1 + share * (device == "cpu")):
-                    if not (
-                        work := again.popleft() if again else take(device, sum(slots.values()))
-                    ):
+                    if running and self.pool.one_process:
+                        break
+                    if not (work := again.popleft() if again else take(device, slots)):
                         break
                     running[self._submit(work, device)] = work
                     busy[device] += 1
+            running = {number: work for number, work in running.items() if not work.withdrawn}
             if not running:
                 return
             if not (heard := self.pool.receive()) or heard[0] not in running:
@@ -121,10 +124,11 @@ class Dispatcher:
     def _is_worth_another_try(self, work: Work, failure: Failure) -> bool:
         if failure.kind == "device":
             if self.pool.resources.device == "cuda":
-                raise IncompleteRun(f"A node declares a GPU, but {failure.cause} there.")
+                raise IncompleteRun(f"A GPU cannot be used: {failure.cause}.")
             if work.job.device not in self._broken:
-                self.announce(f"A node declares a GPU, but {failure.cause} there: using CPUs only.")
+                self.announce(f"A GPU cannot be used: {failure.cause}. Going on with the CPUs.")
             self._broken.add(work.job.device)
-            return True
+            return bool(work.job.saved)  # otherwise its seeds are better shared out afresh
         work.losses += 1
-        return failure.kind == "lost" and work.losses <= MOST_LOSSES
+        resumable = failure.kind == "memory" and bool(work.job.saved)  # halves would start afresh
+        return (failure.kind == "lost" or resumable) and work.losses <= MOST_LOSSES

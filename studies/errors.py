@@ -14,10 +14,14 @@ class IncompleteRun(RuntimeError):
 
 
 class Failure(NamedTuple):
-    """Why a job has no result. A `lost` one lost its worker, and may do better on another."""
+    """Why a job has no result. A `lost` one lost its worker, and may do better on another.
+
+    `device` means that a GPU cannot be used at all, and `memory` that the block is too large for it.
+    """
 
     cause: str
-    kind: Literal["error", "lost", "device"]
+    kind: Literal["error", "lost", "device", "memory"]
+    fits: int | None = None  # if a GPU failed: the learners that it could be given instead
 
 
 def unknown(what: str, name: str, valid: Iterable[str], prefix: str = "") -> StudyError:

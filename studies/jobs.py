@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from slotlab.engine.cuda import driver
-from slotlab.engine.cuda.devices import DeviceError
 from slotlab.engine.rule import Population
 from slotlab.studies.condition import Condition
 from slotlab.studies.errors import Failure, StudyError
+from slotlab.studies.gpu_failures import TooManyLearners, gpu_failure
 from slotlab.studies.memory import is_out_of_memory, out_of_memory
 from slotlab.studies.plugins import install
 from slotlab.studies.provenance import (
@@ -23,6 +23,7 @@ from slotlab.studies.provenance import (
     task_digest,
     versions_of,
 )
+from slotlab.studies.sizes import room_on_gpu
 from slotlab.studies.snapshot import Snapshot
 from slotlab.studies.user_code import UserCode
 from slotlab.training.backends import Backend
@@ -36,7 +37,7 @@ MOST_KEPT = 24  # back ends, with their compiled code
 class Job:
     condition: Condition
     seeds: Sequence[int]
-    backend: Backend | None = None  # for the CPU; the worker can choose it too
+    backend: Backend | None = None  # the worker can choose it too
     saved: Population | None = None  # a state to go on from
     device: str = "cpu"
     checkpoint_seconds: float = 30
@@ -79,12 +80,12 @@ class Worker:
                     if late := {str(k): v for data in watched for k, v in data.late.items()}:
                         progress = ProgressWithReads(**vars(progress), reads=late)
                 yield progress
-        except DeviceError as error:
-            yield Failure(str(error), "device")
         except Mismatch as error:
             yield Failure(str(error), "lost")
         except (Exception, SystemExit) as error:
-            if is_out_of_memory(error):
+            if job.device == "cuda" and (failure := gpu_failure(error, len(job.seeds))):
+                yield failure
+            elif is_out_of_memory(error):
                 yield Failure(out_of_memory(), "lost")
             elif problems := [data.problem for data in watched if data.problem]:
                 yield Failure(problems[0], "lost")
@@ -121,7 +122,8 @@ class Worker:
             )
 
     def _run(self, job: Job) -> Iterator[Progress]:
-        condition, checkpointed = job.condition, time.monotonic()
+        condition = job.condition
+        began = checkpointed = time.monotonic()
         install(condition.plugins)
         if job.expected:
             self._check(condition, job.expected)
@@ -131,7 +133,10 @@ class Worker:
             backend = self.backends.pop(key, None) or job.backend or _checked(condition)
             self.backends = dict([*self.backends.items(), (key, backend)][-MOST_KEPT:])
             if job.device == "cuda":
-                backend = backend.on(driver.gpu())
+                backend = backend.on(gpu := driver.gpu())
+                fits = room_on_gpu(gpu.free_bytes(), recipe, backend)
+                if 0 < fits < len(job.seeds) and not job.saved:
+                    raise TooManyLearners(fits)
             block = Block(recipe, backend, job.seeds, saved=job.saved)
             while not block.done:
                 seconds = min(REPORT_SECONDS, job.checkpoint_seconds)
@@ -142,7 +147,7 @@ class Worker:
                 if not block.done and time.monotonic() - checkpointed >= job.checkpoint_seconds:
                     progress = replace(progress, checkpoint=block.state())
                     checkpointed = time.monotonic()
-                yield progress
+                yield replace(progress, seconds=time.monotonic() - began)
 
 
 def _checked(condition: Condition) -> Backend:
@@ -155,7 +160,7 @@ def _checked(condition: Condition) -> Backend:
 def choose_backends(
     conditions: Iterable[Condition], announce: Callable[[str], None]
 ) -> dict[str, Backend]:
-    """Each condition's back end on the CPU. Conditions that differ only in numbers share one."""
+    """Each condition's back end. Conditions that differ only in numbers share one."""
     shared: dict[object, Backend] = {}
     chosen = {}
     for condition in conditions:

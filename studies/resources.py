@@ -28,8 +28,7 @@ class Resources(BaseModel, frozen=True):
         for node in nodes:
             on_gpus = int(node.get("GPU", 0)) * math.floor(1 / self.gpus + 1e-9)
             found["cuda"] += on_gpus * (self.device != "cpu")
-            spare = node.get("CPU", 0) - on_gpus * (self.device != "cpu")
-            found["cpu"] += max(0, int(spare // self.cpus)) * (self.device != "cuda")
+            found["cpu"] += int(node.get("CPU", 0) // self.cpus) * (self.device != "cuda")
         return found
 
     def check(self, slots: Slots, where: str) -> None:

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slotlab.training.pieces import VECTOR, vectors
+from slotlab.engine.cuda.backend import WORKING_SHARE
+from slotlab.training.backends import Backend
+from slotlab.training.pieces import LONGEST_PIECE, SHORTEST_PIECE, VECTOR, vectors
 from slotlab.training.recipe import Recipe
 
-LARGEST = {"cpu": 1024, "cuda": 16_384}  # learners in a block
+LARGEST = {"cpu": 1024, "cuda": 65_536}  # learners in a block
 DWINDLING = 4096  # in one that thins out, where more must share its last, half-empty vectors
 SMALLEST = {"cpu": 128, "cuda": 2048}  # that are worth a trial of their own
-NUMBERS = {"cpu": 20_000_000, "cuda": 400_000_000}  # in a block; on CUDA, with a whole GPU
+NUMBERS = {"cpu": 20_000_000, "cuda": 100_000_000}  # in a block; the host holds them too
 WORK_IN_EPOCH = {"cpu": 5e10, "cuda": 2e12}  # weights × steps, since a checkpoint waits for it
 ROWS_IN_BLOCK = 5_000_000
+COPIES = 4  # of a learner on a GPU: a cohort and its twin, before and after they are compacted
 
 
 class Footprint(NamedTuple):
@@ -52,7 +55,7 @@ class Footprint(NamedTuple):
     def largest_block(self, device: str, on_lanes: bool, share: float = 1) -> int:
         numbers = self.held + (self.weights if on_lanes else self.window)
         limits = (
-            DWINDLING if self.dwindles and on_lanes else LARGEST[device],
+            max(LARGEST[device], DWINDLING if self.dwindles and on_lanes else 0),
             share * NUMBERS[device] / numbers,
             WORK_IN_EPOCH[device] / (self.weights * self.epoch_steps),
             ROWS_IN_BLOCK / self.rows,
@@ -60,9 +63,21 @@ class Footprint(NamedTuple):
         return _in_vectors(min(limits))
 
 
-def block_size(largest: int, device: str, left: int, planned: int, slots: int) -> int:
-    """On a cluster, blocks shrink as the queue does, so that unlike workers end together."""
-    floor = min(SMALLEST[device], planned / slots if device == "cpu" else math.inf)
+def room_on_gpu(free_bytes: int, recipe: Recipe, backend: Backend) -> int:
+    """The learners that so much memory would hold, at their largest."""
+    steps = max(min(recipe.epoch_steps, LONGEST_PIECE), SHORTEST_PIECE, recipe.training.window)
+    cases = steps * (3 + sum(math.prod(shape) for shape in recipe.rule.case_shapes.values()))
+    rows = [lowered.population.buffer.size for lowered in backend.lowered.values()]
+    numbers = COPIES * (cases + (max(rows) if rows else Footprint.of(recipe).window))
+    return max(0, int(free_bytes * (1 - WORKING_SHARE) / (4 * numbers)))
+
+
+def block_size(largest: int, device: str, left: int, planned: int, slots: float) -> int:
+    """On a cluster, blocks shrink as the queue does, so that unlike workers end together.
+
+    `slots` counts the workers as multiples of this one's speed.
+    """
+    floor = min(SMALLEST[device], planned / (slots if device == "cpu" else min(slots, 2)))
     return min(largest, _in_vectors(max(floor, left / (2 * slots)))) if slots > 1 else largest
 
 

@@ -47,7 +47,7 @@ class Request(NamedTuple):
 class OnTune:
     """It starts Ray at once, and waits for it only when the slots are first asked for."""
 
-    queued = 0.5
+    queued, one_process = 0.5, False
 
     def __init__(self, request: Request) -> None:
         self.request, self.resources, self._slots = request, request.resources, Slots()

@@ -20,6 +20,7 @@ Tables = dict[str, pa.Table]
 class Work:
     def __init__(self, job: Job) -> None:
         self.job, self.losses = job, 0  # of its worker, since its last checkpoint
+        self.withdrawn = False  # its seeds have gone to other jobs
         self.news: list[Tables] = []
         self.continuation: Population = {}
         self._safe: tuple[int, Population] = 0, {}
@@ -36,6 +37,11 @@ class Work:
             self.job, self.losses = replace(self.job, saved=progress.checkpoint), 0
             self._safe = len(self.news), self.continuation
         return self.news[-1]
+
+    def done(self, progress: Progress) -> float:
+        """Its finished learners, and the others by how near they are to the cap."""
+        epochs = (len(self.job.seeds) - progress.finished) * progress.mean_epoch
+        return float(progress.finished + epochs / self.job.condition.training["max_epochs"])
 
     def go_back(self) -> None:
         del self.news[self._safe[0] :]

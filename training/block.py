@@ -45,6 +45,7 @@ class Progress:
     learners: dict[int, Population] | None  # at the end, by their number of units
     checkpoint: Population | None = None  # the block's state, now and then
     continuation: Population | None = None  # that of those left, before the cap first matters
+    seconds: float = 0  # that its worker has spent on it
 
 
 class Block:

@@ -21,6 +21,7 @@ from slotlab.engine.lanes.schedule import Rows
 from slotlab.engine.rule import Population, Steps, count, select
 
 CHECKED_LEARNERS, CHECKED_WINDOWS, CHECKED_STEPS = 16, 2, 16
+WORKING_SHARE = 0.25  # of the free memory, that a kernel's tapes may take
 REPEATS = 8  # windows in a launch, between looks at who is done
 
 
@@ -81,13 +82,14 @@ class Kernel:
         target.resident = max(1, min((self.device.shared_bytes + 1024) // shared, team.most // target.threads, 32))
         kernel.emit(target, engine.lowered, layout, team, self.places)
         self.launch = self.device.compile(target)
+        tapes = WORKING_SHARE * self.device.free_bytes() / (4 * team.learners * self.places.global_size + 1)
+        self.most_blocks = max(1, min(self.launch.most_blocks, int(tapes)))
 
     def advance(self, matrix: Matrix, cases: Tensor, repeats: int = 0) -> Tensor:
         """Queue each window of the cases in turn, or so many `repeats` of the only one."""
         learners, row_length = matrix.tensor.shape
-        blocks = min(math.ceil(learners / self.team.learners), self.launch.most_blocks)
+        blocks = min(math.ceil(learners / self.team.learners), self.most_blocks)
         numbers = self.team.learners * self.places.global_size
-        blocks = min(blocks, max(1, MOST_WORKING_NUMBERS // max(numbers, 1)))
         records, memory = cases.new_empty(len(cases), self.records, learners), cases.new_empty(blocks * numbers)
         addresses = [tensor.data_ptr() for tensor in (memory, matrix.tensor, cases, records)]
         windows = (repeats, 0) if repeats else (len(cases) // self.window, self.window)
@@ -95,9 +97,6 @@ class Kernel:
             self.launch(blocks, [*addresses, learners, row_length, *windows])
         matrix.written()
         return records
-
-
-MOST_WORKING_NUMBERS = 2**28
 
 
 class CudaCohort:

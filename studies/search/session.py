@@ -23,6 +23,7 @@ from slotlab.studies.dispatch import Dispatcher
 from slotlab.studies.errors import Failure, IncompleteRun, StudyError
 from slotlab.studies.jobs import Job
 from slotlab.studies.overrides import Key
+from slotlab.studies.resources import Slots
 from slotlab.studies.search.held_out import IN_TRIAL
 from slotlab.studies.search.plan import Plan, Space
 from slotlab.studies.search.schedulers import Trial, halving, population
@@ -190,7 +191,9 @@ def _drain(
 ) -> None:
     owners: dict[Work, Searching] = {}
 
-    def take(device: str, slots: int) -> Work | None:
+    def take(device: str, slots: Slots) -> Work | None:
+        if device == "cuda" and slots["cpu"]:  # a trial has too few seeds to gain from a GPU
+            return None
         for own in list(going):
             if work := own.take():
                 owners[work] = own
@@ -202,7 +205,7 @@ def _drain(
 
     for work, news, _ in dispatcher.drain(take):
         if isinstance(news, Failure):
-            if news.kind == "lost":
+            if news.kind != "error":
                 raise IncompleteRun(
                     f"A trial of the search for '{work.job.condition.name}' failed: {news.cause}"
                 )
