@@ -3,10 +3,11 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
 # A strict editable install, which mypy needs, links each file: so it is redone when the list changes.
-SOURCES := $(sort $(shell find app engine models reports studies tasks training -type f -not -path '*/__pycache__/*'))
+FOLDERS := app engine models reports studies tasks training
+SOURCES := $(sort $(shell find $(FOLDERS) -type f -not -path '*/__pycache__/*'))
 LINKED := .venv/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: install demo test test-slow lint findings reference bench bench-growth bench-scale bench-survival
+.PHONY: install demo test test-slow lint findings reference check-gpu bench bench-growth bench-scale bench-survival
 
 install: $(LINKED)
 
@@ -30,6 +31,19 @@ findings: install
 reference: install
 	$(BIN)/python docs/make_reference.py
 
+# With no .venv, a Python that has torch and llvmlite is used as it is, so no network is needed.
+# Any wheels in the folder WHEELS are unpacked for it.
+ifeq ($(wildcard .venv)$(shell $(PYTHON) -c 'from importlib.util import find_spec as f; print(bool(f("torch") and f("llvmlite")))'),True)
+check-gpu:
+	rm -rf build/site && mkdir -p build/site/slotlab
+	ln -s $(abspath $(wildcard app/*) $(filter-out app,$(FOLDERS))) build/site/slotlab
+	$(foreach wheel,$(if $(WHEELS),$(wildcard $(WHEELS)/*.whl)),$(PYTHON) -m zipfile -e $(wheel) build/site &&) true
+	PYTHONPATH=$(CURDIR)/build/site:$$PYTHONPATH $(PYTHON) benchmarks/check_gpu.py $(ARGS)
+else
+check-gpu: install .venv/.check-gpu
+	$(BIN)/python benchmarks/check_gpu.py $(ARGS)
+endif
+
 bench: install .venv/.bench
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
@@ -50,6 +64,6 @@ $(LINKED): pyproject.toml constraints.txt | $(BIN)/python
 	rm -f .venv/.linked-*
 	touch $@
 
-.venv/.test .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(LINKED)
+.venv/.test .venv/.bench .venv/.check-gpu: .venv/.%: pyproject.toml constraints.txt | $(LINKED)
 	$(INSTALL) --config-settings editable_mode=strict -e '.[$*]'
 	touch $@

@@ -52,7 +52,9 @@ class ProgressDisplay:
     def update(self, news: "News") -> None:
         now = time.monotonic()
         progress: Any = news.progress
-        self.jobs[news.work] = Standing(progress.finished, progress.solved, news.work.done(progress))
+        self.jobs[news.work] = Standing(
+            progress.finished, progress.solved, news.work.done(progress)
+        )
         if progress.learners is not None:
             self.saved = _total([self.saved, self.jobs.pop(news.work)])
         self.jobs = {work: standing for work, standing in self.jobs.items() if not work.withdrawn}

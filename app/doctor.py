@@ -1,5 +1,6 @@
 """`slotlab doctor`: the devices here, and whether each back end trains as plain torch does."""
 
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from slotlab.engine.cuda import driver
+from slotlab.engine.cuda.devices import DeviceError
 from slotlab.engine.lanes.native import Processor
 from slotlab.engine.rule import Steps, group
 from slotlab.reports.sections import SECTIONS
@@ -17,7 +20,7 @@ from slotlab.training.backends import Backend
 from slotlab.training.recipe import Recipe
 
 MODELS = ("gated-memory", "lstm", "gru", "srn", "mlp")
-WINDOWS, TOLERANCE, SECONDS = 4, 1e-4, 1.0  # four windows reach a CUDA graph's replay
+WINDOWS, TOLERANCE, SECONDS = 4, 1e-4, 1.0
 TIMED = {"cpu": 256, "cuda": 8192}  # learners
 
 
@@ -34,26 +37,41 @@ def examine(say: Callable[[str], None]) -> bool:
     cases, sound = _cases(WINDOWS * recipes[0].training.window, 1), True
     expected = [_plain(recipe, cases) for recipe in recipes]
     say(f"\nEach of {', '.join(MODELS)}, against torch.optim.Adam for {WINDOWS} updates:")
-    for name, device in [
-        ("lanes", "cpu"),
-        ("torch", "cpu"),
-        *(("torch", f"cuda:{k}") for k in gpus),
-    ]:
-        backends = [
-            Backend.choose(r) if name == "lanes" else Backend(device=device) for r in recipes
-        ]
-        apart = []
-        for recipe, backend, weights in zip(recipes, backends, expected, strict=True):
-            cohort = backend.engine(recipe).load(recipe.population([0]))
-            cohort.train(cases)
-            ours = group(cohort.arrays, "weights")
-            apart += [np.abs(ours[key][0] - weight).max() for key, weight in weights.items()]
-        agrees, learners = bool(np.max(apart) < TOLERANCE), TIMED[device.partition(":")[0]]
-        verdict = f"{'agrees' if agrees else 'DISAGREES'}, within {np.max(apart):.0e}"
-        rate = f"{_rate(recipes[0], backends[0], learners) / 1e6:,.2f} million steps a second"
-        say(f"  {name} on {device}: {verdict}; {rate} for {learners:,} gated memories")
-        sound &= agrees
+    lanes = [Backend.choose(recipe) for recipe in recipes]
+    kinds: dict[str, Callable[[], list[Backend]]] = {
+        "lanes on cpu": lambda: lanes,
+        "torch on cpu": lambda: [Backend() for _ in recipes],
+    }
+    kinds |= {f"lanes on cuda:{k}": functools.partial(_on_gpu, lanes, k) for k in gpus}
+    for name, make in kinds.items():
+        try:
+            backends = make()
+            apart = np.max(
+                [_apart(*each, cases) for each in zip(recipes, backends, expected, strict=True)]
+            )
+            learners = TIMED["cuda" if backends[0].device else "cpu"]
+            rate = _rate(recipes[0], backends[0], learners)
+        except DeviceError as error:
+            say(f"  {name}: CANNOT BE USED: {error}")
+            sound = False
+            continue
+        verdict = f"{'agrees' if apart < TOLERANCE else 'DISAGREES'}, within {apart:.0e}"
+        speed = f"{rate / 1e6:,.2f} million steps a second for {learners:,} gated memories"
+        say(f"  {name}: {verdict}; {speed}")
+        sound &= bool(apart < TOLERANCE)
     return sound
+
+
+def _on_gpu(backends: list[Backend], number: int) -> list[Backend]:
+    return [backend.on(driver.gpu(number)) for backend in backends]
+
+
+def _apart(recipe: Recipe, backend: Backend, expected: dict[str, Any], cases: Steps) -> float:
+    """The greatest difference between a trained weight and that of plain torch."""
+    cohort = backend.engine(recipe).load(recipe.population([0]))
+    cohort.train(cases)
+    ours = group(cohort.arrays, "weights")
+    return float(np.max([np.abs(ours[key][0] - weight).max() for key, weight in expected.items()]))
 
 
 def _recipe(kind: str) -> Recipe:
@@ -85,10 +103,12 @@ def _plain(recipe: Recipe, cases: Steps) -> dict[str, Any]:
 
 def _rate(recipe: Recipe, backend: Backend, learners: int) -> float:
     newborn = recipe.population([0])
-    cohort = backend.engine(recipe).load({k: a.repeat(learners, 0) for k, a in newborn.items()})
-    cohort.train(cases := _cases(recipe.epoch_steps, learners))
+    engine = backend.engine(recipe)
+    cohort = engine.load({key: array.repeat(learners, 0) for key, array in newborn.items()})
+    cases = {key: engine.hold(array) for key, array in _cases(recipe.epoch_steps, learners).items()}
+    cohort.train(cases)["error"].any(0)
     began, epochs = time.perf_counter(), 0
     while time.perf_counter() - began < SECONDS:
-        cohort.train(cases)
+        cohort.train(cases)["error"].any(0)  # which waits for a GPU
         epochs += 1
     return epochs * recipe.epoch_steps * learners / (time.perf_counter() - began)

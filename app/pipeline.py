@@ -29,10 +29,10 @@ from slotlab.studies.jobs import choose_backends
 from slotlab.studies.manifest import record_late_reads, update_manifest
 from slotlab.studies.memory import memory_limit
 from slotlab.studies.opening import choose_folder, locked, open_store
-from slotlab.studies.seed_queue import Queue
 from slotlab.studies.repair import SET_ASIDE
 from slotlab.studies.runner import train
 from slotlab.studies.saved import saved_condition
+from slotlab.studies.seed_queue import Queue
 from slotlab.studies.settings import resolved, settings_of
 from slotlab.studies.store import Store
 from slotlab.studies.study import Study
@@ -60,9 +60,7 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         screen.print("\n  ".join([f"{home_of(name)}: {lines[0]}", *lines[1:]]))
     check_room(study, folder)
     # A user's model is compared with plain torch here, before anything is written.
-    now = [
-        each for each in study.conditions if each.has_users_learner or not study.search
-    ]
+    now = [each for each in study.conditions if each.has_users_learner or not study.search]
     backends = choose_backends(now, warn)
     if tune and tune.request.address:
         study.resources.check(tune.slots(), "no node of the cluster")
@@ -154,7 +152,9 @@ def _train(
                 live.update(news)
 
         pool = dispatcher.pool
-        queue = Queue(study, backends, missing, store, alike=pool.alike, one_process=pool.one_process)
+        queue = Queue(
+            study, backends, missing, store, alike=pool.alike, one_process=pool.one_process
+        )
         train(queue, store, dispatcher, watch)
 
 

@@ -105,7 +105,10 @@ def jax_call(
     rest = {k: jnp.zeros_like(w) for k, w in weights.items()}
     learners = weights, rest, rest, tuple(jnp.zeros((seeds, *shape)) for shape in states)
     size = (seeds, STEPS_PER_CALL // window, window)
-    data = jnp.int32(random.integers(SYMBOLS, size=size)), jnp.float32(random.integers(2, size=size))
+    data = (
+        jnp.int32(random.integers(SYMBOLS, size=size)),
+        jnp.float32(random.integers(2, size=size)),
+    )
     return lambda: jax.block_until_ready(train(learners, data))
 
 

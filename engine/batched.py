@@ -8,7 +8,17 @@ import torch
 from numpy.typing import NDArray
 from torch.func import vmap
 
-from slotlab.engine.rule import GROUPS, Population, Rule, Steps, Tensors, count, group, named, select
+from slotlab.engine.rule import (
+    GROUPS,
+    Population,
+    Rule,
+    Steps,
+    Tensors,
+    count,
+    group,
+    named,
+    select,
+)
 from slotlab.engine.stand_ins import StandIns
 
 FROZEN_STEPS = 32  # in one call of a frozen run

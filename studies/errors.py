@@ -16,7 +16,7 @@ class IncompleteRun(RuntimeError):
 class Failure(NamedTuple):
     """Why a job has no result. A `lost` one lost its worker, and may do better on another.
 
-    `device` means that a GPU cannot be used at all, and `memory` that the block is too large for it.
+    `device` means that a GPU cannot be used at all, and `memory` that the block overfills it.
     """
 
     cause: str

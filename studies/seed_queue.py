@@ -99,7 +99,9 @@ class Queue:
             self.turns.rotate(-1)
             if waiting.seeds and self._suits(waiting, len(waiting.seeds), device, slots):
                 size = self.study.block_size or self._size(waiting, device, slots)
-                size = int(min(size, len(waiting.seeds), waiting.on_gpu if device == "cuda" else size))
+                size = int(
+                    min(size, len(waiting.seeds), waiting.on_gpu if device == "cuda" else size)
+                )
                 seeds = [waiting.seeds.popleft() for _ in range(size)]
                 return Work(Job(waiting.condition, seeds, waiting.backend))
         return None

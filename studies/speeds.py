@@ -51,13 +51,13 @@ class Speeds:
         return sum(count * speeds[kind] for kind, count in slots.items()) / speeds[device]
 
     def prefers_gpu(self, condition: str, left: int) -> bool:
-        """For a process that can use only one of the two. A GPU is tried, and kept if it is faster."""
+        """For a process that uses one device at a time. A GPU is tried, and kept if faster."""
         if condition in self._gpu:
             return left >= FEWEST and self._gpu[condition] > self.core(condition)
         return left >= max(FEWEST, WORTH_STARTING * self.core(condition))
 
     def overdue(self, slots: Slots) -> list[Work]:
-        """If a core is free: the GPUs' blocks that the cores might finish sooner, from the start."""
+        """If a core is free: the GPUs' blocks that the cores might finish sooner, from birth."""
         on_gpus = [work for work in self.running if work.job.device == "cuda"]
         if len(self.running) - len(on_gpus) >= slots["cpu"]:
             return []

@@ -129,7 +129,10 @@ class Sampler:
         sample = Sample.empty(steps, len(stream.state), stream.state)
         draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, *sample)
         if self.predicts and steps:
-            ahead, place = Sample.empty(1, len(stream.state), stream.state), map(np.copy, stream[:2])
+            ahead, place = (
+                Sample.empty(1, len(stream.state), stream.state),
+                [np.copy(stream.counter), np.copy(stream.state)],
+            )
             draw(self.columns, self.threshold, self.outcome, *place, *ahead)
             sample.response[:] = np.concatenate([sample.symbol[1:], ahead.symbol])
         return sample

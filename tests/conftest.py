@@ -8,6 +8,8 @@ import torch
 from hypothesis import settings
 
 import slotlab
+from slotlab.engine.cuda import driver
+from slotlab.engine.cuda.devices import HostRun
 from slotlab.reports.columns import COLUMNS
 from slotlab.studies.reading import read_study
 from slotlab.training.backends import Backend
@@ -39,6 +41,12 @@ def every_figure_is_drawn(caplog):
     yield
     records = [*caplog.get_records("setup"), *caplog.get_records("call")]
     assert [record.getMessage() for record in records if record.name == "slotlab.reports"] == []
+
+
+@pytest.fixture(scope="session")
+def device():
+    """The GPU if there is one, and otherwise the host run of the GPU's kernels."""
+    return driver.gpu() if torch.cuda.is_available() else HostRun()
 
 
 @pytest.fixture

@@ -56,8 +56,8 @@ class Epochs:
 class DeviceEpochs(Epochs):
     """The device goes on to the next epoch while the host applies criteria and logs this one.
 
-    It does so on a twin of the cohort, so the host sees each epoch's own weights. If the host changes
-    a learner, as a curriculum or a growth rule may, that epoch is trained again from the change.
+    It does so on a twin of the cohort, so the host sees each epoch's own weights. If the host
+    changes a learner, as a curriculum or a growth rule may, the next epoch is trained again.
     """
 
     cohort: CudaCohort

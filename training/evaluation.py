@@ -158,7 +158,9 @@ class Examiner:
             {
                 "seed": np.repeat(population["seed"], types),
                 "trial_type": np.tile(names, learners),
-                **dict(zip(("trials", "errors", "majority_errors"), counts.reshape(3, -1), strict=True)),
+                **dict(
+                    zip(("trials", "errors", "majority_errors"), counts.reshape(3, -1), strict=True)
+                ),
             },
             {name: errors[name] / np.where(trials[name], trials[name], np.nan) for name in names},
             metrics,

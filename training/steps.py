@@ -45,7 +45,7 @@ def _add(loss: Any, errors: Any, asked: Any, losses: Any, wrong: Any, response: 
 def count_by_type(
     counts: Any, majority: Any, trial_type: Any, response: Any, scored: Any, wrong: Any
 ) -> None:
-    """Into `[3, learner, trial type]`: trials, errors, and errors of always answering `majority`."""
+    """Into `[3, learner, trial type]`: trials, errors, and those of the `majority` response."""
     for step in range(len(response)):
         for k in prange(response.shape[1]):
             kind = trial_type[step, k]

@@ -4,7 +4,6 @@ Slicing and the few functions in `ON_DEVICE` leave the result there. Anything el
 on the host. That copy is read-only, so that a write which would be lost raises an error.
 """
 
-import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,10 +17,9 @@ from torch import Tensor
 
 from slotlab.engine.cuda.check import require_same
 from slotlab.engine.cuda.devices import Device
-from slotlab.engine.cuda.traced_loops import TracedLoop
+from slotlab.engine.cuda.traced_loops import THREADS, TracedLoop
 
 Field = tuple[tuple[int, ...], np.dtype[Any]]  # one learner's shape, and its type
-LOOP_THREADS = 64
 SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by their bytes
 
 
@@ -46,7 +44,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         if _is_slicing(index):
             return self._view(self.tensor[index])
-        return self.copy()[index]
+        return np.asarray(self)[index]
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if _is_slicing(index):
@@ -70,9 +68,10 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self.device.download(self.tensor)
 
     def reshape(self, *shape: int) -> Any:
-        if self.tensor.is_contiguous():
+        try:
             return self._view(self.tensor.view(*shape))
-        return np.asarray(self).reshape(*shape)
+        except RuntimeError:  # its strides allow no view
+            return np.asarray(self).reshape(*shape)
 
     def swapaxes(self, first: int, second: int) -> "DeviceArray":
         return self._view(self.tensor.swapaxes(first, second))
@@ -95,7 +94,9 @@ class DeviceArray(NDArrayOperatorsMixin):
         compiled.run(arguments)
         names = [f"{name} in {loop.__name__}" for name in inspect.signature(loop).parameters]
         got, wanted = (dict(zip(names, each, strict=True)) for each in (arguments, expected))
-        require_same(self.device, got, {names[k]: wanted[names[k]] for k in compiled.traced.written})
+        require_same(
+            self.device, got, {names[k]: wanted[names[k]] for k in compiled.traced.written}
+        )
         self.device.loops[loop, signature] = compiled
 
     def __getattr__(self, name: str) -> Any:
@@ -198,9 +199,8 @@ class _Field(DeviceArray):
 
 class _CompiledLoop:
     def __init__(self, device: Device, loop: Any, signature: Any) -> None:
-        self.device, make = device, functools.partial(device.target, threads=LOOP_THREADS)
-        self.traced = TracedLoop(make, loop, signature)
-        self.launch = device.compile(self.traced.kernel)
+        self.device, self.traced = device, TracedLoop(loop, signature)
+        self.launch = device.compile(self.traced.write)
 
     def run(self, arguments: Sequence[Any]) -> None:
         """An array on the host is uploaded, and copied back if the loop writes it."""
@@ -213,7 +213,7 @@ class _CompiledLoop:
             else:
                 values += [tensor.data_ptr(), *tensor.shape, *tensor.stride()]
         if count:
-            self.launch(math.ceil(count / LOOP_THREADS), values)
+            self.launch(math.ceil(count / THREADS), values)
         for k in self.traced.written:
             if isinstance(arguments[k], DeviceArray):
                 arguments[k].written()
@@ -285,7 +285,8 @@ def _concatenate(like: DeviceArray, arrays: Sequence[Any]) -> DeviceArray:
 
 def _take(like: DeviceArray, array: Any, indices: Any, axis: int) -> DeviceArray:
     source, index = uploaded(array, like.device), uploaded(indices, like.device).long()
-    taken = source.view(SIGNED[source.itemsize])[(*[slice(None)] * axis, index)]
+    at: Any = (*[slice(None)] * axis, index)
+    taken = source.view(SIGNED[source.itemsize])[at]
     return DeviceArray(taken.view(source.dtype), like.device)
 
 

@@ -1,11 +1,10 @@
 """Runs a lowered rule on populations that stay on a device."""
 
+import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -14,14 +13,16 @@ from slotlab.engine.cuda.arrays import DeviceArray, Field, Matrix, uploaded
 from slotlab.engine.cuda.check import require_same
 from slotlab.engine.cuda.devices import Device
 from slotlab.engine.cuda.plan import Placement, Team
-from slotlab.engine.cuda.teams import choose_team
+from slotlab.engine.cuda.teams import Teams
 from slotlab.engine.lanes.backend import Lanes
 from slotlab.engine.lanes.layout import Layout
-from slotlab.engine.lanes.schedule import Rows
+from slotlab.engine.lanes.memory import Memory
+from slotlab.engine.lanes.schedule import Lowered, Rows
 from slotlab.engine.rule import Population, Steps, count, select
 
 CHECKED_LEARNERS, CHECKED_WINDOWS, CHECKED_STEPS = 16, 2, 16
 WORKING_SHARE = 0.25  # of the free memory, that a kernel's tapes may take
+GOOD_ENOUGH = 1.4  # times the cycles of the best team
 REPEATS = 8  # windows in a launch, between looks at who is done
 
 
@@ -33,9 +34,7 @@ class Cuda:
     def __init__(self, lanes: Lanes, device: Device, team: Team | None = None) -> None:
         """`lanes` is what it is compared with. With no `team`, it chooses one for each cohort."""
         self.lanes, self.lowered, self.device, self.team = lanes, lanes.lowered, device, team
-        self._layouts: dict[bool, Layout] = {}
-        self._teams: dict[tuple[bool, int], Team] = {}
-        self._kernels: dict[tuple[bool, Team], Kernel] = {}
+        self._kernels: dict[bool, Kernels] = {}
 
     def hold(self, array: NDArray[Any]) -> Any:
         return DeviceArray.of(array, self.device)
@@ -58,39 +57,55 @@ class Cuda:
         return select(cohort.arrays, np.arange(count(population))), records
 
     def kernel(self, learns: bool, learners: int) -> "Kernel":
-        if learns not in self._layouts:
-            schedule = self.lowered.train if learns else self.lowered.run
-            assert schedule
-            self._layouts[learns] = Layout.abreast(schedule)
-        layout, size = self._layouts[learns], 1 << (learners - 1).bit_length()
-        if (learns, size) not in self._teams:
-            self._teams[learns, size] = choose_team(self.lowered, layout, size, self.device)
-        team = self.team or self._teams[learns, size]
-        if (learns, team) not in self._kernels:
-            self._kernels[learns, team] = Kernel(self, layout, team)
-        return self._kernels[learns, team]
+        if learns not in self._kernels:
+            self._kernels[learns] = Kernels(self.lowered, learns, self.device)
+        kernels = self._kernels[learns]
+        return kernels.of(self.team) if self.team else kernels.for_cohort(learners)
+
+
+class Kernels:
+    """Of one schedule."""
+
+    def __init__(self, lowered: Lowered, learns: bool, device: Device) -> None:
+        schedule = lowered.train if learns else lowered.run
+        assert schedule
+        self.lowered, self.device, self.layout = lowered, device, Layout.abreast(schedule)
+        self.memory = Memory(lowered, self.layout)
+        self.teams = Teams(self.layout, self.memory, device)
+        self._compiled: dict[Team, Kernel] = {}
+
+    def for_cohort(self, learners: int) -> "Kernel":
+        """Compiling takes about a second, so one that is nearly as good as the best will do."""
+        cycles = functools.partial(self.teams.cycles, learners=learners)
+        best = self.teams.best(learners)
+        known = min(self._compiled, key=cycles, default=best)
+        return self.of(known if cycles(known) <= GOOD_ENOUGH * cycles(best) else best)
+
+    def of(self, team: Team) -> "Kernel":
+        if team not in self._compiled:
+            self._compiled[team] = Kernel(self, team)
+        return self._compiled[team]
 
 
 class Kernel:
-    def __init__(self, engine: Cuda, layout: Layout, team: Team) -> None:
-        self.device, self.team, self.window = engine.device, team, layout.window
-        self.records, self.checked = engine.lowered.records.buffer.size, False
-        room = self.device.shared_bytes // (4 * team.learners)
-        self.places = Placement(engine.lowered, layout, team, room)
-        target = self.device.target(kernel.ARGUMENTS, team.learners * team.threads)
-        shared = 4 * team.learners * self.places.shared_size + 1024
-        target.resident = max(1, min((self.device.shared_bytes + 1024) // shared, team.most // target.threads, 32))
-        kernel.emit(target, engine.lowered, layout, team, self.places)
-        self.launch = self.device.compile(target)
-        tapes = WORKING_SHARE * self.device.free_bytes() / (4 * team.learners * self.places.global_size + 1)
-        self.most_blocks = max(1, min(self.launch.most_blocks, int(tapes)))
+    def __init__(self, kernels: Kernels, team: Team) -> None:
+        lowered, layout, device = kernels.lowered, kernels.layout, kernels.device
+        self.team, self.window, self.records = team, layout.window, lowered.records.buffer.size
+        self.places = places = Placement(layout, kernels.memory, team, device.shared_bytes)
+        self.launch = device.compile(lambda kind: kernel.emit(kind, lowered, layout, team, places))
+        room = WORKING_SHARE * device.free_bytes() / (4 * team.learners * places.global_size + 1)
+        self.most_blocks = max(1, min(self.launch.most_blocks, int(room)))
+        self.checked = False
 
     def advance(self, matrix: Matrix, cases: Tensor, repeats: int = 0) -> Tensor:
         """Queue each window of the cases in turn, or so many `repeats` of the only one."""
         learners, row_length = matrix.tensor.shape
         blocks = min(math.ceil(learners / self.team.learners), self.most_blocks)
         numbers = self.team.learners * self.places.global_size
-        records, memory = cases.new_empty(len(cases), self.records, learners), cases.new_empty(blocks * numbers)
+        records, memory = (
+            cases.new_empty(len(cases), self.records, learners),
+            cases.new_empty(blocks * numbers),
+        )
         addresses = [tensor.data_ptr() for tensor in (memory, matrix.tensor, cases, records)]
         windows = (repeats, 0) if repeats else (len(cases) // self.window, self.window)
         if blocks:
@@ -106,6 +121,7 @@ class CudaCohort:
         """`arrays` has every name of the population. Those that the matrix has come from there."""
         self._engine, self.matrix, held = engine, matrix, matrix.arrays()
         self.arrays: Population = {key: held.get(key, array) for key, array in arrays.items()}
+        self._kernels: dict[bool, Kernel] = {}
 
     def train(self, cases: Steps) -> Steps:
         return self._advance(True, cases)
@@ -138,13 +154,15 @@ class CudaCohort:
         kernel, packed = self._prepared(learns, cases)
         records, rows = kernel.advance(self.matrix, packed), self._engine.lowered.records
         if any(isinstance(array, DeviceArray) for array in cases.values()):
-            return {k: DeviceArray(a, self.matrix.device) for k, a in _unpacked(records, rows).items()}
+            return _unpacked(DeviceArray(records, self.matrix.device), rows)
         return _unpacked(records.cpu().numpy(), rows)
 
     def _prepared(self, learns: bool, cases: Steps) -> tuple[Kernel, Tensor]:
         """The kernel, once it has passed its check, and the cases as it takes them."""
         engine, steps, learners = self._engine, count(cases), len(self.matrix.tensor)
-        kernel, rows = engine.kernel(learns, learners), engine.lowered.cases
+        if learns not in self._kernels:
+            self._kernels[learns] = engine.kernel(learns, learners)
+        kernel, rows = self._kernels[learns], engine.lowered.cases
         if steps % kernel.window or not steps:
             raise ValueError(f"{steps} steps are not a whole number of windows of {kernel.window}")
         packed = self.matrix.tensor.new_empty(steps, rows.buffer.size, learners)

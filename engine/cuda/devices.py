@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from slotlab.engine.cuda.targets import Host, Target
+from slotlab.engine.cuda.targets import Host, Target, Write
 from slotlab.engine.lanes.native import Compiled, Processor
 
 
@@ -29,7 +29,6 @@ class Launch(Protocol):
 class Device(ABC):
     name: str
     memory: torch.device
-    target: type[Target]
     multiprocessors: int
     shared_bytes: int  # the most that a thread block can have
 
@@ -38,7 +37,7 @@ class Device(ABC):
         self._tables: dict[int, Tensor] = {}
 
     @abstractmethod
-    def compile(self, kernel: Target) -> Launch: ...
+    def compile(self, write: Write) -> Launch: ...
 
     @abstractmethod
     def download(self, tensor: Tensor) -> Callable[[], NDArray[Any]]:
@@ -48,7 +47,8 @@ class Device(ABC):
     def free_bytes(self) -> int: ...
 
     def upload(self, array: Any) -> Tensor:
-        return torch.from_numpy(np.require(array, requirements="CWE")).to(self.memory, copy=True)
+        plain = np.require(np.asarray(array), requirements=("C", "W"))
+        return torch.from_numpy(plain).to(self.memory, copy=True)
 
     def table(self, array: NDArray[Any]) -> Tensor:
         """An array that will only be read. If nothing can change it, it is uploaded only once."""
@@ -63,14 +63,14 @@ class Device(ABC):
 class HostRun(Device):
     """Runs a GPU's kernels on this processor, a thread at a time. It tests all but the launch."""
 
-    name, memory, target = "host run", torch.device("cpu"), Host
+    name, memory = "host run", torch.device("cpu")
 
     def __init__(self, multiprocessors: int = 2, shared_bytes: int = 100_000) -> None:
         super().__init__()
         self.multiprocessors, self.shared_bytes = multiprocessors, shared_bytes
 
-    def compile(self, kernel: Target) -> Launch:
-        return _HostLaunch(kernel, self.multiprocessors)
+    def compile(self, write: Write) -> Launch:
+        return _HostLaunch(write(Host), self.multiprocessors)
 
     def download(self, tensor: Tensor) -> Callable[[], NDArray[Any]]:
         return tensor.clone().numpy

@@ -15,14 +15,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from slotlab.engine.cuda.devices import Device, DeviceError, Launch
-from slotlab.engine.cuda.targets import Nvptx, Target
+from slotlab.engine.cuda.targets import Nvptx, Write
 
 OLDEST, NEWEST = 70, 90  # compute capabilities to write PTX for; it also runs on any later GPU
 
 
 class Gpu(Device):
-    target = Nvptx
-
     def __init__(self, number: int) -> None:
         super().__init__()
         if not (torch.version.cuda and torch.cuda.is_available()):
@@ -43,7 +41,8 @@ class Gpu(Device):
         limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
         self.shared_bytes = self.call("cuDeviceGetAttribute", limit, handle)
 
-    def compile(self, kernel: Target) -> Launch:
+    def compile(self, write: Write) -> Launch:
+        kernel = write(Nvptx)
         assert isinstance(kernel, Nvptx)
         return _Launch(self, kernel)
 

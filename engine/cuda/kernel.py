@@ -15,6 +15,7 @@ from llvmlite import ir
 
 from slotlab.engine.cuda.plan import WARP, Placement, Team, phases
 from slotlab.engine.cuda.targets import FLOAT, INT32, Target
+from slotlab.engine.cuda.tiles import contraction_tile, run_length
 from slotlab.engine.lanes.access import Access
 from slotlab.engine.lanes.arithmetic import Arithmetic, Vector
 from slotlab.engine.lanes.emitter import Cut, Emitter, Place, cuts
@@ -25,11 +26,13 @@ from slotlab.engine.lanes.program import Buffer, Shape, View
 from slotlab.engine.lanes.schedule import Lowered
 
 ARGUMENTS = [FLOAT.as_pointer()] * 4 + [INT] * 4
-LARGEST_TILE, LONGEST_SIDE = 24, 8  # of the sums that a thread keeps in registers
-LOAD_COST = 2  # in multiply-adds
+RECALLED_AT_ONCE = 12
 
 
-def emit(target: Target, lowered: Lowered, layout: Layout, team: Team, places: Placement) -> None:
+def emit(
+    kind: type[Target], lowered: Lowered, layout: Layout, team: Team, places: Placement
+) -> Target:
+    target = kind(ARGUMENTS, team.learners * team.threads, places.resident)
     b, loops = target.builder, target.loops
     learners, _, windows, spacing = (b.trunc(n, INT32) for n in target.function.args[4:8])
     access = _Access(target, lowered, team, places)
@@ -38,8 +41,11 @@ def emit(target: Target, lowered: Lowered, layout: Layout, team: Team, places: P
     with loops.repeat(b.add(b.udiv(later, target.blocks), INT32(1))) as turn:
         group = b.add(target.block, b.mul(turn, target.blocks))
         access.first_learner = b.mul(group, INT32(team.learners))
-        _Threads(target, access, layout, learners).windows(windows, spacing)
+        threads = _Threads(target, access, layout, learners)
+        threads.steps = b.add(b.mul(b.sub(windows, INT32(1)), spacing), INT32(layout.window))
+        threads.windows(windows, spacing)
     b.ret_void()
+    return target
 
 
 def _linear(value: Int, factor: int) -> tuple[int, list[tuple[Int, int]]]:
@@ -60,6 +66,7 @@ class _Access(Access):
         b, (memory, *matrices) = self.builder, target.function.args[:4]
         self.learners, self.row_length = target.function.args[4:6]
         self.team, self.places, self.population = team, places, lowered.population.buffer
+        self.cases = lowered.cases.buffer
         self.outside = dict(zip(lowered.outside, matrices, strict=True))
         self.shared = target.shared_memory(places.shared_size * team.learners)
         first = b.mul(b.zext(target.block, INT), INT(places.global_size * team.learners))
@@ -156,15 +163,52 @@ class _Threads(Emitter):
         self.seldom = {0: False, 1: stage not in (FORWARD, BACKWARD), 2: True}[self.team.opaque]
         access.in_frame = access.places.has_frame and stage in (FORWARD, BACKWARD)
         if stage == BACKWARD and access.in_frame and access.places.recalled:
+            self.recall_frame()
+        for k, loops in enumerate(phases(self.layout.stages[stage])):
             with self.phase():
-                for places in self.tiling((access.places.recalled,), 1, self._run_of(access.places.recalled, 16)):
-                    numbers = [self.builder.load(access.on_tape(*place.at)) for place in places]
-                    for number, place in zip(numbers, places, strict=True):
-                        self.builder.store(number, access.in_shared(*place.at))
-        for loops in phases(self.layout.stages[stage]):
-            with self.phase():
+                if k == 0:
+                    self.prefetch(stage)
                 for loop in loops:
                     self.loop(loop)
+
+    def prefetch(self, stage: int) -> None:
+        """What the next step will read from global memory."""
+        b, access, now = self.builder, self.access, self.access.step
+        if stage == FORWARD and self.team.prefetch & 1:
+            following = b.add(now, INT32(1))
+            exists = b.icmp_signed("<", b.add(access.window_start, following), self.steps)
+            access.step = b.select(exists, following, now)
+            with self.shared_out([access.cases.size]) as (row,):
+                self.target.prefetch(access._outside(access.cases, row))
+        if stage == BACKWARD and self.team.prefetch & 2 and access.places.recalled:
+            access.step = b.select(b.icmp_signed(">", now, INT32(0)), b.sub(now, INT32(1)), now)
+            with self.shared_out([access.places.recalled]) as (number,):
+                self.target.prefetch(access.on_tape(number))
+        access.step, self.next_rank = now, 0
+
+    def recall_frame(self) -> None:
+        """Copy a step's frame into shared memory, with many loads under way at once."""
+        b, access, size, threads = (
+            self.builder,
+            self.access,
+            self.access.places.recalled,
+            self.team.threads,
+        )
+        at_once = min(RECALLED_AT_ONCE, math.ceil(size / threads))
+        with self.phase(), self.loops.repeat(math.ceil(size / (at_once * threads))) as turn:
+            first = self.loops.linear(0, [(turn, at_once * threads), (self.rank, 1)])
+            numbers = [self.loops.linear(k * threads, [(first, 1)]) for k in range(at_once)]
+            if size % (at_once * threads):  # a thread that is past the end reads the last again
+                inside = [b.icmp_unsigned("<", n, INT32(size)) for n in numbers]
+                read = [
+                    b.select(i, n, INT32(size - 1)) for i, n in zip(inside, numbers, strict=True)
+                ]
+            else:
+                inside, read = [ir.IntType(1)(1)] * at_once, numbers
+            values = [b.load(access.on_tape(number)) for number in read]
+            for value, number, wanted in zip(values, numbers, inside, strict=True):
+                with b.if_then(wanted):
+                    b.store(value, access.in_shared(number))
 
     @contextlib.contextmanager
     def phase(self) -> Iterator[None]:
@@ -172,35 +216,21 @@ class _Threads(Emitter):
         with self.target.phase(seldom=self.seldom) as thread:
             access.column = b.urem(thread, together)
             exists = b.icmp_unsigned("<", b.add(access.first_learner, access.column), self.learners)
-            self.rank, self.exists, self.next_rank = b.udiv(thread, together), exists, 0
+            self.rank, self.next_rank = b.udiv(thread, together), 0
             with b.if_then(exists):
                 yield
 
     def store(self, vectors: Sequence[Vector], view: View, places: Sequence[Place]) -> None:
-        """It waits for the end of the tile, so that all of a tile's loads can be under way at once."""
+        """It waits for the end of the tile, so that all the tile's loads can overlap."""
         self.stores.append((vectors, view, places))
 
     def elementwise_tiles(self, loop: Loop) -> Iterator[list[Place]]:
         shape = loop[0].write.shape
-        return self.tiling(shape, 1, min(shape[-1], self._run_of(math.prod(shape), 4)))
+        return self.tiling(shape, 1, run_length(shape, self.team.threads, 4))
 
     def contraction_tiles(self, write: View, factors: Sequence[View]) -> Iterator[list[Place]]:
-        """The tile with which the busiest thread has the least to do."""
-        *rest, down, along = (1, *write.shape)
-        moves = [[n > 1 for n in (1, *view.elements().shape)[-3:-1]] for view in factors]
-
-        def cost(tile: tuple[int, int]) -> int:
-            total = 0
-            for rows, columns in itertools.product(cuts(down, tile[0]), cuts(along, tile[1])):
-                sides, tiles = (rows.size, columns.size), rows.times * columns.times
-                loads = sum(math.prod(itertools.compress(sides, each)) for each in moves)
-                turns = math.ceil(math.prod(rest) * tiles / self.team.threads)
-                total += turns * (math.prod(sides) + LOAD_COST * loads)
-            return total
-
-        sides = (range(1, 1 + min(LONGEST_SIDE, length)) for length in (down, along))
-        tiles = [(h, w) for h, w in itertools.product(*sides) if h * w <= LARGEST_TILE]
-        return self.tiling(write.shape, *min(tiles, key=cost))
+        height, breadth, _ = contraction_tile(write, factors, self.team.threads)
+        return self.tiling(write.shape, height, breadth)
 
     def tiling(self, shape: Shape, height: int, breadth: int) -> Iterator[list[Place]]:
         """A tile's elements lie far apart, so that neighbouring threads have neighbouring ones."""
@@ -231,13 +261,3 @@ class _Threads(Emitter):
 
     def _spread(self, cut: Cut, tile: Int) -> list[Int]:
         return [self.loops.linear(cut.first + k * cut.times, [(tile, 1)]) for k in range(cut.size)]
-
-    def _run_of(self, elements: int, most: int) -> int:
-        """How many elements a thread takes at once: a divisor, which costs no further turn."""
-        threads = self.team.threads
-        turns = math.ceil(elements / threads)
-        return max(
-            n
-            for n in range(1, most + 1)
-            if elements % n == 0 and n * math.ceil(elements / (n * threads)) <= turns
-        )

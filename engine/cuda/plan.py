@@ -7,9 +7,9 @@ from slotlab.engine.lanes.fusion import Loop
 from slotlab.engine.lanes.layout import BACKWARD, FORWARD, Layout
 from slotlab.engine.lanes.memory import Memory
 from slotlab.engine.lanes.program import CONTRACTIONS, Buffer, View
-from slotlab.engine.lanes.schedule import Lowered
 
 WARP = 32
+RESERVED = 1024  # bytes of shared memory that the system takes for each thread block
 SMALL = 4  # numbers: a buffer that is in shared memory however seldom it is read
 
 
@@ -21,6 +21,7 @@ class Team(NamedTuple):
     tape: str = "staged"
     opaque: int = 1
     most: int = 1024
+    prefetch: int = 0
 
 
 class Placement:
@@ -30,9 +31,8 @@ class Placement:
     in global memory. Shared memory also has a copy of the tape's present frame.
     """
 
-    def __init__(self, lowered: Lowered, layout: Layout, team: Team, room: int) -> None:
-        """`room` is the numbers that a learner may have in shared memory."""
-        memory = Memory(lowered, layout)
+    def __init__(self, layout: Layout, memory: Memory, team: Team, shared_bytes: int) -> None:
+        room = shared_bytes // (4 * team.learners)
         steps = layout.stages[FORWARD] + layout.stages[BACKWARD]
         self.stored, self.tape, self.frame_size = memory.stored, memory.tape, memory.frame_size
         conflicts = team.threads > 1 and team.learners < WARP
@@ -57,10 +57,18 @@ class Placement:
             else:
                 self.arena[buffer] = self.global_size
                 self.global_size += buffer.size
+        self.fits = not hot & {*self.arena} and self.has_frame == bool(self.tape)
+        self.resident = thread_blocks(team, self.shared_size, shared_bytes)
         recalled = {view.buffer for view in views(layout.stages[BACKWARD])}
         recalled &= {s.write.buffer for loop in layout.stages[FORWARD] for s in loop}
         ends = [first + buffer.size for buffer, first in self.tape.items() if buffer in recalled]
         self.recalled = max(ends, default=0)  # the start of a frame that the backward pass reads
+
+
+def thread_blocks(team: Team, shared_size: int, shared_bytes: int) -> int:
+    """How many a multiprocessor can hold, if each thread is to have 64 registers."""
+    by_memory = (shared_bytes + RESERVED) // (4 * team.learners * shared_size + RESERVED)
+    return max(1, min(by_memory, team.most // (team.learners * team.threads), 32))
 
 
 def phases(loops: Sequence[Loop]) -> list[list[Loop]]:

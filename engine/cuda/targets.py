@@ -7,7 +7,7 @@ over thread numbers, where the GPU ends it with a barrier.
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -25,11 +25,13 @@ class Target(ABC):
     block: Int  # this thread block's number
     blocks: Int
 
-    def __init__(self, arguments: Sequence[ir.Type], threads: int) -> None:
-        self.module, self.threads = ir.Module(), threads
+    def __init__(self, arguments: Sequence[ir.Type], threads: int, resident: int = 1) -> None:
+        """A multiprocessor's registers are to suffice for `resident` thread blocks."""
+        self.module, self.threads, self.resident = ir.Module(), threads, resident
         self.shared_bytes = 0
-        self.resident = 1  # thread blocks for which a multiprocessor's registers should suffice
-        self.function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), arguments), "kernel")
+        self.function = ir.Function(
+            self.module, ir.FunctionType(ir.VoidType(), arguments), "kernel"
+        )
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.loops = Loops(self.builder, INT32)
 
@@ -41,10 +43,13 @@ class Target(ABC):
     def phase(self, *, seldom: bool) -> contextlib.AbstractContextManager[Int]:
         """Gives the thread's number within its thread block."""
 
+    def prefetch(self, address: Any) -> None:  # noqa: B027
+        """A hint that this part of global memory will soon be read."""
+
 
 class Nvptx(Target):
-    def __init__(self, arguments: Sequence[ir.Type], threads: int) -> None:
-        super().__init__(arguments, threads)
+    def __init__(self, arguments: Sequence[ir.Type], threads: int, resident: int = 1) -> None:
+        super().__init__(arguments, threads, resident)
         self.function.calling_convention = "ptx_kernel"
         self.block, self.blocks = self._register("ctaid"), self._register("nctaid")
         self._thread = self._register("tid")
@@ -66,6 +71,10 @@ class Nvptx(Target):
         function = self.module.declare_intrinsic("llvm.nvvm.barrier0", fnty=barrier)
         function.attributes.add("convergent")
         self.builder.call(function, [])
+
+    def prefetch(self, address: Any) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [address.type])
+        self.builder.asm(signature, "prefetch.L1 [$0];", "l", [address], True)
 
     def ptx(self, capability: int) -> str:
         """For GPUs of this compute capability or above: 80 stands for 8.0."""
@@ -89,8 +98,8 @@ class Nvptx(Target):
 class Host(Target):
     """Its function takes two more arguments: the thread block's number, and how many there are."""
 
-    def __init__(self, arguments: Sequence[ir.Type], threads: int) -> None:
-        super().__init__([*arguments, ir.IntType(64), ir.IntType(64)], threads)
+    def __init__(self, arguments: Sequence[ir.Type], threads: int, resident: int = 1) -> None:
+        super().__init__([*arguments, ir.IntType(64), ir.IntType(64)], threads, resident)
         self.block, self.blocks = (self.builder.trunc(n, INT32) for n in self.function.args[-2:])
 
     def shared_memory(self, numbers: int) -> Any:
@@ -101,3 +110,7 @@ class Host(Target):
         """Last thread first, so that a missing barrier shows as a wrong result."""
         with self.loops.repeat(self.threads) as turn:
             yield self.builder.sub(INT32(self.threads - 1), turn)
+
+
+Write = Callable[[type[Target]], Target]
+"""Writes one kernel, for whichever target it is given."""

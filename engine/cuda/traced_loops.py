@@ -15,6 +15,7 @@ from llvmlite import ir
 from slotlab.engine.cuda.targets import Target
 from slotlab.engine.lanes.loops import INT, Loops
 
+THREADS = 64  # in a thread block
 ARITHMETIC = {"add": "add", "sub": "sub", "mul": "mul"}
 BITWISE = {"and": "and_", "or": "or_", "xor": "xor"}
 RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -28,24 +29,31 @@ class TracedLoop:
     An argument with no axes is an integer, which is passed as it is.
     """
 
-    def __init__(self, make: Callable[..., Target], function: Any, signature: Signature) -> None:
-        kinds = [
-            kind
-            for dtype, axes in signature
-            for kind in ([_stored(dtype).as_pointer(), *[INT] * 2 * axes] if axes else [INT])
-        ]
-        self.kernel = kernel = make([INT, *kinds])
+    def __init__(self, function: Any, signature: Signature) -> None:
+        self.function, self.signature = function, signature
         self.written: set[int] = set()  # the arguments, by their place
         self.parallel = 0, 0  # the argument, and its axis, that `prange` runs along
+
+    def write(self, target: type[Target]) -> Target:
+        """This also finds `written` and `parallel`."""
+        kinds = [
+            kind
+            for dtype, axes in self.signature
+            for kind in ([_stored(dtype).as_pointer(), *[INT] * 2 * axes] if axes else [INT])
+        ]
+        self.kernel = kernel = target([INT, *kinds], THREADS)
         b, (count, *given) = kernel.builder, kernel.function.args
         self._given = iter(given)
-        arguments = [self._argument(k, *each) for k, each in enumerate(signature)]
+        arguments = [self._argument(k, *each) for k, each in enumerate(self.signature)]
         with kernel.phase(seldom=False) as thread:
-            index = b.add(b.mul(b.zext(kernel.block, INT), INT(kernel.threads)), b.zext(thread, INT))
+            index = b.add(
+                b.mul(b.zext(kernel.block, INT), INT(kernel.threads)), b.zext(thread, INT)
+            )
             self._index = Scalar(b, index, np.int64)
             with b.if_then(b.icmp_signed("<", index, count)):
-                self._traced(function)(*arguments)
+                self._traced(self.function)(*arguments)
         b.ret_void()
+        return kernel
 
     def _argument(self, place: int, dtype: np.dtype[Any], axes: int) -> Any:
         b, first = self.kernel.builder, next(self._given)
@@ -198,7 +206,11 @@ class Array:
         self.written()
 
     def _at(self, index: Any) -> tuple[Any, int]:
-        b, parts, address = self.builder, index if isinstance(index, tuple) else [index], self.address
+        b, parts, address = (
+            self.builder,
+            index if isinstance(index, tuple) else [index],
+            self.address,
+        )
         for part, stride in zip(parts, self.strides, strict=False):
             address = b.gep(address, [b.mul(Scalar.of(b, part).cast(np.int64).value, stride)])
         return address, len(parts)

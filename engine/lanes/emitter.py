@@ -144,4 +144,6 @@ class Cut(NamedTuple):
 def cuts(length: int, size: int) -> list[Cut]:
     """The whole pieces along an axis, and then the remainder."""
     whole, rest = divmod(length, size)
-    return [cut for cut in (Cut(0, whole, size), Cut(whole * size, 1, rest)) if cut.times * cut.size]
+    return [
+        cut for cut in (Cut(0, whole, size), Cut(whole * size, 1, rest)) if cut.times * cut.size
+    ]

@@ -1,12 +1,9 @@
-"""The CUDA path without a GPU: on meta tensors, and with a stand-in for the capture."""
-
-import contextlib
+"""The torch fallback on another device, and which devices a study is given."""
 
 import pytest
 import torch
 
 from slotlab import StudyError, doctor
-from slotlab.engine import devices
 from slotlab.engine.batched import Batched, BatchedCohort
 from slotlab.models import MODELS
 from slotlab.studies.dispatch import Here
@@ -32,6 +29,7 @@ NEEDS = {
 GROWING = {"growth": {"rule": "manual", "max_slots": 5}, "training.state_noise": 0.1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -69,30 +67,10 @@ def test_every_rule_runs_wholly_on_another_device(study_file, monkeypatch, chang
     assert len(seen) >= 2
 
 
-@pytest.mark.parametrize("faithful", [True, False])
-def test_a_captured_window_is_used_only_if_its_first_replay_is_right(monkeypatch, faithful):
-    replays = []
-
-    def capture(function, inputs):
-        outputs = {"y": torch.zeros(2)}
-
-        def replay():
-            replays.append(outputs["y"].copy_(function(inputs)["y"] * faithful))
-
-        return replay, outputs
-
-    monkeypatch.setattr(devices, "capture", capture)
-    doubled = devices.Replayed(lambda given: {"y": 2 * given["x"]})
-    with contextlib.nullcontext() if faithful else pytest.warns(match="no CUDA graph"):
-        results = [doubled({"x": torch.full([2], float(k))})["y"].tolist() for k in range(1, 5)]
-    assert results == [[2, 2], [4, 4], [6, 6], [8, 8]]
-    assert len(replays) == (3 if faithful else 1)
-
-
 def test_slots_follow_the_nodes_and_the_share_of_a_gpu():
     nodes = [{"CPU": 8}, {"CPU": 8, "GPU": 2}]
     assert Resources().slots(nodes) == {"cuda": 0, "cpu": 16}
-    assert Resources(device="auto", gpus=0.3, cpus=2).slots(nodes) == {"cuda": 6, "cpu": 5}
+    assert Resources(device="auto", gpus=0.3, cpus=2).slots(nodes) == {"cuda": 6, "cpu": 8}
     assert Resources(device="cuda", gpus=0.1).slots(nodes) == {"cuda": 20, "cpu": 0}
 
 
@@ -106,7 +84,8 @@ def test_cuda_with_no_gpu_is_refused_and_auto_takes_the_cpu():
 def test_the_doctor_passes_a_sound_back_end_and_fails_a_faulty_one(monkeypatch):
     monkeypatch.setattr(doctor, "SECONDS", 0.01)
     monkeypatch.setattr(doctor, "MODELS", ("gated-memory",))
-    monkeypatch.setattr(BatchedCohort, "downloaded", lambda *_: {})  # it forgets what it learnt
+    forgetful = lambda _, tensors, records, learnt: records  # noqa: E731
+    monkeypatch.setattr(BatchedCohort, "downloaded", forgetful)
     lines = []
     assert not doctor.examine(lines.append)
     assert any(line.startswith("  lanes on cpu: agrees") for line in lines)

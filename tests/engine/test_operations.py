@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from slotlab.engine.cuda.backend import Cuda
 from slotlab.engine.lanes.arithmetic import PRIMITIVES
 from slotlab.engine.lanes.backend import Lanes
 from slotlab.engine.lanes.program import Unsupported
@@ -112,7 +113,7 @@ OPERATIONS = {
 }
 
 
-def on_lanes(function, window=WINDOW, alone=False, **weights):
+def on_lanes(function, window=WINDOW, alone=False, device=None, **weights):
     """A cohort that applies `function` to its scaled weights. Its update stores the gradient."""
 
     def step(weights, fixed, state, case):
@@ -122,7 +123,8 @@ def on_lanes(function, window=WINDOW, alone=False, **weights):
 
     rule = Rule(step, lambda w, gradients, o, f: (gradients, {}), window, {"scale": ()})
     population = {f"weights/{name}": array for name, array in weights.items()}
-    return Lanes(lower(rule, population), alone=alone).load(population), step
+    lanes = Lanes(lower(rule, population), alone=alone)
+    return (Cuda(lanes, device) if device else lanes).load(population), step
 
 
 def check(function, **shapes):
@@ -151,6 +153,20 @@ def test_value_and_gradient_match_torch(name):
     check(OPERATIONS[name], a=(3, 4), b=(4,))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_a_gpu_kernel_gives_the_value_and_gradient_of_lanes(name, device):
+    draw = np.random.default_rng(0).normal
+    weights, cases = (
+        {"a": draw(size=(40, 3, 4)), "b": draw(size=(40, 4))},
+        {"scale": draw(size=(3, 40))},
+    )
+    cpu, gpu = (on_lanes(OPERATIONS[name], device=each, **weights)[0] for each in (None, device))
+    got, expected = gpu.train(cases) | gpu.arrays, cpu.train(cases) | cpu.arrays
+    for key in expected:
+        np.testing.assert_array_equal(got[key], expected[key], err_msg=key)
+
+
 @settings(max_examples=12)
 @given(st.integers(1, 40), st.integers(1, 15), st.integers(1, 70))
 def test_products_of_any_shape_match_torch(rows, depth, columns):
@@ -165,6 +181,24 @@ BINARY = ["add", "sub", "mul", "div", "maximum", "minimum", "eq", "ne", "lt", "l
 
 def test_every_primitive_is_tried_at_the_edges():
     assert set(PRIMITIVES) == {*UNARY, *BINARY, "copy", "where", "not"}
+
+
+def test_a_gpu_kernel_gives_every_primitive_the_value_that_lanes_does(device):
+    """For random bits, which take in denormals and NaN, and for every pair of edges."""
+    edges = np.array([*EDGES, *np.negative(EDGES), math.nan], np.float32)
+    draw = np.random.default_rng(0)
+    drawn = draw.integers(2**32, size=(2, 20_000), dtype=np.uint32).view(np.float32)
+    usual = draw.normal(0, 10, drawn.shape).astype(np.float32)
+    a, b = np.concatenate([drawn, usual, np.reshape(np.meshgrid(edges, edges), (2, -1))], 1)
+
+    def function(a, b):
+        results = [getattr(torch, name)(a) for name in UNARY]
+        return torch.stack(results + [getattr(torch, name)(a, b).float() for name in BINARY])
+
+    cohorts = (on_lanes(function, window=1, device=each, a=a, b=b)[0] for each in (device, None))
+    got, expected = (cohort.run({"scale": np.ones((1, len(a)))})["value"][0] for cohort in cohorts)
+    for name, ours, theirs in zip(UNARY + BINARY, got, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs, err_msg=name)
 
 
 @pytest.mark.parametrize("name", [*UNARY, "relu"])

@@ -1,4 +1,4 @@
-"""State, time and updates: lanes against the torch back end."""
+"""State, time and updates: lanes, in each layout and as a GPU's kernel, against torch."""
 
 import pickle
 import re
@@ -11,6 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slotlab.engine.batched import Batched
+from slotlab.engine.cuda import kernel
+from slotlab.engine.cuda.backend import Cuda
+from slotlab.engine.cuda.devices import DeviceError, HostRun
+from slotlab.engine.cuda.plan import Team
+from slotlab.engine.cuda.targets import Nvptx
 from slotlab.engine.lanes.backend import Lanes
 from slotlab.engine.lanes.emit import emit
 from slotlab.engine.lanes.layout import Layout, faster_alone
@@ -76,18 +81,19 @@ def life(engine, population, cases):
     return cohort.arrays | records
 
 
-def agree(rule):
+def agree(rule, device):
     population, cases = start()
-    got = life(Lanes(lowered := lower(rule, population)), population, cases)
+    got = life(lanes := Lanes(lowered := lower(rule, population)), population, cases)
     assert_identical(got, life(Lanes(lowered, alone=True), population, cases))
+    assert_identical(got, life(Cuda(lanes, device), population, cases))
     for key, expected in life(Batched(rule), population, cases).items():
         np.testing.assert_allclose(got[key], expected, rtol=2e-4, atol=2e-5, err_msg=key)
 
 
 @pytest.mark.parametrize("window", [1, 4])
 @pytest.mark.parametrize("name", CELLS)
-def test_lanes_agrees_with_torch(name, window):
-    agree(rule_for(CELLS[name], window))
+def test_lanes_agrees_with_torch(name, window, device):
+    agree(rule_for(CELLS[name], window), device)
 
 
 MOVES = [
@@ -110,14 +116,14 @@ MOVES = [
     st.sampled_from([1, 2, 6]),
 )
 @pytest.mark.slow
-def test_random_cells_agree_with_torch(moves, window):
+def test_random_cells_agree_with_torch(device, moves, window):
     def cell(w, v, p, q, x):
         values = [v, p, q, x]
         for move, i, j in moves:
             values.append(move(values[~(i % len(values))], values[~(j % len(values))], w))
         return values[-1].tanh(), values[-2].clamp(-1, 1)
 
-    agree(rule_for(cell, window))
+    agree(rule_for(cell, window), device)
 
 
 @pytest.mark.parametrize(
@@ -180,6 +186,47 @@ def test_avx2_and_neon_get_vector_code(lowered, triple, cpu, fused, foreign, alo
     assert not re.search(foreign, code)
 
 
+@pytest.mark.parametrize("team", [Team(32, 1), Team(4, 8), Team(1, 32), Team(16, 32)], ids=str)
+def test_bits_do_not_depend_on_how_a_gpus_threads_share_the_work(lowered, device, team):
+    lanes, inputs = Lanes(lowered), start(75)
+    assert_identical(life(lanes, *inputs), life(Cuda(lanes, device, team), *inputs))
+
+
+@pytest.mark.parametrize("shared_bytes", [0, 400])
+def test_bits_do_not_depend_on_what_fits_in_shared_memory(
+    lowered, device, monkeypatch, shared_bytes
+):
+    monkeypatch.setattr(device, "shared_bytes", shared_bytes)
+    lanes = Lanes(lowered)
+    assert_identical(life(lanes, *start()), life(Cuda(lanes, device), *start()))
+
+
+def test_ptx_rounds_each_operation_and_flushes_denormals(lowered):
+    """With no `.rn`, the assembler may fuse a product with a sum, and so change a bit."""
+
+    class Writing(HostRun):
+        def compile(self, write):
+            self.ptx = write(Nvptx).ptx(80)
+            return super().compile(write)
+
+    Cuda(Lanes(lowered), writing := Writing()).kernel(True, 4096)
+    found = set(
+        re.findall(r"\b(?:add|sub|mul|fma|mad|div|rcp|r?sqrt|ex2|lg2|tanh)\S*\.f32", writing.ptx)
+    )
+    assert {"fma.rn.ftz.f32", "div.rn.ftz.f32", "sqrt.rn.ftz.f32"} <= found
+    assert all(instruction.endswith(".rn.ftz.f32") for instruction in found)
+    assert "bar.sync" in writing.ptx
+
+
+def test_a_kernel_that_lacks_its_barriers_is_caught_before_it_trains(lowered, monkeypatch):
+    monkeypatch.setattr(kernel, "phases", lambda loops: [loops])
+    population, cases = start()
+    cohort = Cuda(Lanes(lowered), HostRun(), Team(4, 8)).load(population)
+    with pytest.raises(DeviceError, match="the host run does not compute what the CPU does"):
+        cohort.train(cases)
+    assert_identical(population, cohort.arrays)
+
+
 def test_a_net_goes_alone_only_if_it_is_large_or_has_few_neighbours():
     def alone(width, learners):
         rule = Rule(lambda w, *_: ({}, {"sum": w["w"].sum()}), None, 1, {"x": ()})
@@ -205,9 +252,10 @@ def test_denormals_are_flushed_inside_and_only_inside(lowered):
     assert np.float32(1e-40) * np.float32(2) > 0
 
 
-@pytest.mark.parametrize("backend", ["lanes", "torch"])
-def test_part_of_a_window_is_refused(lowered, backend):
+@pytest.mark.parametrize("backend", ["lanes", "cuda", "torch"])
+def test_part_of_a_window_is_refused(lowered, backend, device):
     population, cases = start(steps=6)
-    engine = Lanes(lowered) if backend == "lanes" else Batched(rule_for(CELLS["plain"], 4))
+    engines = {"lanes": Lanes(lowered), "torch": Batched(rule_for(CELLS["plain"], 4))}
+    engine = engines.get(backend) or Cuda(engines["lanes"], device)
     with pytest.raises(ValueError, match="whole number of windows"):
         engine.load(population).train(cases)

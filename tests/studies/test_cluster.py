@@ -42,10 +42,9 @@ CELL = """
 import json, sys
 from pathlib import Path
 
-import torch
 from helper import LOG
 
-from slotlab.engine import devices
+from slotlab.engine.cuda import devices, driver
 from slotlab.models import GRU
 
 HIDDEN = int((Path(__file__).parent / "size.txt").read_text())
@@ -55,7 +54,7 @@ class Cell(GRU):
     def __init__(self, inputs, outputs):
         super().__init__(inputs, outputs, HIDDEN)
         if "ray" in sys.modules:
-            devices.torch_device = lambda name: torch.device("cpu")
+            driver.gpu = devices.HostRun
             context = sys.modules["ray"].get_runtime_context()
             note = context.get_node_id()[:8], context.get_assigned_resources(), __file__
             with open(LOG, "a") as log:
@@ -118,8 +117,10 @@ def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, wri
     owner, command, env, (head, spare, gpu) = cluster
     log, gate = tmp_path / "log", tmp_path / "gate"
     # Every trial waits at its first seeds until all three nodes have one, and then on the spare.
+    # The GPU finishes a block before the cores can take its seeds from it.
     waiting = f"""
-            while "/" + context.get_node_id()[:8] not in __import__("os").readlink({str(gate)!r}):
+            worker = "cuda" if "GPU" in note[1] else note[0]
+            while "/" + worker not in __import__("os").readlink({str(gate)!r}):
                 __import__("time").sleep(0.05)
     """
     files = {
@@ -166,7 +167,9 @@ def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, wri
         time.sleep(1)
         print(file=owner.stdin, flush=True)
         time.sleep(1)
-        let_through(f"/{head}/{gpu}")
+        let_through("/cuda")
+        until(lambda: "cuda" in set(slotlab.load("out").results["device"]))
+        let_through(f"/{head}/{gpu}/cuda")
         _, stderr = process.communicate(timeout=120)
     finally:
         process.kill()
@@ -181,7 +184,7 @@ def test_every_node_works_with_its_own_resources_and_one_may_vanish(cluster, wri
     assert where - {(gpu, "cpu", "lanes")} == {
         (head, "cpu", "lanes"),
         (spare, "cpu", "lanes"),
-        (gpu, "cuda", "torch"),
+        (gpu, "cuda", "lanes"),
     }
     given = {(node, *resources.items()) for node, resources, _ in notes()}
     assert given - {(gpu, ("CPU", 1))} == {

@@ -9,7 +9,7 @@ from slotlab import FolderError
 from slotlab.studies import opening
 from slotlab.studies.jobs import choose_backends
 from slotlab.studies.reading import read_study
-from slotlab.studies.runner import Queue
+from slotlab.studies.seed_queue import Queue
 from slotlab.studies.sizes import equal_share
 from slotlab.studies.store import Store
 
@@ -78,8 +78,8 @@ def test_jobs_cover_the_missing_seeds_and_rates_share_their_code(study_file):
     assert len(set(map(id, backends.values()))) == 1
     missing = dict(zip(backends, ([1, 2, 3, 9, *range(100, 3000)], []), strict=True))
     queue = Queue(study, backends, missing)
-    on_gpu = queue.take("cuda", 4).job.seeds
-    blocks = [work.job.seeds for work in iter(lambda: queue.take("cpu", 4), None)]
+    on_gpu = queue.take("cuda", slots := {"cuda": 1, "cpu": 3}).job.seeds
+    blocks = [work.job.seeds for work in iter(lambda: queue.take("cpu", slots), None)]
     assert [seed for own in (on_gpu, *blocks) for seed in own] == missing["learning_rate=0.1"]
     assert len(on_gpu) > 1024 >= max(map(len, blocks))
 

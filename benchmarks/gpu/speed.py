@@ -1,0 +1,101 @@
+"""Times gated memories on a GPU, beside JAX on the same card."""
+
+import importlib.util
+import multiprocessing
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import peers
+import torch
+from timing import heading, row
+
+from slotlab.engine.cuda.driver import gpu
+from slotlab.studies.condition import Condition
+from slotlab.studies.reading import read_study
+from slotlab.training.block import Block
+
+NETS = ((4, 2), (8, 2), (32, 1))
+SEEDS = (4096, 65_536)
+EPOCHS, WINDOW = 400, 30
+UNROLLED = (1, WINDOW)  # steps in a turn of JAX's scan: the better of the two counts
+
+
+class Ours(NamedTuple):
+    kernel: float  # learner-steps a second
+    epochs: float
+    seconds: float  # of the whole block
+
+
+def workload(slots: int, cells: int) -> Condition:
+    changes = {"model.slots": slots, "model.cells": cells, "training.max_epochs": EPOCHS}
+    return read_study(Path(__file__).parents[1] / "reference.toml", changes).conditions[0]
+
+
+def ours(slots: int, cells: int, seeds: int) -> Ours:
+    condition, began = workload(slots, cells), time.perf_counter()
+    recipe = condition.recipe()
+    block = Block(recipe, condition.backend().on(gpu()), range(seeds))
+    block.step()
+    aside = time.perf_counter()
+    kernel = _kernel_rate(block)
+    first = time.perf_counter()
+    for _ in range(EPOCHS - 2):
+        block.step()
+    epochs = seeds * recipe.epoch_steps * (EPOCHS - 2) / (time.perf_counter() - first)
+    while not block.done:
+        block.step()
+    return Ours(kernel, epochs, time.perf_counter() - began - (first - aside))
+
+
+def _kernel_rate(block: Block) -> float:
+    """As for JAX: the cases are on the GPU already, and nothing comes back."""
+    rung, draw = block.rung, np.random.default_rng(0).integers
+    shape, cohort = (peers.STEPS_PER_CALL, len(rung.live)), rung.cohort.twin()
+    cases = {"symbol": draw(8, size=shape), "response": draw(2, size=shape)}
+    cases = {key: rung.engine.hold(array.astype(np.float32)) for key, array in cases.items()}
+    calls = peers.calls_per_second(lambda: (cohort.train(cases), torch.cuda.synchronize()), 0.5)
+    return calls * shape[0] * shape[1]
+
+
+def theirs(slots: int, cells: int, seeds: int) -> float | None:
+    if not importlib.util.find_spec("jax"):
+        return None
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    if jax.default_backend() != "gpu":
+        return None
+    calls = (peers.jax_call("gated-memory", slots, cells, WINDOW, seeds, n) for n in UNROLLED)
+    return seeds * peers.STEPS_PER_CALL * max(peers.calls_per_second(call, 0.5) for call in calls)
+
+
+def _alone(function, *arguments):
+    """In a process of its own, which has the whole GPU. None if that has too little memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(function, *arguments).result()
+        except RuntimeError as error:
+            if "out of memory" not in str(error).lower():
+                raise
+            return None
+
+
+def report() -> None:
+    title = f"Million learner-steps a second, on one {gpu().name}"
+    heading(title, "Net", "Seeds", "JAX", "Kernel", f"{EPOCHS} epochs", "Whole block")
+    for slots, cells in NETS:
+        for seeds in SEEDS:
+            peer, found = (_alone(function, slots, cells, seeds) for function in (theirs, ours))
+            cells_of_ours = ["out of memory", "", ""]
+            if found:
+                rates = [_beside(rate, peer) for rate in (found.kernel, found.epochs)]
+                cells_of_ours = [*rates, f"{found.seconds:.1f} s"]
+            row(f"{slots}×{cells}", f"{seeds:,}", _beside(peer) if peer else "none", *cells_of_ours)
+
+
+def _beside(rate: float, peer: float | None = None) -> str:
+    return f"{rate / 1e6:,.0f}" + (f" ({rate / peer:.1f}×)" if peer else "")
