@@ -16,7 +16,7 @@ SMALLEST = {"cpu": 128, "cuda": 2048}  # that are worth a trial of their own
 NUMBERS = {"cpu": 20_000_000, "cuda": 100_000_000}  # in a block; the host holds them too
 WORK_IN_EPOCH = {"cpu": 5e10, "cuda": 2e12}  # weights × steps, since a checkpoint waits for it
 ROWS_IN_BLOCK = 5_000_000
-COPIES = 4  # of a learner on a GPU: a cohort and its twin, before and after they are compacted
+COPIES = 4  # of a learner on a GPU: a cohort and its next epoch, before and after compaction
 
 
 class Footprint(NamedTuple):

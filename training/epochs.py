@@ -1,11 +1,12 @@
 """An epoch of gradient descent: draw the steps, learn from them, and tally the records."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from slotlab.engine.cuda.arrays import Matrix
 from slotlab.engine.cuda.backend import Cuda, CudaCohort
 from slotlab.engine.rule import Cohort, Engine, Population, group
 from slotlab.tasks.recording import scored_steps
@@ -15,6 +16,7 @@ from slotlab.training.pieces import pieces
 from slotlab.training.recipe import Recipe
 from slotlab.training.steps import Tally
 
+MOST_AHEAD = 12  # epochs
 HELD = ("stream/", "noise/", "window/")  # what an epoch moves on, besides the learners themselves
 
 
@@ -29,12 +31,36 @@ def epochs_for(recipe: Recipe, engine: Engine, sampler: Any, population: Populat
     return Epochs(recipe, sampler, engine.load(population))
 
 
+class Trained(NamedTuple):
+    """An epoch that a device has trained, or has been told to."""
+
+    learners: Matrix  # as they are at its end
+    totals: Callable[[], NDArray[np.float64]]  # it waits for the device
+    probes: NDArray[np.int8]  # the outcome for each learner, as far as it is known
+
+    def tally(self) -> Tally:
+        return Tally(*self.totals())
+
+    def kept(self, rows: NDArray[Any]) -> "Trained":
+        totals = self.totals()[:, rows]
+        return Trained(self.learners.kept(rows), lambda: totals, self.probes[rows])
+
+
 class Epochs:
     def __init__(self, recipe: Recipe, sampler: Any, cohort: Cohort) -> None:
         self.recipe, self.sampler, self.cohort = recipe, sampler, cohort
+        self.trained: list[Trained] = []  # on a device: the present epoch, and those ahead of it
 
-    def kept(self, rows: NDArray[Any]) -> "Epochs":
-        return type(self)(self.recipe, self.sampler, self.cohort.kept(rows))
+    def keep(self, rows: NDArray[Any]) -> None:
+        """Drop every other learner."""
+        self.cohort = self.cohort.kept(rows)
+
+    def gathered(self, batches: Sequence[NDArray[np.int64]]) -> Population:
+        """On the device: the first batch of rows from the present epoch, the second from the next..."""
+        pairs = zip(self.trained, batches, strict=False)
+        return Matrix.joined(
+            [epoch.learners.kept(rows) for epoch, rows in pairs if len(rows)]
+        ).arrays()
 
     def next(self, steps: int) -> Tally:
         """Train for an epoch, after so many `steps` since the first window began."""
@@ -54,30 +80,45 @@ class Epochs:
 
 
 class DeviceEpochs(Epochs):
-    """The device goes on to the next epoch while the host applies criteria and logs this one.
+    """The device trains several epochs ahead, while the host applies criteria and logs.
 
-    It does so on a twin of the cohort, so the host sees each epoch's own weights. If the host
-    changes a learner, as a curriculum or a growth rule may, the next epoch is trained again.
+    Each epoch has its own copy of the learners, so the host sees the weights of the one that it is
+    at. If it changes a learner, as a curriculum or a growth rule may, the epochs ahead are dropped.
+    So the device goes further ahead the longer the host has changed nothing.
     """
 
     cohort: CudaCohort
 
     def __init__(self, recipe: Recipe, sampler: Any, cohort: CudaCohort) -> None:
         super().__init__(recipe, sampler, cohort)
-        self._twin, self._writes = cohort.twin(), -1
-        self._queued: Callable[[], NDArray[np.float64]] | None = None
+        self._twin, self._writes, self._undisturbed = cohort.twin(), cohort.matrix.writes, 0
+        self._most_ahead = min(MOST_AHEAD, cohort.matrix.room_for_copies())
+
+    def keep(self, rows: NDArray[Any]) -> None:
+        self._drop_if_changed()
+        super().keep(rows)
+        self.trained = [epoch.kept(rows) for epoch in self.trained]
+        self._twin, self._writes = self.cohort.twin(), self.cohort.matrix.writes
 
     def next(self, steps: int) -> Tally:
-        cohort, twin = self.cohort, self._twin
-        unchanged = cohort.matrix.writes == self._writes
-        if not (totals := self._queued if unchanged else None):
-            twin.copy_from(cohort)
-            totals = self._totals(twin, steps).later()
-        cohort.copy_from(twin)
-        self._writes, self._queued = cohort.matrix.writes, None
-        if unchanged:  # a host that changed nothing last time will probably change nothing now
-            self._queued = self._totals(twin, steps + self.recipe.epoch_steps).later()
-        return Tally(*totals())
+        self._drop_if_changed()
+        del self.trained[:1]
+        recipe, matrix, working = self.recipe, self.cohort.matrix, self._twin.matrix
+        left = recipe.training.max_epochs - int(self.cohort.arrays["progress/epochs"].min()) - 1
+        while len(self.trained) <= max(0, min(self._undisturbed // 2, self._most_ahead, left)):
+            learners = (self.trained[-1].learners if self.trained else matrix).copy()
+            working.become(learners)
+            totals = self._totals(self._twin, steps + len(self.trained) * recipe.epoch_steps)
+            self.trained.append(
+                Trained(learners, totals.later(), np.zeros(totals.shape[1], np.int8))
+            )
+        matrix.become(self.trained[0].learners)
+        self._writes, self._undisturbed = matrix.writes, self._undisturbed + 1
+        return self.trained[0].tally()
+
+    def _drop_if_changed(self) -> None:
+        if self.cohort.matrix.writes != self._writes:
+            self.trained, self._undisturbed = [], 0
 
 
 def stream_of(arrays: Population) -> Stream:

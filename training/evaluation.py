@@ -114,19 +114,25 @@ class Examiner:
         self, engine: Engine, population: Population, rows: NDArray[np.int64], steps: int
     ) -> NDArray[np.int64]:
         """Those of `rows` that make no error on a stream balanced over the task's transitions."""
-        cohort = engine.load(select(frozen(population), rows))
-        seeds, epochs = population["seed"][rows], population["progress/epochs"][rows]
-        loaded, clean = np.arange(len(rows)), np.ones(len(rows), bool)
+        learners = select(frozen(population) | {"seed": population["seed"]}, rows)
+        return rows[self.passes(engine, learners, population["progress/epochs"][rows], steps)]
+
+    def passes(
+        self, engine: Engine, learners: Population, epochs: NDArray[np.int64], steps: int
+    ) -> NDArray[np.bool_]:
+        """The outcome for each `frozen` learner. Its stream depends on its seed and `epochs`."""
+        cohort, seeds = engine.load(learners), learners["seed"]
+        loaded, clean = np.arange(len(seeds)), np.ones(len(seeds), bool)
         for sample in self.balanced.samples(seeds, Purpose.PROBE, epochs, steps, engine.hold):
             if vectors(np.count_nonzero(clean)) < vectors(len(loaded)):
                 cohort = cohort.kept(clean[loaded])
                 loaded = np.flatnonzero(clean)
-            if len(loaded) < len(rows):
+            if len(loaded) < len(seeds):
                 sample = Sample._make(np.take(part, loaded, 1) for part in sample)
             clean[loaded] &= ~cohort.run(self.cases(sample))["error"].any(0)
             if not clean.any():
                 break
-        return rows[clean]
+        return clean
 
     def final_test(self, recipe: Recipe, population: Population) -> Test:
         return self.test(recipe, population, recipe.training.test_steps, Purpose.TEST)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, group
 from slotlab.tasks.sampler import Purpose, uniform
-from slotlab.training import criteria, windows
-from slotlab.training.epochs import Epochs, epochs_for, stream_of
+from slotlab.training import probes, windows
+from slotlab.training.epochs import epochs_for, stream_of
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.life import NEVER, Flags, Floats, Life, Rows, Services
 from slotlab.training.pieces import vectors
@@ -32,7 +32,8 @@ class Rung(Life):
             self.steps = int(population["life/steps"][0])
         else:
             population = population | windows.empty_window(recipe.rule, population)
-        self._use(epochs_for(recipe, self.engine, self.sampler, population))
+        self.epochs = epochs_for(recipe, self.engine, self.sampler, population)
+        self._take_cohort()
 
     def near_cap(self) -> bool:
         return bool(self.age.max(initial=0, where=self.live) + 1 >= self.training.max_epochs)
@@ -67,14 +68,16 @@ class Rung(Life):
     def repack(self) -> None:
         live, lanes = np.count_nonzero(self.live), len(self.live)
         if 0 < live <= (1 - IDLE_SHARE) * lanes and vectors(live) < vectors(lanes):
-            self._use(self.epochs.kept(self.live))
+            self.epochs.keep(self.live)
+            self._take_cohort()
 
     def _ended(self, final: Flags, errors: Floats) -> Flags:
         """Apply the criterion and the probe. The result marks those that stop as solved."""
         training, progress = self.training, self.progress
-        meets = self.live & criteria.meets(self.recipe, self.arrays, final & (errors == 0))
+        meets, probed = probes.count_epoch(self.recipe, self.arrays, self.live, final, errors)
         self._mark("criterion", np.flatnonzero(meets & (progress["criterion_at"] == NEVER)))
-        self._probe(meets if training.probe_when == "criterion" else final)
+        if len(probed):
+            self._probe(probed, final)
         solved_at = progress["solved_at"]
         stops = (solved_at != NEVER) & (self.age - solved_at >= training.after_solved)
         return np.asarray(stops & training.stop_when_solved)
@@ -91,23 +94,12 @@ class Rung(Life):
                 if key != "epoch":
                     self.arrays[f"fixed/training/{key}"][self.age == epoch] = value
 
-    def _probe(self, eligible: Flags) -> None:
-        training, progress = self.training, self.progress
-        if not training.probe_after_solved:
-            eligible = eligible & (progress["solved_at"] == NEVER)
-        rows = np.flatnonzero(eligible)
-        if len(rows):
-            last = progress["probed_at"][rows]
-            rows = rows[(last == NEVER) | (self.age[rows] - last >= training.probe_every)]
-        if len(rows):
-            passed = self.examiner.probe(self.examining, self.arrays, rows, training.probe_steps)
-            progress["probed_at"][rows] = self.age[rows]
-            progress["probes"][rows] += 1
-            if training.probe_after_solved:
-                self.note(
-                    "relapse", np.setdiff1d(rows[progress["solved_at"][rows] != NEVER], passed)
-                )
-            self._mark("solved", passed[progress["solved_at"][passed] == NEVER])
+    def _probe(self, rows: Rows, final: Flags) -> None:
+        solved_at = self.progress["solved_at"]
+        passed = probes.probe(self.examiner, self.examining, self.epochs, rows, final)
+        if self.training.probe_after_solved:
+            self.note("relapse", np.setdiff1d(rows[solved_at[rows] != NEVER], passed))
+        self._mark("solved", passed[solved_at[passed] == NEVER])
 
     def _move_on(self, rows: Rows, accuracy: Floats) -> Flags:
         """Advance these through the curriculum. The result marks those that begin a sub-task."""
@@ -157,8 +149,8 @@ class Rung(Life):
         self.progress["multiply_adds"][rows] += 3 * self.recipe.learner.weights * self.steps
         super()._leave(rows, destination)
 
-    def _use(self, epochs: Epochs) -> None:
-        self.epochs, self.cohort = epochs, epochs.cohort
+    def _take_cohort(self) -> None:
+        self.cohort = self.epochs.cohort
         self._take(self.cohort.arrays)
         self.stream = stream_of(self.arrays)
         self.tally = Tally(**group(self.arrays, "tally"))

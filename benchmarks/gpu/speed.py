@@ -54,7 +54,10 @@ def ours(slots: int, cells: int, seeds: int) -> Ours:
 def _kernel_rate(block: Block) -> float:
     """As for JAX: the cases are on the GPU already, and nothing comes back."""
     rung, draw = block.rung, np.random.default_rng(0).integers
-    shape, cohort = (peers.STEPS_PER_CALL, len(rung.live)), rung.cohort.twin()
+    shape, cohort = (
+        (peers.STEPS_PER_CALL, len(rung.live)),
+        rung.cohort.kept(np.arange(len(rung.live))),
+    )
     cases = {"symbol": draw(8, size=shape), "response": draw(2, size=shape)}
     cases = {key: rung.engine.hold(array.astype(np.float32)) for key, array in cases.items()}
     calls = peers.calls_per_second(lambda: (cohort.train(cases), torch.cuda.synchronize()), 0.5)

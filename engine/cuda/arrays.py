@@ -4,6 +4,7 @@ Slicing and the few functions in `ON_DEVICE` leave the result there. Anything el
 on the host. That copy is read-only, so that a write which would be lost raises an error.
 """
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from slotlab.engine.cuda.check import require_same
 from slotlab.engine.cuda.devices import Device
 from slotlab.engine.cuda.traced_loops import THREADS, TracedLoop
 
-Field = tuple[tuple[int, ...], np.dtype[Any]]  # one learner's shape, and its type
+COPIES_SHARE = 0.2
 SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by their bytes
 
 
@@ -27,9 +28,13 @@ class DeviceArray(NDArrayOperatorsMixin):
     """If it is part of a `Matrix`, that hears of every write."""
 
     def __init__(self, tensor: Tensor, device: Device, matrix: "Matrix | None" = None) -> None:
-        self.tensor, self.device, self.matrix = tensor, device, matrix
+        self._tensor, self.device, self.matrix = tensor, device, matrix
         self.shape, self.ndim, self.size = tuple(tensor.shape), tensor.ndim, tensor.numel()
-        self.dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+        self.dtype = _numpy_type(tensor.dtype)
+
+    @property
+    def tensor(self) -> Tensor:
+        return self._tensor
 
     @staticmethod
     def of(array: Any, device: Device) -> "DeviceArray":
@@ -126,26 +131,63 @@ class DeviceArray(NDArrayOperatorsMixin):
         return DeviceArray(tensor, self.device, self.matrix)
 
 
+class Fields:
+    """Where each of a learner's arrays lies in its row. Types of 8 bytes need even places."""
+
+    def __init__(self, kinds: Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]) -> None:
+        """`kinds` has one learner's shapes and types. Those of float32 that lead have no gaps."""
+        self.kinds, self.places, end = kinds, dict[str, slice](), 0
+        for key, (shape, dtype) in kinds.items():
+            width = dtype.itemsize // 4
+            first = end + -end % width
+            self.places[key] = slice(first, end := first + width * math.prod(shape))
+        self.row_length = end + end % 2
+
+    def split(self, host: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
+        return {
+            key: host[:, self.places[key]].view(dtype).reshape(len(host), *shape)
+            for key, (shape, dtype) in self.kinds.items()
+        }
+
+
 class Matrix:
     """A population's arrays, end to end in the rows of one tensor of shape `[learner, row]`."""
 
-    def __init__(self, fields: Mapping[str, Field], tensor: Tensor, device: Device) -> None:
+    def __init__(self, fields: Fields, tensor: Tensor, device: Device) -> None:
         self.fields, self.tensor, self.device, self.writes = fields, tensor, device, 0
-        self.places = _places(fields)[0]
         self._fetched: tuple[NDArray[np.int64], dict[str, NDArray[Any]]] | None = None
 
     @staticmethod
-    def of(fields: Mapping[str, Field], arrays: Mapping[str, Any], device: Device) -> "Matrix":
-        """A field that `arrays` lacks is zero. Fields of float32 that come first have no gaps."""
-        places, length = _places(fields)
-        host = np.zeros((len(next(iter(arrays.values()))), length), np.float32)
-        for key, view in _split(host, fields, places).items():
-            if key in arrays:
+    def of(fields: Fields, arrays: Mapping[str, Any], device: Device) -> "Matrix":
+        """A field that `arrays` lacks is zero."""
+        host = np.zeros((len(next(iter(arrays.values()))), fields.row_length), np.float32)
+        there = {key for key, array in arrays.items() if isinstance(array, DeviceArray)}
+        for key, view in fields.split(host).items():
+            if key in arrays and key not in there:
                 view[...] = arrays[key]
-        return Matrix(fields, uploaded(host, device), device)
+        matrix = Matrix(fields, device.upload(host), device)
+        for key in there & fields.kinds.keys():
+            _Field(matrix, key)[...] = arrays[key]
+        return matrix
+
+    @staticmethod
+    def joined(parts: Sequence["Matrix"]) -> "Matrix":
+        return Matrix(parts[0].fields, torch.cat([part.tensor for part in parts]), parts[0].device)
+
+    def copy(self) -> "Matrix":
+        return Matrix(self.fields, self.tensor.clone(), self.device)
+
+    def become(self, other: "Matrix") -> None:
+        """From now on the two share their memory, and this one's arrays show the other's values."""
+        self.tensor = other.tensor
+        self.written()
+
+    def room_for_copies(self) -> int:
+        """How many more would take up only a part of the free memory."""
+        return int(COPIES_SHARE * self.device.free_bytes() / max(self.tensor.nbytes, 1))
 
     def arrays(self) -> dict[str, Any]:
-        return {key: _Field(self, key) for key in self.fields}
+        return {key: _Field(self, key) for key in self.fields.kinds}
 
     def written(self) -> None:
         self.writes, self._fetched = self.writes + 1, None
@@ -158,7 +200,7 @@ class Matrix:
         """These learners' arrays, on the host. They come in one copy, however many are read."""
         if self._fetched is None or not np.array_equal(self._fetched[0], rows):
             host = self.kept(rows).tensor.cpu().numpy()
-            self._fetched = rows.copy(), _split(host, self.fields, self.places)
+            self._fetched = rows.copy(), self.fields.split(host)
         return self._fetched[1]
 
 
@@ -168,9 +210,14 @@ class _Field(DeviceArray):
     matrix: Matrix
 
     def __init__(self, matrix: Matrix, key: str) -> None:
-        (shape, dtype), self.key = matrix.fields[key], key
-        tensor = matrix.tensor[:, matrix.places[key]].view(_torch_type(dtype))
-        super().__init__(tensor.view(len(tensor), *shape), matrix.device, matrix)
+        (shape, self.dtype), self.key = matrix.fields.kinds[key], key
+        self.shape, self.ndim = (len(matrix.tensor), *shape), 1 + len(shape)
+        self.device, self.matrix, self.size = matrix.device, matrix, math.prod(self.shape)
+
+    @property
+    def tensor(self) -> Tensor:
+        part = self.matrix.tensor[:, self.matrix.fields.places[self.key]]
+        return part.view(_torch_type(self.dtype)).view(self.shape)
 
     def __getitem__(self, index: Any) -> Any:
         if (rows := self._learners(index)) is None:
@@ -229,25 +276,6 @@ def _readable(array: Any, device: Device) -> Tensor:
     return array.tensor if isinstance(array, DeviceArray) else device.table(array)
 
 
-def _places(fields: Mapping[str, Field]) -> tuple[dict[str, slice], int]:
-    """Each field's part of a row, and the row's length. Types of 8 bytes need even places."""
-    places, end = {}, 0
-    for key, (shape, dtype) in fields.items():
-        width = dtype.itemsize // 4
-        first = end + -end % width
-        places[key] = slice(first, end := first + width * math.prod(shape))
-    return places, end + end % 2
-
-
-def _split(
-    host: NDArray[np.float32], fields: Mapping[str, Field], places: Mapping[str, slice]
-) -> dict[str, NDArray[Any]]:
-    return {
-        key: host[:, places[key]].view(dtype).reshape(len(host), *shape)
-        for key, (shape, dtype) in fields.items()
-    }
-
-
 def _is_slicing(index: Any) -> bool:
     parts = index if isinstance(index, tuple) else (index,)
     return all(
@@ -265,6 +293,12 @@ def _on_host(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, DeviceArray) else value
 
 
+@functools.cache
+def _numpy_type(dtype: torch.dtype) -> np.dtype[Any]:
+    return np.dtype(str(dtype).removeprefix("torch."))
+
+
+@functools.cache
 def _torch_type(dtype: Any) -> torch.dtype:
     kind: torch.dtype = getattr(torch, np.dtype(dtype).name)
     return kind

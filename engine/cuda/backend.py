@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from slotlab.engine.cuda import kernel
-from slotlab.engine.cuda.arrays import DeviceArray, Field, Matrix, uploaded
+from slotlab.engine.cuda.arrays import DeviceArray, Fields, Matrix, uploaded
 from slotlab.engine.cuda.check import require_same
 from slotlab.engine.cuda.devices import Device
 from slotlab.engine.cuda.plan import Placement, Team
@@ -42,14 +42,14 @@ class Cuda:
     def load(self, population: Population) -> "CudaCohort":
         """Besides what the rule sees, the arrays that come from `hold` stay on the device."""
         views = self.lowered.population.views
-        fields: dict[str, Field] = {k: (v.shape, np.dtype(np.float32)) for k, v in views.items()}
+        fields = {k: (v.shape, np.dtype(np.float32)) for k, v in views.items()}
         fields |= {
             key: (array.shape[1:], array.dtype)
             for key, array in population.items()
             if isinstance(array, DeviceArray) and key not in views
         }
         rest = {k: None if k in fields else array.copy() for k, array in population.items()}
-        return CudaCohort(self, Matrix.of(fields, population, self.device), rest)
+        return CudaCohort(self, Matrix.of(Fields(fields), population, self.device), rest)
 
     def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
         cohort = self.load(population)
@@ -130,18 +130,14 @@ class CudaCohort:
         return self._advance(False, cases)
 
     def kept(self, rows: NDArray[Any]) -> "CudaCohort":
-        fields = self.matrix.fields
+        fields = self.matrix.fields.kinds
         rest = {key: None if key in fields else array[rows] for key, array in self.arrays.items()}
         return CudaCohort(self._engine, self.matrix.kept(rows), rest)
 
     def twin(self) -> "CudaCohort":
-        """A copy of what is on the device, and of nothing else but the seeds."""
-        matrix = Matrix(self.matrix.fields, self.matrix.tensor.clone(), self.matrix.device)
+        """It has what is on the device, in the same memory, and nothing else but the seeds."""
+        matrix = Matrix(self.matrix.fields, self.matrix.tensor, self.matrix.device)
         return CudaCohort(self._engine, matrix, matrix.arrays() | {"seed": self.arrays["seed"]})
-
-    def copy_from(self, twin: "CudaCohort") -> None:
-        self.matrix.tensor.copy_(twin.matrix.tensor)
-        self.matrix.written()
 
     def repeat(self, cases: Steps, until: str) -> Steps:
         kernel, packed = self._prepared(True, cases)
@@ -179,7 +175,7 @@ class CudaCohort:
         learners = len(matrix.tensor)
         rows = np.unique(np.linspace(0, learners - 1, CHECKED_LEARNERS).astype(np.int64))
         first = packed[: kernel.window * max(CHECKED_WINDOWS, CHECKED_STEPS // kernel.window)]
-        copy, index = matrix.kept(np.arange(learners)), engine.device.upload(rows)
+        copy, index = matrix.copy(), engine.device.upload(rows)
         records = _unpacked(kernel.advance(copy, first)[..., index].cpu().numpy(), lowered.records)
         cohort = engine.lanes.load({k: matrix.fetched(rows)[k] for k in lowered.population.views})
         cases = _unpacked(first[..., index].cpu().numpy(), lowered.cases)

@@ -86,7 +86,7 @@ class _Access(Access):
 
     def on_tape(self, number: Int) -> Any:
         number = self.loops.linear(0, [(self.step, self.places.frame_size), (number, 1)])
-        return self._at(self.shared if self.places.whole_tape else self.memory, number)
+        return self._at(self.memory, number)
 
     def _load(self, view: View, at: Sequence[Int], width: int) -> Vector:
         number = self.builder.load(self._address(view, at))
@@ -231,6 +231,11 @@ class _Threads(Emitter):
     def contraction_tiles(self, write: View, factors: Sequence[View]) -> Iterator[list[Place]]:
         height, breadth, _ = contraction_tile(write, factors, self.team.threads)
         return self.tiling(write.shape, height, breadth)
+
+    def terms_at_once(self, tile: int) -> int:
+        """A thread does not wait for a load until it needs the value, so many can be under way."""
+        terms = self.team.loads // math.ceil(2 * math.sqrt(tile))
+        return terms - terms % 4 or terms
 
     def tiling(self, shape: Shape, height: int, breadth: int) -> Iterator[list[Place]]:
         """A tile's elements lie far apart, so that neighbouring threads have neighbouring ones."""

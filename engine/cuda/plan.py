@@ -10,6 +10,7 @@ from slotlab.engine.lanes.program import CONTRACTIONS, Buffer, View
 
 WARP = 32
 RESERVED = 1024  # bytes of shared memory that the system takes for each thread block
+QUAD = 4  # numbers that one load can take, if they are aligned
 SMALL = 4  # numbers: a buffer that is in shared memory however seldom it is read
 
 
@@ -18,10 +19,10 @@ class Team(NamedTuple):
 
     learners: int
     threads: int
-    tape: str = "staged"
+    loads: int = 64
     opaque: int = 1
     most: int = 1024
-    prefetch: int = 0
+    prefetch: int = 3
 
 
 class Placement:
@@ -34,16 +35,23 @@ class Placement:
     def __init__(self, layout: Layout, memory: Memory, team: Team, shared_bytes: int) -> None:
         room = shared_bytes // (4 * team.learners)
         steps = layout.stages[FORWARD] + layout.stages[BACKWARD]
-        self.stored, self.tape, self.frame_size = memory.stored, memory.tape, memory.frame_size
+        self.stored, self.tape, self.frame_size = memory.stored, dict[Buffer, int](), 0
+        recalled = {view.buffer for view in views(layout.stages[BACKWARD])}
+        recalled &= {s.write.buffer for loop in layout.stages[FORWARD] for s in loop}
+        self.recalled = 0  # the start of a frame, which the backward pass reads
+        for buffer in sorted(
+            memory.tape, key=lambda buffer: (buffer not in recalled, buffer.size % QUAD)
+        ):
+            self.tape[buffer] = _aligned(self.frame_size, buffer)
+            self.frame_size = self.tape[buffer] + buffer.size
+            self.recalled = self.frame_size if buffer in recalled else self.recalled
+        self.frame_size += -self.frame_size % QUAD
         conflicts = team.threads > 1 and team.learners < WARP
         self.rows = _even_rows(steps) if conflicts else {}
         self.shared: dict[Buffer, int] = {}
         self.arena: dict[Buffer, int] = {}
-        self.has_frame = bool(self.tape) and 2 * self.frame_size <= room and team.tape == "staged"
-        self.whole_tape = team.tape == "shared"
+        self.has_frame = bool(self.tape) and 2 * self.frame_size <= room
         self.shared_size = self.frame_size if self.has_frame else 0
-        if self.whole_tape:
-            self.shared_size = self.frame_size * layout.window
         self.global_size = layout.window * self.frame_size
 
         hot = {view.buffer for view in views(steps)}
@@ -51,18 +59,14 @@ class Placement:
             if buffer.constant is not None:
                 continue
             padded = buffer.size + (buffer.size // self.rows[buffer] if buffer in self.rows else 0)
-            if (buffer in hot or buffer.size <= SMALL) and self.shared_size + padded <= room:
-                self.shared[buffer] = self.shared_size
-                self.shared_size += padded
+            first = _aligned(self.shared_size, buffer)
+            if (buffer in hot or buffer.size <= SMALL) and first + padded <= room:
+                self.shared[buffer], self.shared_size = first, first + padded
             else:
                 self.arena[buffer] = self.global_size
                 self.global_size += buffer.size
         self.fits = not hot & {*self.arena} and self.has_frame == bool(self.tape)
         self.resident = thread_blocks(team, self.shared_size, shared_bytes)
-        recalled = {view.buffer for view in views(layout.stages[BACKWARD])}
-        recalled &= {s.write.buffer for loop in layout.stages[FORWARD] for s in loop}
-        ends = [first + buffer.size for buffer, first in self.tape.items() if buffer in recalled]
-        self.recalled = max(ends, default=0)  # the start of a frame that the backward pass reads
 
 
 def thread_blocks(team: Team, shared_size: int, shared_bytes: int) -> int:
@@ -93,11 +97,15 @@ def views(loops: Iterable[Loop]) -> list[View]:
     return [view for loop in loops for s in loop for view in (s.write, *s.reads)]
 
 
+def _aligned(first: int, buffer: Buffer) -> int:
+    return first + -first % QUAD if buffer.size >= QUAD else first
+
+
 def _even_rows(loops: Iterable[Loop]) -> dict[Buffer, int]:
     """The row length of each matrix whose rows neighbouring threads read at once, if it is even.
 
     Those threads would queue for a bank of shared memory, so each row is padded by one number.
     """
     factors = [view for first, *_ in loops if first.op in CONTRACTIONS for view in first.reads[:2]]
-    rows = {view.buffer: view.strides[-2] for view in factors if view.strides and view.strides[-2]}
-    return {buffer: length for buffer, length in rows.items() if length > 0 and length % 2 == 0}
+    rows = [(view.buffer, view.strides[-2]) for view in factors if view.strides]
+    return {buffer: length for buffer, length in rows if length > 0 and length % 2 == 0}

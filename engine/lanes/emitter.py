@@ -38,6 +38,10 @@ class Emitter(ABC):
     def contraction_tiles(self, write: View, factors: Sequence[View]) -> Iterator[list[Place]]:
         """As `elementwise_tiles`. A tile's sums are kept in registers."""
 
+    def terms_at_once(self, tile: int) -> int:
+        """How far to unroll the sums of a tile of so many. At 1 it is left to LLVM."""
+        return 1
+
     def windows(self, count: Int, spacing: Int) -> None:
         """The whole schedule, for one group. Windows begin `spacing` steps apart in the cases."""
         b, now, loops, steps = self.builder, self.access, self.loops, self.layout.window
@@ -112,6 +116,7 @@ class Emitter(ABC):
         steps: int,
     ) -> list[Vector]:
         now, fma = self.access.step, self.arithmetic.fma
+        depth, at_once = factors[0].shape[-1], self.terms_at_once(len(places))
         moves = [[n > 1 for n in view.elements().shape] for view in factors]
         deep = [view.moved(np.moveaxis, -1, 0) for view in factors]
 
@@ -128,9 +133,9 @@ class Emitter(ABC):
 
         def one_step(step: Int, sums: list[Vector]) -> list[Vector]:
             self.access.step = now if begin is None else self.builder.add(begin, step)
-            return self.loops.fold(factors[0].shape[-1], sums, terms)
+            return self.loops.unrolled(depth, at_once, sums, terms)
 
-        sums = self.loops.fold(steps, sums, one_step)
+        sums = self.loops.unrolled(steps, max(1, at_once // depth), sums, one_step)
         self.access.step = now
         return sums
 

@@ -39,6 +39,28 @@ class Loops:
                 phi.add_incoming(later, self.builder.block)
         return results
 
+    def unrolled(
+        self,
+        count: int,
+        at_once: int,
+        values: list[Vector],
+        body: Callable[[Int, list[Vector]], list[Vector]],
+    ) -> list[Vector]:
+        """As `fold`, with so many turns written out in each turn of the loop."""
+        if at_once == 1:
+            return self.fold(count, values, body)
+
+        def several(turn: Int, values: list[Vector]) -> list[Vector]:
+            for k in range(at_once):
+                values = body(self.linear(k, [(turn, at_once)]), values)
+            return values
+
+        if whole := count // at_once:
+            values = self.fold(whole, values, several)
+        for k in range(whole * at_once, count):
+            values = body(self.integer(k), values)
+        return values
+
     @contextlib.contextmanager
     def nested(self, shape: Sequence[int]) -> Iterator[list[Int]]:
         with contextlib.ExitStack() as stack:

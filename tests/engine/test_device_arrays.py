@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from numba import prange
 
-from slotlab.engine.cuda.arrays import DeviceArray, Matrix
+from slotlab.engine.cuda.arrays import DeviceArray, Fields, Matrix
 from slotlab.engine.cuda.devices import DeviceError
 from slotlab.tasks import draws
 from slotlab.tasks.sampler import Purpose, Sampler, Stream, normals
@@ -27,7 +27,7 @@ INDICES = st.one_of(
 def population(device):
     host = {"odd": np.arange(5, dtype=np.float32)}
     host |= {kind: np.arange(30, dtype=kind).reshape(SHAPE) for kind in ("float32", "uint64")}
-    matrix = Matrix.of({k: (a.shape[1:], a.dtype) for k, a in host.items()}, host, device)
+    matrix = Matrix.of(Fields({k: (a.shape[1:], a.dtype) for k, a in host.items()}), host, device)
     return host, matrix
 
 
