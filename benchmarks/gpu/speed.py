@@ -2,11 +2,11 @@
 
 import importlib.util
 import multiprocessing
-import os
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import peers
@@ -20,8 +20,8 @@ from slotlab.training.block import Block
 
 NETS = ((4, 2), (8, 2), (32, 1))
 SEEDS = (4096, 65_536)
-EPOCHS, WINDOW = 400, 30
-UNROLLED = (1, WINDOW)  # steps in a turn of JAX's scan: the better of the two counts
+EPOCHS, WINDOW = 1000, 30
+SIZES = [(*net, seeds) for net in NETS for seeds in SEEDS]
 
 
 class Ours(NamedTuple):
@@ -64,40 +64,38 @@ def _kernel_rate(block: Block) -> float:
     return calls * shape[0] * shape[1]
 
 
-def theirs(slots: int, cells: int, seeds: int) -> float | None:
+def theirs() -> list[float | None]:
+    """JAX at each size, if it can use the GPU. Unrolling its scan makes it faster there."""
     if not importlib.util.find_spec("jax"):
-        return None
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        return [None] * len(SIZES)
     import jax
 
-    if jax.default_backend() != "gpu":
+    def rate(slots: int, cells: int, seeds: int) -> float:
+        call = peers.jax_call("gated-memory", slots, cells, WINDOW, seeds, unroll=WINDOW)
+        return seeds * peers.STEPS_PER_CALL * peers.calls_per_second(call, 0.5)
+
+    return [_if_it_fits(rate, size) if jax.default_backend() == "gpu" else None for size in SIZES]
+
+
+def _if_it_fits(measure: Callable[..., Any], size: tuple[int, ...]) -> Any:
+    try:
+        return measure(*size)
+    except RuntimeError as error:
+        if "out of memory" not in str(error).lower():
+            raise
         return None
-    calls = (peers.jax_call("gated-memory", slots, cells, WINDOW, seeds, n) for n in UNROLLED)
-    return seeds * peers.STEPS_PER_CALL * max(peers.calls_per_second(call, 0.5) for call in calls)
-
-
-def _alone(function, *arguments):
-    """In a process of its own, which has the whole GPU. None if that has too little memory."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(function, *arguments).result()
-        except RuntimeError as error:
-            if "out of memory" not in str(error).lower():
-                raise
-            return None
 
 
 def report() -> None:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        rates = pool.submit(theirs).result()  # JAX keeps the GPU's memory until its process ends
     title = f"Million learner-steps a second, on one {gpu().name}"
-    heading(title, "Net", "Seeds", "JAX", "Kernel", f"{EPOCHS} epochs", "Whole block")
-    for slots, cells in NETS:
-        for seeds in SEEDS:
-            peer, found = (_alone(function, slots, cells, seeds) for function in (theirs, ours))
-            cells_of_ours = ["out of memory", "", ""]
-            if found:
-                rates = [_beside(rate, peer) for rate in (found.kernel, found.epochs)]
-                cells_of_ours = [*rates, f"{found.seconds:.1f} s"]
-            row(f"{slots}×{cells}", f"{seeds:,}", _beside(peer) if peer else "none", *cells_of_ours)
+    heading(title, "Net", "Seeds", "JAX", "Kernel", f"{EPOCHS:,} epochs", "Whole block")
+    for (slots, cells, seeds), peer in zip(SIZES, rates, strict=True):
+        figures = ["out of memory", "", ""]
+        if found := _if_it_fits(ours, (slots, cells, seeds)):
+            figures = [_beside(rate, peer) for rate in found[:2]] + [f"{found.seconds:.0f} s"]
+        row(f"{slots}×{cells}", f"{seeds:,}", _beside(peer) if peer else "", *figures)
 
 
 def _beside(rate: float, peer: float | None = None) -> str:
