@@ -36,9 +36,9 @@ reference: install
 ifeq ($(wildcard .venv)$(shell $(PYTHON) -c 'from importlib.util import find_spec as f; print(bool(f("torch") and f("llvmlite")))'),True)
 check-gpu:
 	rm -rf build/site && mkdir -p build/site/slotlab
-	ln -s $(abspath $(wildcard app/*) $(filter-out app,$(FOLDERS))) build/site/slotlab
+	@ln -s $(abspath $(wildcard app/*) $(filter-out app,$(FOLDERS))) build/site/slotlab
 	$(foreach wheel,$(if $(WHEELS),$(wildcard $(WHEELS)/*.whl)),$(PYTHON) -m zipfile -e $(wheel) build/site &&) true
-	PYTHONPATH=$(CURDIR)/build/site:$$PYTHONPATH $(PYTHON) benchmarks/check_gpu.py $(ARGS)
+	PYTHONPATH=$(CURDIR)/build/site$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) benchmarks/check_gpu.py $(ARGS)
 else
 check-gpu: install .venv/.check-gpu
 	$(BIN)/python benchmarks/check_gpu.py $(ARGS)
