@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
@@ -31,14 +31,15 @@ findings: install
 reference: install
 	$(BIN)/python docs/make_reference.py
 
-# With no .venv, a Python that has torch and llvmlite is used as it is, so no network is needed.
+OWN_PYTHON ?= python3
+# With no .venv, the machine's own Python is used if it has torch and llvmlite. That needs no network.
 # Any wheels in the folder WHEELS are unpacked for it.
-ifeq ($(wildcard .venv)$(shell $(PYTHON) -c 'from importlib.util import find_spec as f; print(bool(f("torch") and f("llvmlite")))'),True)
+ifeq ($(wildcard .venv)$(shell $(OWN_PYTHON) -c 'from importlib.util import find_spec as f; print(bool(f("torch") and f("llvmlite")))' 2>/dev/null),True)
 check-gpu:
 	rm -rf build/site && mkdir -p build/site/slotlab
 	@ln -s $(abspath $(wildcard app/*) $(filter-out app,$(FOLDERS))) build/site/slotlab
-	$(foreach wheel,$(if $(WHEELS),$(wildcard $(WHEELS)/*.whl)),$(PYTHON) -m zipfile -e $(wheel) build/site &&) true
-	PYTHONPATH=$(CURDIR)/build/site$${PYTHONPATH:+:$$PYTHONPATH} $(PYTHON) benchmarks/check_gpu.py $(ARGS)
+	$(foreach wheel,$(if $(WHEELS),$(wildcard $(WHEELS)/*.whl)),$(OWN_PYTHON) -m zipfile -e $(wheel) build/site &&) true
+	PYTHONPATH=$(CURDIR)/build/site$${PYTHONPATH:+:$$PYTHONPATH} $(OWN_PYTHON) benchmarks/check_gpu.py $(ARGS)
 else
 check-gpu: install .venv/.check-gpu
 	$(BIN)/python benchmarks/check_gpu.py $(ARGS)

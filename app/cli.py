@@ -249,7 +249,7 @@ def main() -> None:
     ignore_closed_pipes()
     # Torch and its like make millions of lasting objects, and sweeping them costs seconds.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_sweep)
     with any_text_printable():
         try:
             app(prog_name="slotlab")
@@ -261,6 +261,12 @@ def main() -> None:
             if isinstance(error, IncompleteRun | OSError):
                 _fail(error, FAILED)
             raise
+
+
+def _skip_last_sweep() -> None:
+    """Unless torch has loaded Triton, which would list its unswept objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def _parsed(changes: list[str] | None) -> dict[str, Any]:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 from torch import Tensor
 
-T = TypeVar("T")
 Tensors = dict[str, Tensor]
 
 Population = dict[str, NDArray[Any]]
@@ -71,13 +70,13 @@ class Engine(Protocol):
         """
 
 
-def group(arrays: Mapping[str, T], name: str) -> dict[str, T]:
+def group[T](arrays: Mapping[str, T], name: str) -> dict[str, T]:
     """`group({"state/0": a, "weights/w": b}, "state")` is `{"0": a}`."""
     prefix = name + "/"
     return {key[len(prefix) :]: value for key, value in arrays.items() if key.startswith(prefix)}
 
 
-def named(name: str, arrays: Mapping[str, T]) -> dict[str, T]:
+def named[T](name: str, arrays: Mapping[str, T]) -> dict[str, T]:
     """The inverse of `group`."""
     return {f"{name}/{key}": value for key, value in arrays.items()}
 

@@ -60,7 +60,7 @@ def _mean_in(findings: Findings, condition: str, name: str, measure: str) -> str
     diverged = max(len(values) - len(finite), findings.diverged[condition])
     if not len(finite):
         return f"undefined in {name} ({diverged:,} of its {total:,} learners diverged)"
-    mean = finite.mean()
+    mean = float(finite.mean())
     text = f"{mean:z.1%}".replace("-", "−") if MEASURES[measure].is_share else small(mean)
     if len(finite) == total:
         return f"{text} in {name}"

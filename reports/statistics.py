@@ -83,7 +83,8 @@ def mean(values: ArrayLike, within: tuple[float, float] = ANY) -> Estimate:
 
 def mean_band(values: Floats, within: tuple[float, float] = ANY) -> Estimate:
     """As `mean`, for each column of `[learner, ...]` values. The result holds arrays."""
-    n, middle = len(values), values.mean(axis=0).clip(values.min(axis=0), values.max(axis=0))
+    n = len(values)
+    middle: Any = values.mean(axis=0).clip(values.min(axis=0), values.max(axis=0))
     if n < 2:
         return Estimate(middle, middle * math.nan, middle * math.nan)
     error = np.sqrt(np.square(values - middle).sum(axis=0) / (n * (n - 1)))

@@ -2,13 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
-Function = TypeVar("Function", bound=Callable[..., object])
 _CLEARERS: list[Callable[[], None]] = []
 
 
-def study_cache(maxsize: int) -> Callable[[Function], Function]:
+def study_cache[Function: Callable[..., object]](maxsize: int) -> Callable[[Function], Function]:
     """An `lru_cache` that is emptied whenever the user's files are read afresh.
 
     Use it wherever the key holds the name of a task or an optimiser. That name does not change

@@ -44,7 +44,7 @@ def tree(machine: Machine, roots: Numbers, depth: int, most: int) -> list[Level]
     """All that can follow these states, to the greatest depth that keeps within `most` strings."""
     legal, levels, states = machine.probability > 0, list[Level](), roots
     choices = legal.sum(1)
-    while len(levels) < depth and ((most := most - choices[states].sum()) >= 0 or not levels):
+    while len(levels) < depth and ((most := most - int(choices[states].sum())) >= 0 or not levels):
         parent, symbol = np.nonzero(legal[states])
         levels.append(Level(*(a.astype(np.int32) for a in (parent, states[parent], symbol))))
         states = machine.following[states[parent], symbol]

@@ -6,7 +6,7 @@ symbol in every state, so it can answer strings that it would never produce.
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from slotlab.tasks.data.lesson import Lesson
     from slotlab.tasks.recording import Recording
 
-State = TypeVar("State", bound=Hashable)
 Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
 Metrics = Callable[[Counts, Counts], dict[str, NDArray[np.float64]]]  # from errors and trials
 LONGEST_SWEEP = 1024  # cases
@@ -86,7 +85,7 @@ class Machine:
         return not (self.lesson or self.predicts or self.recording)
 
     @staticmethod
-    def explore(
+    def explore[State: Hashable](
         start: State,
         transition: Callable[[State, str], Transition],
         *,

@@ -1,3 +1,4 @@
+import gc
 import textwrap
 from types import SimpleNamespace
 
@@ -18,6 +19,7 @@ from slotlab.training.block import Block
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+gc.set_threshold(200_000)  # as the command line does, since sweeping torch's objects is slow
 
 BASE = """
 [task]

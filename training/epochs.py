@@ -56,7 +56,7 @@ class Epochs:
         self.cohort = self.cohort.kept(rows)
 
     def gathered(self, batches: Sequence[NDArray[np.int64]]) -> Population:
-        """On the device: the first batch of rows from the present epoch, the second from the next..."""
+        """On the device: the first batch of rows from the present epoch, and so on ahead."""
         pairs = zip(self.trained, batches, strict=False)
         return Matrix.joined(
             [epoch.learners.kept(rows) for epoch, rows in pairs if len(rows)]

@@ -52,7 +52,7 @@ def probe(examiner: Examiner, engine: Engine, epochs: Epochs, rows: Rows, final:
         clean = examiner.passes(engine, learners, arrays["progress/epochs"][every] + later, steps)
         for k, batch in enumerate(batches):
             epochs.trained[k].probes[batch] = np.where(clean[later == k], PASSES, FAILS)
-    return rows[epochs.trained[0].probes[rows] == PASSES]
+    return np.asarray(rows[epochs.trained[0].probes[rows] == PASSES])
 
 
 def _forecast(epochs: Epochs, final: Flags) -> Iterator[Rows]:

@@ -35,15 +35,14 @@ def emit(
     target = kind(ARGUMENTS, team.learners * team.threads, places.resident)
     b, loops = target.builder, target.loops
     learners, _, windows, spacing = (b.trunc(n, INT32) for n in target.function.args[4:8])
+    steps = b.add(b.mul(b.sub(windows, INT32(1)), spacing), INT32(layout.window))
     access = _Access(target, lowered, team, places)
     groups = b.udiv(b.add(learners, INT32(team.learners - 1)), INT32(team.learners))
     later = b.sub(b.sub(groups, INT32(1)), target.block)
     with loops.repeat(b.add(b.udiv(later, target.blocks), INT32(1))) as turn:
         group = b.add(target.block, b.mul(turn, target.blocks))
         access.first_learner = b.mul(group, INT32(team.learners))
-        threads = _Threads(target, access, layout, learners)
-        threads.steps = b.add(b.mul(b.sub(windows, INT32(1)), spacing), INT32(layout.window))
-        threads.windows(windows, spacing)
+        _Threads(target, access, layout, learners, steps).windows(windows, spacing)
     b.ret_void()
     return target
 
@@ -151,9 +150,11 @@ class _Access(Access):
 class _Threads(Emitter):
     access: _Access
 
-    def __init__(self, target: Target, access: _Access, layout: Layout, learners: Int) -> None:
+    def __init__(
+        self, target: Target, access: _Access, layout: Layout, learners: Int, steps: Int
+    ) -> None:
         super().__init__(access, layout, access.places.stored)
-        self.target, self.team, self.learners = target, access.team, learners
+        self.target, self.team, self.learners, self.steps = target, access.team, learners, steps
         self.rank = INT32(0)  # of the thread, among its learner's
         self.next_rank = 0  # that has had no work in this phase
         self.stores: list[tuple[Any, ...]] = []

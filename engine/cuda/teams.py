@@ -24,7 +24,7 @@ TEAMS = [
 ]
 INSTRUCTIONS = dict.fromkeys(["exp", "expm1", "log", "log1p", "erf", "sigmoid", "tanh"], 30)
 INSTRUCTIONS |= {"div": 10, "sqrt": 10}  # and any other primitive takes about two
-PHASE, WAIT, ISSUE = 100, 3.0, 0.25
+PHASE, WAIT, ISSUE, BARRIER = 100, 3.0, 0.25, 1.5
 
 
 class Teams:
@@ -59,7 +59,7 @@ class Teams:
             longest = max(math.ceil(count / team.threads) * cost for count, cost in pieces)
             work, available = sum(n * cost for n, cost in warps), math.ceil(team.threads / in_warp)
             waiting += times * (PHASE + WAIT * max(longest, work / available))
-            issued += times * ISSUE * (work + 6 * available)
+            issued += times * (ISSUE * work + BARRIER * available)
         return waiting, issued
 
     def _pieces(self, loop: Loop, threads: int) -> Sequence[tuple[int, int]]:

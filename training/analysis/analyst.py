@@ -104,7 +104,7 @@ class Analyst:
         slots, machine, steps = recipe.learner.slots, recipe.machine, recipe.analysis.steps
         assert slots
         width = sum(math.prod(shape) for name, shape in slots.shapes.items() if "/" in name)
-        width += len(machine.symbols) + sum(values.max() for values in machine.variables.values())
+        width += len(machine.symbols) + sum(int(each.max()) for each in machine.variables.values())
         size = max(1, NUMBERS_ON_RECORD // (steps * width))
         engine = self.backend.observer(recipe)
         for first in range(0, count(learners), size):

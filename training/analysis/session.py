@@ -138,6 +138,6 @@ class Session:
         """Each variable's value after each step, and its number of values."""
         states = self.machine.following[self.machine.walk(self.sample.symbol)]
         return {
-            name: (np.ascontiguousarray(values[states].T), values.max() + 1)
+            name: (np.ascontiguousarray(values[states].T), int(values.max()) + 1)
             for name, values in self.machine.variables.items()
         }

@@ -100,7 +100,7 @@ class Batches:
             symbols, responses, *_ = paper.script
             sample.symbol[: len(symbols), own] = symbols[:, None]
             sample.response[: len(symbols), own] = responses[:, None]
-            draws = uniforms(hashed(seeds[own], Purpose.VALIDATION, 0), paper.cases.max() + 1)
+            draws = uniforms(hashed(seeds[own], Purpose.VALIDATION, 0), int(paper.cases.max()) + 1)
             places = 1 + draws.argsort(0, kind="stable").argsort(0)
             ranks[own, : len(symbols)] = places[paper.cases].T / len(places)
         return sample, ranks
