@@ -14,8 +14,11 @@ install: $(LINKED)
 demo: install
 	$(BIN)/slotlab run 12ax
 
+# Two workers fill two cores, and further threads would only spin.
+test test-slow: export OMP_NUM_THREADS := 1
+
 test: install .venv/.test
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 test-slow: install .venv/.test
 	$(BIN)/pytest -n 2 --dist worksteal -m slow

@@ -28,6 +28,7 @@ STEPS, FEWEST_WINDOWS, MOST_WINDOWS, LONG_WINDOW = 64, 3, 16, 128
 RATE = 0.03  # in place of the study's, at which nothing might move, or everything diverge
 TOLERANCE = 2e-4  # of a tensor's largest entry
 ROUNDING, NUDGES, MARGIN = 1e-6, 4, 10
+EXPLODED = 1e18  # an error in a gradient whose square may overflow, so that it bounds no update
 
 # The numbers that make training plain: no noise, no remedy, and one rate for every head.
 PLAIN = {"training/learning_rate": RATE, "training/output_rates": 1, "remedy/strength": 0}
@@ -110,9 +111,9 @@ class _Window:
         wanted: dict[str, tuple[Tensor, Tensor | float]] = {
             key: (value, slack[key]) for key, value in expected.items() if key in got
         }
-        if self.update:
+        gradients, errors = group(expected, "gradient"), group(slack, "gradient")
+        if self.update and max(errors.values(), default=0) < EXPLODED:
             # An optimiser such as Adam scales up a tiny gradient, and the rounding in it.
-            gradients, errors = group(expected, "gradient"), group(slack, "gradient")
             low, exact, high = (
                 self._updated({k: gradient + side * errors[k] for k, gradient in gradients.items()})
                 for side in (-1, 0, 1)

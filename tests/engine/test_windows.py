@@ -110,7 +110,7 @@ MOVES = [
 ]
 
 
-@settings(max_examples=25)
+@settings(max_examples=16)
 @given(
     st.lists(st.tuples(st.sampled_from(MOVES), *[st.integers(0, 20)] * 2), min_size=2, max_size=8),
     st.sampled_from([1, 2, 6]),

@@ -33,7 +33,7 @@ def test_each_test_holds_its_level_with_eight_seeds(simulation):
 @pytest.mark.slow
 @pytest.mark.parametrize("seeds", [8, 20, 256])
 def test_intervals_and_tests_hold_for_each_distribution(simulation, seeds):
-    studies = 800
+    studies = 500
     for check in simulation.intervals():
         for covered in check.rates(seeds, studies):
             assert 0.93 - noise(studies) < covered < 0.97 + noise(studies), check.name

@@ -39,7 +39,9 @@ def grown(block):
 def test_frozen_weights_do_not_move_by_one_bit(block_for, finish, training):
     changes = {f"training.{key}": value for key, value in training.items()}
     changes |= {"growth.old_slots": "frozen", "growth.hold_readout": True, "growth.max_slots": 2}
-    block = block_for(FIXED_STAGES | changes | {"training.max_epochs": 16}, range(5))
+    block = block_for(
+        FIXED_STAGES | changes | {"training.max_epochs": 16, "analysis.seeds": 0}, range(5)
+    )
     before = group(grown(block), "weights")
     after = group(finish(block).learners[2], "weights")
     # Rows are three gates of two slots, or two cells of each. The readout's columns are cells.
