@@ -1,7 +1,7 @@
 """Feeds jobs to whatever workers are free, and sends again those that a worker took with it."""
 
 import itertools
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, Protocol
@@ -79,7 +79,7 @@ class Dispatcher:
     def drain(self, take: Callable[[str, Slots], Work | None]) -> Iterator[News]:
         """Run until nothing is left. `take` is told a free device, and all the slots."""
         running: dict[int, Work] = {}
-        again: deque[Work] = deque()
+        again: list[Work] = []
         while True:
             slots = {k: n * (k not in self._broken) for k, n in self.pool.slots().items()}
             if not any(slots.values()):
@@ -91,7 +91,7 @@ class Dispatcher:
                 while busy[device] < count * (1 + share * (device == "cpu")):
                     if running and self.pool.one_process:
                         break
-                    if not (work := again.popleft() if again else take(device, slots)):
+                    if not (work := _retry(again, device, slots) or take(device, slots)):
                         break
                     running[self._submit(work, device)] = work
                     busy[device] += 1
@@ -132,3 +132,12 @@ class Dispatcher:
         work.losses += 1
         resumable = failure.kind == "memory" and bool(work.job.saved)  # halves would start afresh
         return (failure.kind == "lost" or resumable) and work.losses <= MOST_LOSSES
+
+
+def _retry(again: list[Work], device: str, slots: Slots) -> Work | None:
+    """A job stays with the kind of device that it was cut for, as long as there is one."""
+    for work in again:
+        if not work.withdrawn and (work.job.device == device or not slots[work.job.device]):
+            again.remove(work)
+            return work
+    return None

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from weakref import WeakSet
 
 from slotlab.reports.arrays import read_arrays
 from slotlab.studies.condition import Condition
@@ -27,6 +28,10 @@ class Waiting:
     seeds: deque[int]
     on_gpu: float = math.inf  # the most that a GPU may be given at once
 
+    @property
+    def on_lanes(self) -> bool:
+        return bool(self.backend and self.backend.lowered)
+
 
 class Queue:
     """Checkpoints come first. Then conditions take turns, so that all have early curves."""
@@ -45,11 +50,11 @@ class Queue:
 
         `one_process` is whether its core and its GPU can work only in turn.
         """
-        self.one_process = one_process
-        self.study, self.missing, self.store, self.alike = study, missing, store, alike
+        self.study, self.missing, self.store = study, missing, store
+        self.alike, self.one_process = alike, one_process
         self.checkpoints: list[tuple[Waiting, Sequence[int]]] = []
         self.turns: deque[Waiting] = deque()
-        self.speeds = Speeds()
+        self.speeds, self.resumed = Speeds(), WeakSet[Work]()
         for condition in (each for each in study.conditions if missing[each.name]):
             footprint = Footprint.of(condition.recipe())
             waiting = Waiting(condition, footprint, backends.get(condition.name), deque())
@@ -72,7 +77,8 @@ class Queue:
     def take(self, device: str, slots: Slots) -> Work | None:
         if device == "cpu" and not (self.left or self.checkpoints):
             for overdue in self.speeds.overdue(slots):
-                self.take_back(overdue, on_gpu=0)
+                if overdue not in self.resumed:  # which may hold hours of an earlier run's training
+                    self.take_back(overdue, on_gpu=0)
         if work := self._resumed(device, slots) or self._fresh(device, slots):
             self.speeds.running[work] = None
         return work
@@ -90,7 +96,9 @@ class Queue:
             if self.store and self._suits(waiting, len(seeds), device, slots):
                 self.checkpoints.remove(checkpoint)
                 saved = read_arrays(self.store.path("checkpoints", waiting.condition.name, seeds))
-                return Work.resumed(Job(waiting.condition, seeds, waiting.backend), saved)
+                work = Work.resumed(Job(waiting.condition, seeds, waiting.backend), saved)
+                self.resumed.add(work)
+                return work
         return None
 
     def _fresh(self, device: str, slots: Slots) -> Work | None:
@@ -99,23 +107,23 @@ class Queue:
             self.turns.rotate(-1)
             if waiting.seeds and self._suits(waiting, len(waiting.seeds), device, slots):
                 size = self.study.block_size or self._size(waiting, device, slots)
-                size = int(
-                    min(size, len(waiting.seeds), waiting.on_gpu if device == "cuda" else size)
-                )
-                seeds = [waiting.seeds.popleft() for _ in range(size)]
+                size = int(min(size, waiting.on_gpu)) if device == "cuda" else size
+                seeds = [waiting.seeds.popleft() for _ in range(min(size, len(waiting.seeds)))]
                 return Work(Job(waiting.condition, seeds, waiting.backend))
         return None
 
     def _suits(self, waiting: Waiting, seeds: int, device: str, slots: Slots) -> bool:
         """Torch rounds otherwise on a GPU, so timing must not decide where its seeds train."""
-        if device == "cpu" or not slots["cpu"]:
+        if device == "cpu":
             return True
-        if not (waiting.on_gpu and waiting.backend and waiting.backend.lowered):
+        if not (waiting.on_gpu and slots["cpu"]):
+            return bool(waiting.on_gpu)
+        if not waiting.on_lanes:
             return False
         return not self.one_process or self.speeds.prefers_gpu(waiting.condition.name, seeds)
 
     def _size(self, waiting: Waiting, device: str, slots: Slots) -> int:
-        name, on_lanes = waiting.condition.name, bool(waiting.backend and waiting.backend.lowered)
+        name, on_lanes = waiting.condition.name, waiting.on_lanes
         share = self.study.resources.gpus if device == "cuda" else 1
         largest = waiting.footprint.largest_block(device, on_lanes, share)
         if self.alike:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.engine.cuda.arrays import Matrix
 from slotlab.engine.cuda.backend import Cuda, CudaCohort
+from slotlab.engine.cuda.matrix import Matrix
 from slotlab.engine.rule import Cohort, Engine, Population, group
 from slotlab.tasks.recording import scored_steps
 from slotlab.tasks.sampler import Sampler, Stream

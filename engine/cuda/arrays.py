@@ -7,7 +7,7 @@ on the host. That copy is read-only, so that a write which would be lost raises 
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,15 @@ from slotlab.engine.cuda.check import require_same
 from slotlab.engine.cuda.devices import Device
 from slotlab.engine.cuda.traced_loops import THREADS, TracedLoop
 
-COPIES_SHARE = 0.2
 SIGNED = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}  # by their bytes
 
 
 class DeviceArray(NDArrayOperatorsMixin):
-    """If it is part of a `Matrix`, that hears of every write."""
-
-    def __init__(self, tensor: Tensor, device: Device, matrix: "Matrix | None" = None) -> None:
-        self._tensor, self.device, self.matrix = tensor, device, matrix
+    def __init__(
+        self, tensor: Tensor, device: Device, written: Callable[[], None] = lambda: None
+    ) -> None:
+        """`written` hears of every write to it, or to a view of it."""
+        self._tensor, self.device, self.written = tensor, device, written
         self.shape, self.ndim, self.size = tuple(tensor.shape), tensor.ndim, tensor.numel()
         self.dtype = _numpy_type(tensor.dtype)
 
@@ -60,10 +60,6 @@ class DeviceArray(NDArrayOperatorsMixin):
             self.tensor.copy_(torch.from_numpy(changed))
         self.written()
 
-    def written(self) -> None:
-        if self.matrix:
-            self.matrix.written()
-
     def copy(self) -> NDArray[Any]:
         """On the host. `np.copy` makes one on the device."""
         return self.tensor.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
@@ -93,15 +89,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         if (loop, signature) in self.device.loops:
             self.device.loops[loop, signature].run(arguments)
             return
-        expected = [argument.copy() for argument in arguments]
-        loop(*expected)
         compiled = _CompiledLoop(self.device, loop, signature)
-        compiled.run(arguments)
-        names = [f"{name} in {loop.__name__}" for name in inspect.signature(loop).parameters]
-        got, wanted = (dict(zip(names, each, strict=True)) for each in (arguments, expected))
-        require_same(
-            self.device, got, {names[k]: wanted[names[k]] for k in compiled.traced.written}
-        )
+        compiled.run_checked(arguments)
         self.device.loops[loop, signature] = compiled
 
     def __getattr__(self, name: str) -> Any:
@@ -128,126 +117,22 @@ class DeviceArray(NDArrayOperatorsMixin):
         return function(*_on_host(arguments), **{k: _on_host(v) for k, v in options.items()})
 
     def _view(self, tensor: Tensor) -> "DeviceArray":
-        return DeviceArray(tensor, self.device, self.matrix)
-
-
-class Fields:
-    """Where each of a learner's arrays lies in its row. Types of 8 bytes need even places."""
-
-    def __init__(self, kinds: Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]) -> None:
-        """`kinds` has one learner's shapes and types. Those of float32 that lead have no gaps."""
-        self.kinds, self.places, end = kinds, dict[str, slice](), 0
-        for key, (shape, dtype) in kinds.items():
-            width = dtype.itemsize // 4
-            first = end + -end % width
-            self.places[key] = slice(first, end := first + width * math.prod(shape))
-        self.row_length = end + end % 2
-
-    def split(self, host: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
-        return {
-            key: host[:, self.places[key]].view(dtype).reshape(len(host), *shape)
-            for key, (shape, dtype) in self.kinds.items()
-        }
-
-
-class Matrix:
-    """A population's arrays, end to end in the rows of one tensor of shape `[learner, row]`."""
-
-    def __init__(self, fields: Fields, tensor: Tensor, device: Device) -> None:
-        self.fields, self.tensor, self.device, self.writes = fields, tensor, device, 0
-        self._fetched: tuple[NDArray[np.int64], dict[str, NDArray[Any]]] | None = None
-
-    @staticmethod
-    def of(fields: Fields, arrays: Mapping[str, Any], device: Device) -> "Matrix":
-        """A field that `arrays` lacks is zero."""
-        host = np.zeros((len(next(iter(arrays.values()))), fields.row_length), np.float32)
-        there = {key for key, array in arrays.items() if isinstance(array, DeviceArray)}
-        for key, view in fields.split(host).items():
-            if key in arrays and key not in there:
-                view[...] = arrays[key]
-        matrix = Matrix(fields, device.upload(host), device)
-        for key in there & fields.kinds.keys():
-            _Field(matrix, key)[...] = arrays[key]
-        return matrix
-
-    @staticmethod
-    def joined(parts: Sequence["Matrix"]) -> "Matrix":
-        return Matrix(parts[0].fields, torch.cat([part.tensor for part in parts]), parts[0].device)
-
-    def copy(self) -> "Matrix":
-        return Matrix(self.fields, self.tensor.clone(), self.device)
-
-    def become(self, other: "Matrix") -> None:
-        """From now on the two share their memory, and this one's arrays show the other's values."""
-        self.tensor = other.tensor
-        self.written()
-
-    def room_for_copies(self) -> int:
-        """How many more would take up only a part of the free memory."""
-        return int(COPIES_SHARE * self.device.free_bytes() / max(self.tensor.nbytes, 1))
-
-    def arrays(self) -> dict[str, Any]:
-        return {key: _Field(self, key) for key in self.fields.kinds}
-
-    def written(self) -> None:
-        self.writes, self._fetched = self.writes + 1, None
-
-    def kept(self, rows: NDArray[Any]) -> "Matrix":
-        """A copy of these learners. It never leaves the device."""
-        return Matrix(self.fields, self.tensor[uploaded(rows, self.device)], self.device)
-
-    def fetched(self, rows: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
-        """These learners' arrays, on the host. They come in one copy, however many are read."""
-        if self._fetched is None or not np.array_equal(self._fetched[0], rows):
-            host = self.kept(rows).tensor.cpu().numpy()
-            self._fetched = rows.copy(), self.fields.split(host)
-        return self._fetched[1]
-
-
-class _Field(DeviceArray):
-    """An index of learners moves only their rows."""
-
-    matrix: Matrix
-
-    def __init__(self, matrix: Matrix, key: str) -> None:
-        (shape, self.dtype), self.key = matrix.fields.kinds[key], key
-        self.shape, self.ndim = (len(matrix.tensor), *shape), 1 + len(shape)
-        self.device, self.matrix, self.size = matrix.device, matrix, math.prod(self.shape)
-
-    @property
-    def tensor(self) -> Tensor:
-        part = self.matrix.tensor[:, self.matrix.fields.places[self.key]]
-        return part.view(_torch_type(self.dtype)).view(self.shape)
-
-    def __getitem__(self, index: Any) -> Any:
-        if (rows := self._learners(index)) is None:
-            return super().__getitem__(index)
-        if not len(rows):
-            return np.empty((0, *self.shape[1:]), self.dtype)
-        return self.matrix.fetched(rows)[self.key].copy()
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if (rows := self._learners(index)) is None:
-            super().__setitem__(index, value)
-        elif len(rows):
-            values = np.empty((len(rows), *self.shape[1:]), self.dtype)
-            values[...] = value
-            signed = SIGNED[self.dtype.itemsize]  # torch cannot index an unsigned tensor
-            bits = uploaded(values, self.device).view(signed)
-            self.tensor.view(signed)[uploaded(rows, self.device)] = bits
-            self.written()
-
-    def _learners(self, index: Any) -> NDArray[np.int64] | None:
-        """An index out of range is refused here: on a GPU it would spoil the whole context."""
-        if isinstance(index, np.ndarray) and index.ndim == 1:
-            return np.asarray(np.arange(len(self))[index])
-        return None
+        return DeviceArray(tensor, self.device, self.written)
 
 
 class _CompiledLoop:
     def __init__(self, device: Device, loop: Any, signature: Any) -> None:
         self.device, self.traced = device, TracedLoop(loop, signature)
         self.launch = device.compile(self.traced.write)
+
+    def run_checked(self, arguments: Sequence[Any]) -> None:
+        loop, expected = self.traced.function, [argument.copy() for argument in arguments]
+        loop(*expected)
+        self.run(arguments)
+        names = list(inspect.signature(loop).parameters)
+        for k in self.traced.written:
+            name = f"{names[k]} in {loop.__name__}"
+            require_same(self.device, {name: arguments[k]}, {name: expected[k]})
 
     def run(self, arguments: Sequence[Any]) -> None:
         """An array on the host is uploaded, and copied back if the loop writes it."""
@@ -299,21 +184,21 @@ def _numpy_type(dtype: torch.dtype) -> np.dtype[Any]:
 
 
 @functools.cache
-def _torch_type(dtype: Any) -> torch.dtype:
+def torch_type(dtype: Any) -> torch.dtype:
     kind: torch.dtype = getattr(torch, np.dtype(dtype).name)
     return kind
 
 
 def _maker(make: Callable[..., Tensor]) -> Callable[..., DeviceArray]:
     def made(like: DeviceArray, shape: Any, dtype: Any = float) -> DeviceArray:
-        tensor = make(shape, dtype=_torch_type(dtype), device=like.device.memory)
+        tensor = make(shape, dtype=torch_type(dtype), device=like.device.memory)
         return DeviceArray(tensor, like.device)
 
     return made
 
 
 def _concatenate(like: DeviceArray, arrays: Sequence[Any]) -> DeviceArray:
-    dtype = _torch_type(np.result_type(*(array.dtype for array in arrays)))
+    dtype = torch_type(np.result_type(*(array.dtype for array in arrays)))
     return DeviceArray(torch.cat([uploaded(a, like.device).to(dtype) for a in arrays]), like.device)
 
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from slotlab.engine.cuda import kernel
-from slotlab.engine.cuda.arrays import DeviceArray, Fields, Matrix, uploaded
+from slotlab.engine.cuda.arrays import DeviceArray, uploaded
 from slotlab.engine.cuda.check import require_same
 from slotlab.engine.cuda.devices import Device
+from slotlab.engine.cuda.matrix import Fields, Matrix
 from slotlab.engine.cuda.plan import Placement, Team
 from slotlab.engine.cuda.teams import Teams
 from slotlab.engine.lanes.backend import Lanes
@@ -101,11 +102,8 @@ class Kernel:
         """Queue each window of the cases in turn, or so many `repeats` of the only one."""
         learners, row_length = matrix.tensor.shape
         blocks = min(math.ceil(learners / self.team.learners), self.most_blocks)
-        numbers = self.team.learners * self.places.global_size
-        records, memory = (
-            cases.new_empty(len(cases), self.records, learners),
-            cases.new_empty(blocks * numbers),
-        )
+        memory = cases.new_empty(blocks * self.team.learners * self.places.global_size)
+        records = cases.new_empty(len(cases), self.records, learners)
         addresses = [tensor.data_ptr() for tensor in (memory, matrix.tensor, cases, records)]
         windows = (repeats, 0) if repeats else (len(cases) // self.window, self.window)
         if blocks:

@@ -9,6 +9,7 @@ from slotlab.engine.lanes.memory import Memory
 from slotlab.engine.lanes.program import CONTRACTIONS, Buffer, View
 
 WARP = 32
+MOST_THREADS, MOST_BLOCKS = 1024, 32  # on a multiprocessor, so that a thread has 64 registers
 RESERVED = 1024  # bytes of shared memory that the system takes for each thread block
 QUAD = 4  # numbers that one load can take, if they are aligned
 SMALL = 4  # numbers: a buffer that is in shared memory however seldom it is read
@@ -19,10 +20,6 @@ class Team(NamedTuple):
 
     learners: int
     threads: int
-    loads: int = 64
-    opaque: int = 1
-    most: int = 1024
-    prefetch: int = 3
 
 
 class Placement:
@@ -35,17 +32,9 @@ class Placement:
     def __init__(self, layout: Layout, memory: Memory, team: Team, shared_bytes: int) -> None:
         room = shared_bytes // (4 * team.learners)
         steps = layout.stages[FORWARD] + layout.stages[BACKWARD]
-        self.stored, self.tape, self.frame_size = memory.stored, dict[Buffer, int](), 0
-        recalled = {view.buffer for view in views(layout.stages[BACKWARD])}
-        recalled &= {s.write.buffer for loop in layout.stages[FORWARD] for s in loop}
-        self.recalled = 0  # the start of a frame, which the backward pass reads
-        for buffer in sorted(
-            memory.tape, key=lambda buffer: (buffer not in recalled, buffer.size % QUAD)
-        ):
-            self.tape[buffer] = _aligned(self.frame_size, buffer)
-            self.frame_size = self.tape[buffer] + buffer.size
-            self.recalled = self.frame_size if buffer in recalled else self.recalled
-        self.frame_size += -self.frame_size % QUAD
+        self.stored, self.tape = memory.stored, dict[Buffer, int]()
+        self.frame_size = self.recalled = 0  # the backward pass reads the first `recalled` numbers
+        self._lay_out_frame(layout, memory.tape)
         conflicts = team.threads > 1 and team.learners < WARP
         self.rows = _even_rows(steps) if conflicts else {}
         self.shared: dict[Buffer, int] = {}
@@ -68,11 +57,23 @@ class Placement:
         self.fits = not hot & {*self.arena} and self.has_frame == bool(self.tape)
         self.resident = thread_blocks(team, self.shared_size, shared_bytes)
 
+    def _lay_out_frame(self, layout: Layout, taped: Iterable[Buffer]) -> None:
+        recalled = {view.buffer for view in views(layout.stages[BACKWARD])}
+        recalled &= {s.write.buffer for loop in layout.stages[FORWARD] for s in loop}
+        for buffer in sorted(
+            taped, key=lambda buffer: (buffer not in recalled, buffer.size % QUAD)
+        ):
+            self.tape[buffer] = _aligned(self.frame_size, buffer)
+            self.frame_size = self.tape[buffer] + buffer.size
+            if buffer in recalled:
+                self.recalled = self.frame_size
+        self.frame_size += -self.frame_size % QUAD
+
 
 def thread_blocks(team: Team, shared_size: int, shared_bytes: int) -> int:
-    """How many a multiprocessor can hold, if each thread is to have 64 registers."""
+    """How many a multiprocessor can hold."""
     by_memory = (shared_bytes + RESERVED) // (4 * team.learners * shared_size + RESERVED)
-    return max(1, min(by_memory, team.most // (team.learners * team.threads), 32))
+    return max(1, min(by_memory, MOST_THREADS // (team.learners * team.threads), MOST_BLOCKS))
 
 
 def phases(loops: Sequence[Loop]) -> list[list[Loop]]:

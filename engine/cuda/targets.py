@@ -41,7 +41,10 @@ class Target(ABC):
 
     @abstractmethod
     def phase(self, *, seldom: bool) -> contextlib.AbstractContextManager[Int]:
-        """Gives the thread's number within its thread block."""
+        """Gives the thread's number within its thread block.
+
+        In a phase that `seldom` runs, addresses are worked out afresh, to leave registers free.
+        """
 
     def prefetch(self, address: Any) -> None:  # noqa: B027
         """A hint that this part of global memory will soon be read."""

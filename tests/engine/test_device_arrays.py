@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 from numba import prange
 
-from slotlab.engine.cuda.arrays import DeviceArray, Fields, Matrix
+from slotlab.engine.cuda.arrays import DeviceArray
 from slotlab.engine.cuda.devices import DeviceError
+from slotlab.engine.cuda.matrix import Fields, Matrix
 from slotlab.tasks import draws
 from slotlab.tasks.sampler import Purpose, Sampler, Stream, normals
 from slotlab.tasks.samplers import placed

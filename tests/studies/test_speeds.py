@@ -3,9 +3,13 @@
 import heapq
 import itertools
 from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
 from typing import NamedTuple
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from slotlab.studies.dispatch import Dispatcher
 from slotlab.studies.reading import read_study
@@ -108,3 +112,15 @@ def test_one_process_tries_a_gpu_only_for_a_long_study_and_keeps_the_faster(
 
 def test_the_torch_fallback_stays_on_the_cores():
     assert simulate(30_000, 2, Speed(4, 1), Speed(1, 0.001), backend=Backend())[1] == 0
+
+
+def test_idle_cores_never_throw_away_an_earlier_runs_checkpoint(tmp_path):
+    study, slots = read_study(STUDY), {"cuda": 1, "cpu": 4}
+    save_file(saved := {"seed": np.arange(5000)}, file := tmp_path / "saved")
+    store = SimpleNamespace(saved=lambda *_: [(file, saved)], path=lambda *_: file)
+    name = study.conditions[0].name
+    queue = Queue(study, {name: Backend({"lanes": None})}, {name: range(5000)}, store)
+    work = queue.take("cuda", slots)
+    work.job = replace(work.job, device="cuda")
+    assert queue.take("cpu", slots) is None
+    assert not work.withdrawn
