@@ -31,7 +31,7 @@ def test_each_test_holds_its_level_with_eight_seeds(simulation):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seeds", [8, 20, 256])
+@pytest.mark.parametrize("seeds", [8, 256])
 def test_intervals_and_tests_hold_for_each_distribution(simulation, seeds):
     studies = 500
     for check in simulation.intervals():

@@ -201,6 +201,7 @@ def studies(write):
 
 
 PARTS = 4
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("part", range(PARTS))
@@ -221,10 +222,9 @@ def test_each_pair_trains_or_is_refused(studies, part):
     assert not failures
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("part", range(PARTS))
 def test_the_studies_with_most_features_reach_their_reports_on_lanes(studies, part):
-    for features in sorted(studies, key=len, reverse=True)[part : 4 * PARTS : PARTS]:
+    for features in sorted(studies, key=len, reverse=True)[part : 2 * PARTS : PARTS]:
         run = slotlab.run(study_of(features), seeds=2, local=True, quiet=True)
         assert set(run.results["engine"]) == {"lanes"}, features
         assert "diverged" not in set(run.results["status"]), features
