@@ -2,7 +2,7 @@
 
 One thread for each learner wastes the least, but shared memory holds too few nets to keep a GPU
 busy that way. More threads shorten each step, until they stand idle in its small loops.
-The choice changes no bit. The numbers here are fitted to kernels that were timed on an H200.
+The choice changes no bit. The numbers here are estimates, and have not been fitted to timings.
 """
 
 import math
