@@ -249,7 +249,7 @@ def main() -> None:
     ignore_closed_pipes()
     # Torch and its like make millions of lasting objects, and sweeping them costs seconds.
     gc.set_threshold(200_000)
-    atexit.register(_skip_last_sweep)
+    atexit.register(_skip_final_collection)
     with any_text_printable():
         try:
             app(prog_name="slotlab")
@@ -263,8 +263,8 @@ def main() -> None:
             raise
 
 
-def _skip_last_sweep() -> None:
-    """Unless torch has loaded Triton, which would list its unswept objects as leaks."""
+def _skip_final_collection() -> None:
+    """Exit without collecting garbage, unless Triton is loaded: it would report leaks."""
     if "triton" not in sys.modules:
         gc.freeze()
 

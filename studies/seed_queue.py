@@ -113,12 +113,14 @@ class Queue:
         return None
 
     def _suits(self, waiting: Waiting, seeds: int, device: str, slots: Slots) -> bool:
-        """Torch rounds otherwise on a GPU, so timing must not decide where its seeds train."""
+        """Whether this device should be given any of these seeds."""
         if device == "cpu":
             return True
-        if not (waiting.on_gpu and slots["cpu"]):
-            return bool(waiting.on_gpu)
-        if not waiting.on_lanes:
+        if not waiting.on_gpu:
+            return False
+        if not slots["cpu"]:
+            return True
+        if not waiting.on_lanes:  # torch's rounding depends on the device, and must not on timing
             return False
         return not self.one_process or self.speeds.prefers_gpu(waiting.condition.name, seeds)
 
