@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from slotlab.numba_cache import ensure_numba_cache
-from slotlab.reports.errors import FolderError
+from slotlab.reports.store.errors import FolderError
 from slotlab.studies.errors import IncompleteRun, StudyError
 
 if TYPE_CHECKING:
@@ -48,9 +48,9 @@ def run(
     """
     from slotlab.launch import checked_study, pool_for
     from slotlab.live_code import as_files
-    from slotlab.studies.table_files import frame_as_file
-    from slotlab.studies.trust import trusting
-    from slotlab.studies.user_code import forget_loaded
+    from slotlab.studies.code.trust import trusting
+    from slotlab.studies.code.user_code import forget_loaded
+    from slotlab.studies.config.tables.table_files import frame_as_file
     from slotlab.terminal import any_text_printable
 
     forget_loaded()

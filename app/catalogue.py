@@ -10,27 +10,27 @@ from typing import Any
 import tomli_w
 
 from slotlab.models import MODELS
-from slotlab.reports.sections import SECTIONS
-from slotlab.studies.condition import model_settings
-from slotlab.studies.contrasts import Contrast
-from slotlab.studies.curriculum_table import CurriculumTable, StageTable
-from slotlab.studies.document import Document, locate, parse, shipped
+from slotlab.reports.store.study_keys import SECTIONS
+from slotlab.studies.code.user_code import CODE_KEYS, is_reference
+from slotlab.studies.config.condition import model_settings
+from slotlab.studies.config.contrasts import Contrast
+from slotlab.studies.config.document import Document, locate, parse, shipped
+from slotlab.studies.config.published import Published
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.resources import Resources
+from slotlab.studies.config.search.plan import SearchTable
+from slotlab.studies.config.settings import REQUIRED, Setting, settings_of
+from slotlab.studies.config.tables.curriculum import CurriculumTable, StageTable
+from slotlab.studies.config.tables.optimizer import optimizer_settings
+from slotlab.studies.config.tables.relearning import RelearningTable
+from slotlab.studies.config.tables.suites import SuiteTable
+from slotlab.studies.config.tables.task import AnyTask
+from slotlab.studies.config.tables.user_task import AnyGenerator
+from slotlab.studies.config.tables.withhold import Withhold
 from slotlab.studies.errors import StudyError
-from slotlab.studies.optimizer_table import optimizer_settings
-from slotlab.studies.own_task import AnyGenerator
-from slotlab.studies.published import Published
-from slotlab.studies.reading import read_study
-from slotlab.studies.relearning_table import RelearningTable
-from slotlab.studies.resources import Resources
-from slotlab.studies.search.plan import SearchTable
-from slotlab.studies.settings import REQUIRED, Setting, settings_of
-from slotlab.studies.suites_table import SuiteTable
-from slotlab.studies.task_table import AnyTask
-from slotlab.studies.user_code import CODE_KEYS, is_reference
-from slotlab.studies.withhold_table import Withhold
 from slotlab.tasks import CURRICULA, TASKS
 from slotlab.tasks.data import DATASETS
-from slotlab.tasks.data.lesson import Use
+from slotlab.tasks.data.splits import Use
 from slotlab.training.fitting.heads import Fit
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation

@@ -9,22 +9,22 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from slotlab.reports.names import user_path
-from slotlab.studies.condition import Condition
-from slotlab.studies.document import parse, shipped
+from slotlab.reports.store.names import user_path
+from slotlab.studies.code.plugins import plugin
+from slotlab.studies.code.user_code import UserCode
+from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.document import parse, shipped
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.settings import Table
+from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError
-from slotlab.studies.estimate import check_room
+from slotlab.studies.execution.estimate import check_room
 from slotlab.studies.jobs import choose_backends
-from slotlab.studies.plugins import plugin
-from slotlab.studies.reading import read_study
-from slotlab.studies.settings import Table
-from slotlab.studies.task_table import build_task
-from slotlab.studies.user_code import UserCode
+from slotlab.tasks.automata.written import Written
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.recording import scored_steps
+from slotlab.tasks.recorded.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.tasks.samplers import sampler_of
-from slotlab.tasks.written import Written
 from slotlab.training.generalisation.references import ORDER, STEPS, STREAMS, Memoriser
 from slotlab.training.learner import initial_state
 from slotlab.training.recipe import Recipe

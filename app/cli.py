@@ -62,7 +62,7 @@ def run(
     if dry_run:
         from slotlab.dry_run import dry_run_lines
         from slotlab.launch import checked_study
-        from slotlab.studies.trust import trusting
+        from slotlab.studies.code.trust import trusting
 
         with trusting(trust, parsed):
             checked = checked_study(study, seeds, parsed, local=local, address=address)
@@ -92,7 +92,7 @@ def check(
 ) -> None:
     """Try what a file defines, and say what is wrong with it or what it is like."""
     from slotlab.checking import checked_lines
-    from slotlab.studies.trust import trusting
+    from slotlab.studies.code.trust import trusting
 
     with trusting(trust, parsed := _parsed(changes)):
         for line in checked_lines(file, parsed):
@@ -219,7 +219,7 @@ def task(
     ] = 0,
 ) -> None:
     """Show a sample of a task with its targets, or the right responses to a string."""
-    from slotlab.studies.task_table import build_task, resolve_task
+    from slotlab.studies.config.tables.task import build_task, resolve_task
     from slotlab.task_text import responses, sample
 
     settings = {key.removeprefix("task."): value for key, value in _parsed(changes).items()}
@@ -237,7 +237,7 @@ def new(
 ) -> None:
     """Write a commented study file to edit."""
     from slotlab.catalogue import new_study
-    from slotlab.studies.trust import trusting
+    from slotlab.studies.code.trust import trusting
 
     with trusting(trust):
         path = new_study(name, source)
@@ -270,7 +270,7 @@ def _skip_final_collection() -> None:
 
 
 def _parsed(changes: list[str] | None) -> dict[str, Any]:
-    from slotlab.studies.overrides import parse_assignment
+    from slotlab.studies.config.overrides import parse_assignment
 
     return dict(map(parse_assignment, changes or []))
 

@@ -13,13 +13,13 @@ from rich.table import Table
 from slotlab.bars import Show
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
-from slotlab.reports.names import shown_path
+from slotlab.reports.store.names import shown_path
 from slotlab.reports.tables import leading_tables
 from slotlab.reports.tables.table import Cell
 from slotlab.reports.tables.verdicts import reach, verdicts
 
 if TYPE_CHECKING:
-    from slotlab.studies.dispatch import News
+    from slotlab.studies.execution.dispatch import News
     from slotlab.studies.work import Work
 
 

@@ -13,9 +13,9 @@ from slotlab.engine.cuda import driver
 from slotlab.engine.cuda.devices import DeviceError
 from slotlab.engine.lanes.native import Processor
 from slotlab.engine.rule import Steps, group
-from slotlab.reports.sections import SECTIONS
+from slotlab.reports.store.study_keys import SECTIONS
 from slotlab.studies.cluster import cores
-from slotlab.studies.condition import Condition
+from slotlab.studies.config.condition import Condition
 from slotlab.training.backends import Backend
 from slotlab.training.recipe import Recipe
 

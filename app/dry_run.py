@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from slotlab.studies.cluster import cores
-from slotlab.studies.estimate import check_room, estimate
-from slotlab.studies.opening import choose_folder
-from slotlab.studies.study import Study
+from slotlab.studies.config.study import Study
+from slotlab.studies.execution.estimate import check_room, estimate
+from slotlab.studies.storage.opening import choose_folder
 
 
 def dry_run_lines(study: Study, out: Path | None, *, local: bool) -> Iterator[str]:

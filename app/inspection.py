@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from torch import nn
 
-from slotlab.reports.folder import Run
+from slotlab.reports.store.folder import Run
 from slotlab.studies.errors import StudyError
-from slotlab.studies.saved import saved_condition, saved_learner
+from slotlab.studies.storage.saved import saved_condition, saved_learner
 from slotlab.tasks.machine import Machine
 from slotlab.training.fitting.exported import Scaled
 from slotlab.training.traces import trace

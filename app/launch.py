@@ -9,13 +9,13 @@ from typing import Any
 import torch
 
 from slotlab.studies.cluster import check_address, cores
+from slotlab.studies.code.session import refuse_changes_in_memory
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.study import Study
+from slotlab.studies.config.tables.table_files import home_of
 from slotlab.studies.errors import StudyError
+from slotlab.studies.execution.tune import OnTune, Request
 from slotlab.studies.memory import require_address_space
-from slotlab.studies.reading import read_study
-from slotlab.studies.session import refuse_changes_in_memory
-from slotlab.studies.study import Study
-from slotlab.studies.table_files import home_of
-from slotlab.studies.tune import OnTune, Request
 
 SMALLEST_BLOCK = 16
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from slotlab.reports.board import Board
-from slotlab.reports.columns import schema
-from slotlab.studies.dispatch import News
+from slotlab.reports.store.columns import schema
+from slotlab.studies.execution.dispatch import News
 from slotlab.studies.work import Tables, Work
 from slotlab.training.block import Progress
 

@@ -20,11 +20,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from slotlab.studies.code.libraries import is_installed
+from slotlab.studies.code.session import ABSENT, changed_names
+from slotlab.studies.code.snapshot import Snapshot
+from slotlab.studies.code.user_code import UserCode, blamed
 from slotlab.studies.errors import StudyError
-from slotlab.studies.libraries import is_installed
-from slotlab.studies.session import ABSENT, changed_names
-from slotlab.studies.snapshot import Snapshot
-from slotlab.studies.user_code import UserCode, blamed
 
 Definition = type | types.FunctionType
 LARGEST_ARRAY = 10_000  # numbers that are written out

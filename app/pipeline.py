@@ -14,34 +14,34 @@ from slotlab.bars import bar, counting
 from slotlab.display import ProgressDisplay, console, print_summary, print_verdicts
 from slotlab.live_board import LiveBoard
 from slotlab.reports.board import Board
-from slotlab.reports.errors import FolderError
 from slotlab.reports.findings import Findings
 from slotlab.reports.page import write_report
-from slotlab.reports.whole import write_whole
+from slotlab.reports.store.atomic import atomic_write
+from slotlab.reports.store.errors import FolderError
 from slotlab.runs import Run
 from slotlab.studies.cluster import cores
-from slotlab.studies.condition import Condition
-from slotlab.studies.dispatch import Dispatcher, Here, News, Pool
+from slotlab.studies.code.trust import importing_environments
+from slotlab.studies.code.user_code import references_in
+from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.settings import resolved, settings_of
+from slotlab.studies.config.study import Study
+from slotlab.studies.config.tables.table_files import home_of
+from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import IncompleteRun
-from slotlab.studies.estimate import check_room
-from slotlab.studies.examples import save_examples
+from slotlab.studies.execution.dispatch import Dispatcher, Here, News, Pool
+from slotlab.studies.execution.estimate import check_room
+from slotlab.studies.execution.examples import save_examples
+from slotlab.studies.execution.runner import train
+from slotlab.studies.execution.seed_queue import Queue
+from slotlab.studies.execution.tune import OnTune
+from slotlab.studies.execution.verifying import verify
 from slotlab.studies.jobs import choose_backends
-from slotlab.studies.manifest import record_late_reads, update_manifest
 from slotlab.studies.memory import memory_limit
-from slotlab.studies.opening import choose_folder, locked, open_store
-from slotlab.studies.repair import SET_ASIDE
-from slotlab.studies.runner import train
-from slotlab.studies.saved import saved_condition
-from slotlab.studies.seed_queue import Queue
-from slotlab.studies.settings import resolved, settings_of
-from slotlab.studies.store import Store
-from slotlab.studies.study import Study
-from slotlab.studies.table_files import home_of
-from slotlab.studies.task_table import build_task
-from slotlab.studies.trust import importing_environments
-from slotlab.studies.tune import OnTune
-from slotlab.studies.user_code import references_in
-from slotlab.studies.verifying import verify
+from slotlab.studies.storage.manifest import record_late_reads, update_manifest
+from slotlab.studies.storage.opening import choose_folder, locked, open_store
+from slotlab.studies.storage.repair import SET_ASIDE
+from slotlab.studies.storage.saved import saved_condition
+from slotlab.studies.storage.store import Store
 from slotlab.training.backends import Backend
 from slotlab.training.verify.settings import Search
 
@@ -75,7 +75,7 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
             _train(study, store, backends, dispatcher, screen)
         except IncompleteRun as error:
             if tune:
-                write_whole(log, tune.log())
+                atomic_write(log, tune.log())
             where = [f"Ray's log is {log}."] if tune else []
             if tune and (limit := memory_limit()):
                 where += [f"{limit}, which may be too little for Ray. Raise it, or use --local."]
@@ -104,8 +104,8 @@ def verify_run(run: Run, changes: Mapping[str, Any], *, quiet: bool) -> None:
 
 def _searched(study: Study, store: Store, dispatcher: Dispatcher, screen: Console) -> Study:
     """The study, with each condition's winning settings."""
+    from slotlab.studies.config.search.tuned import tuned_text
     from slotlab.studies.search.session import search
-    from slotlab.studies.search.tuned import tuned_text
 
     plan = study.search
     assert plan
@@ -125,9 +125,9 @@ def _searched(study: Study, store: Store, dispatcher: Dispatcher, screen: Consol
             "and the search is made again."
         )
     conditions = [space.condition(winners.get(name, {})) for name, space in plan.spaces.items()]
-    write_whole(store.run.path / "chosen.toml", chosen := study.document(conditions, None))
+    atomic_write(store.run.path / "chosen.toml", chosen := study.document(conditions, None))
     update_manifest(store.run.path, {"chosen": chosen})
-    write_whole(store.run.path / "tuned.toml", tuned_text(winners))
+    atomic_write(store.run.path / "tuned.toml", tuned_text(winners))
     return replace(study, conditions=conditions, search=None)
 
 

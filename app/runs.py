@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from slotlab.reports import folder
-from slotlab.reports.errors import FolderError
-from slotlab.studies.trust import trusting
+from slotlab.reports.store import folder
+from slotlab.reports.store.errors import FolderError
+from slotlab.studies.code.trust import trusting
 from slotlab.terminal import any_text_printable
 
 if TYPE_CHECKING:
@@ -59,9 +59,9 @@ class Run(folder.Run):
         import torch
 
         from slotlab.inspection import read_symbols
-        from slotlab.studies.saved import saved_condition
-        from slotlab.studies.table_files import inputs_at
-        from slotlab.studies.task_table import build_task
+        from slotlab.studies.config.tables.table_files import inputs_at
+        from slotlab.studies.config.tables.task import build_task
+        from slotlab.studies.storage.saved import saved_condition
 
         with trusting(trust or self.trust):
             machine = build_task(saved_condition(self, condition).task)

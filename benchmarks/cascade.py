@@ -7,7 +7,7 @@ core where the JAX baseline made 3.7 million steps a second, and is scaled by th
 import statistics
 import time
 
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 

@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import slotlab
-from slotlab.studies.saved import saved_condition
-from slotlab.tasks.data.lesson import TEST
+from slotlab.studies.storage.saved import saved_condition
+from slotlab.tasks.data.splits import TEST
 
 SEEDS = 16
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 from slotlab.training.recipe import Recipe

@@ -7,7 +7,7 @@ online updates each, boundaries, scores, probes, logging and the final test.
 import statistics
 import time
 
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 from slotlab.training.remedies import REMEDIES

@@ -18,7 +18,7 @@ import pandas as pd
 import psutil
 
 import slotlab
-from slotlab.reports.columns import COLUMNS
+from slotlab.reports.store.columns import COLUMNS
 
 STUDY = Path(__file__).parent / "survival.toml"
 

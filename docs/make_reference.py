@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from slotlab.catalogue import REGISTRIES, TABLES, settings_for
-from slotlab.studies.settings import REQUIRED, Setting, settings_of
+from slotlab.studies.config.settings import REQUIRED, Setting, settings_of
 
 LEAD = """\
 # Study-file reference

@@ -15,7 +15,7 @@ from slotlab.reports.figures.streams import task_curves
 from slotlab.reports.figures.suites import refutations
 from slotlab.reports.figures.survival import survival
 from slotlab.reports.findings import Findings
-from slotlab.studies.document import shipped
+from slotlab.studies.config.document import shipped
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent

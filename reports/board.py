@@ -30,9 +30,9 @@ from slotlab.reports.figures.drawing import DrawingError, to_png
 from slotlab.reports.figures.figure import MOST_DRAWN
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import MILESTONES
-from slotlab.reports.folder import Run, varied
 from slotlab.reports.measures import SCORES, column_values
-from slotlab.reports.whole import write_whole
+from slotlab.reports.store.atomic import atomic_write
+from slotlab.reports.store.folder import Run, varied
 
 METRICS = (
     *(f"share/{milestone}" for milestone in MILESTONES),
@@ -184,7 +184,7 @@ def write_events(folder: Path, records: Sequence[Any]) -> None:
     for record in (Event(file_version="brain.Event:2"), start, *records):
         record.wall_time = now
         writer.write(record.SerializeToString())
-    write_whole(folder / "next", content.getvalue())  # it would read a draft with a like name
+    atomic_write(folder / "next", content.getvalue())  # it would read a draft with a like name
     (folder / "next").replace(folder / f"events.out.tfevents.{time.time_ns()}.slotlab")
     for path in older:
         path.unlink()

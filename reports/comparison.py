@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from slotlab.reports.folder import Run
+from slotlab.reports.store.folder import Run
 
 DIGEST = re.compile(r"-[0-9a-f]{12}\b")  # in the path of code whose setting shows any change
 

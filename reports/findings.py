@@ -8,17 +8,17 @@ import pandas as pd
 
 from slotlab.reports import statistics
 from slotlab.reports.caveats import FIXATION
-from slotlab.reports.columns import schema
 from slotlab.reports.comparison import labels_of, lined_up
 from slotlab.reports.contrasts import contrasts_of
 from slotlab.reports.course import plateaus
-from slotlab.reports.errors import FolderError
-from slotlab.reports.folder import Run, Settings
 from slotlab.reports.generalisation import relearning_times
 from slotlab.reports.intervals import Floats
 from slotlab.reports.measures import MEASURES, SCORES, column_values, judged_by
-from slotlab.reports.sections import CASCADES, NAMED
 from slotlab.reports.statistics import ANY, SHARE, spread
+from slotlab.reports.store.columns import schema
+from slotlab.reports.store.errors import FolderError
+from slotlab.reports.store.folder import Run, Settings
+from slotlab.reports.store.study_keys import CASCADES, NAMED
 from slotlab.reports.suite_findings import SuiteFindings
 
 MILESTONES = ("criterion", "solved")

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from slotlab.reports.errors import FolderError
 from slotlab.reports.figures.drawing import DrawingError
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.findings import Findings
+from slotlab.reports.store.errors import FolderError
 
 LOG = logging.getLogger("slotlab.reports")
 MOST_NAMED = 3

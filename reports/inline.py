@@ -5,9 +5,9 @@ import itertools
 from slotlab.reports import wording
 from slotlab.reports.figures import FIGURES
 from slotlab.reports.findings import Findings, counted_seeds
-from slotlab.reports.folder import Run
 from slotlab.reports.gallery import Gallery
 from slotlab.reports.page import template
+from slotlab.reports.store.folder import Run
 from slotlab.reports.tables import leading_tables
 
 MOST_FIGURES = 4

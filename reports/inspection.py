@@ -11,12 +11,12 @@ from slotlab.reports.figures.automaton import automaton
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.figures.traces import long_trace, trace_figure
-from slotlab.reports.folder import Run
 from slotlab.reports.gallery import Gallery
 from slotlab.reports.page import render
+from slotlab.reports.store.atomic import atomic_write
+from slotlab.reports.store.folder import Run
 from slotlab.reports.tables.table import Cell, Table, percent, records
 from slotlab.reports.tables.verdicts import shortened
-from slotlab.reports.whole import write_whole
 
 STEPS_IN_ROW, MOST_STEPS, MOST_SYMBOLS, MOST_SPELT = 32, 64, 40, 80
 
@@ -66,7 +66,7 @@ def write_inspection(
         },
     )
     name = f"{run.folders[condition]}-{seed}" + f"-lesion-{lesion}" * bool(lesion)
-    write_whole(path := run.path / "inspect" / f"{name}.html", page)
+    atomic_write(path := run.path / "inspect" / f"{name}.html", page)
     gallery.warn()
     return path
 

@@ -10,20 +10,20 @@ import pandas as pd
 
 from slotlab.reports import wording
 from slotlab.reports.caveats import accuracy_note
-from slotlab.reports.errors import FolderError
 from slotlab.reports.figures import FIGURES
 from slotlab.reports.figures.drawing import DrawingError, to_pdf
 from slotlab.reports.figures.figure import Figure
 from slotlab.reports.figures.traces import MOST_CONDITIONS
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import Run
 from slotlab.reports.gallery import Failure, Gallery
-from slotlab.reports.names import default_folders
 from slotlab.reports.script import vega_script
+from slotlab.reports.store.atomic import atomic_write
+from slotlab.reports.store.errors import FolderError
+from slotlab.reports.store.folder import Run
+from slotlab.reports.store.names import default_folders
 from slotlab.reports.tables import TABLES
 from slotlab.reports.tables.latex import latex
 from slotlab.reports.tables.settings import shared_settings
-from slotlab.reports.whole import write_whole
 
 HEADINGS = {
     "differences": "How the runs differ",
@@ -71,7 +71,7 @@ def write_report(findings: Findings, folder: Path) -> Path:
             _write_csv(table.data, folder / "tables" / f"{table.name}.csv")
             if table.rows:
                 title = table.title or HEADINGS.get(section, "Settings")
-                write_whole(folder / "tables" / f"{table.name}.tex", latex(table, title))
+                atomic_write(folder / "tables" / f"{table.name}.tex", latex(table, title))
     gallery = Gallery()
     sections = _export_all(findings, folder, gallery)
 
@@ -97,7 +97,7 @@ def write_report(findings: Findings, folder: Path) -> Path:
         figures=sections,
         shared_settings=shared_settings(findings),
     )
-    write_whole(path := folder / "report.html", page)
+    atomic_write(path := folder / "report.html", page)
     gallery.warn()
     return path
 
@@ -108,7 +108,7 @@ def write_placeholder(runs: Sequence[Run], folder: Path) -> Path:
         (folder / part).mkdir(parents=True, exist_ok=True)
     name = " · ".join(dict.fromkeys(run.study["name"] for run in runs))
     page = render("placeholder.html.jinja", name=name, partial=wording.partial(runs))
-    write_whole(path := folder / "report.html", page)
+    atomic_write(path := folder / "report.html", page)
     return path
 
 
@@ -153,9 +153,9 @@ def _export(figure: Figure, folder: Path, gallery: Gallery) -> dict[str, Any]:
         path.unlink(missing_ok=True)
     embedded = gallery.embedded(figure)
     if embedded["still"]:
-        write_whole(svg, figure.svg)
+        atomic_write(svg, figure.svg)
         try:
-            write_whole(pdf, to_pdf(figure.svg))
+            atomic_write(pdf, to_pdf(figure.svg))
         except DrawingError as error:
             gallery.failures.append(Failure(pdf.name, str(error)))
     return embedded
@@ -173,4 +173,4 @@ def _write_csv(table: pd.DataFrame, path: Path) -> None:
 
     texts = table.select_dtypes(exclude=["number", "bool"])
     table = table.assign(**{name: texts[name].map(inert) for name in texts.columns})
-    write_whole(path, table.to_csv(index=False))
+    atomic_write(path, table.to_csv(index=False))

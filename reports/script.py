@@ -8,7 +8,7 @@ import os
 import platformdirs
 
 from slotlab.reports.figures.drawing import VEGA_LITE, DrawingError, javascript
-from slotlab.reports.whole import write_whole
+from slotlab.reports.store.atomic import atomic_write
 
 
 @functools.cache
@@ -23,6 +23,6 @@ def vega_script() -> str:
     except DrawingError:
         return ""
     with contextlib.suppress(OSError):  # a node may have no home to write in
-        write_whole(own := kept.with_suffix(f".{os.getpid()}"), script)
+        atomic_write(own := kept.with_suffix(f".{os.getpid()}"), script)
         own.replace(kept)
     return script

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from slotlab.reports.caveats import accuracy_note, diverged_note, fixation_warning, quoted
 from slotlab.reports.contrast_wording import contrast_sentence
 from slotlab.reports.findings import MILESTONES, Findings, counted_seeds
-from slotlab.reports.folder import Run
 from slotlab.reports.generalisation_wording import generalisation_lead
 from slotlab.reports.retention_wording import retention_lead
+from slotlab.reports.store.folder import Run
 from slotlab.reports.tables.metrics import metric_lead
 from slotlab.reports.tables.plateaus import plateaus
 from slotlab.reports.tables.published import published

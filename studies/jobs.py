@@ -9,12 +9,11 @@ import numpy as np
 
 from slotlab.engine.cuda import driver
 from slotlab.engine.rule import Population
-from slotlab.studies.condition import Condition
-from slotlab.studies.errors import Failure, StudyError
-from slotlab.studies.gpu_failures import TooManyLearners, gpu_failure
-from slotlab.studies.memory import is_out_of_memory, out_of_memory
-from slotlab.studies.plugins import install
-from slotlab.studies.provenance import (
+from slotlab.studies.code.plugins import install
+from slotlab.studies.code.snapshot import Snapshot
+from slotlab.studies.code.user_code import UserCode
+from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.provenance import (
     Provenance,
     model_name,
     model_sums,
@@ -23,9 +22,10 @@ from slotlab.studies.provenance import (
     task_digest,
     versions_of,
 )
+from slotlab.studies.errors import Failure, StudyError
+from slotlab.studies.gpu_failures import TooManyLearners, gpu_failure
+from slotlab.studies.memory import is_out_of_memory, out_of_memory
 from slotlab.studies.sizes import room_on_gpu
-from slotlab.studies.snapshot import Snapshot
-from slotlab.studies.user_code import UserCode
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block, Progress
 

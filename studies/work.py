@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from slotlab.engine.rule import Population, group, named
-from slotlab.reports.columns import COLUMNS, schema
+from slotlab.reports.store.columns import COLUMNS, schema
 from slotlab.studies.jobs import Job
 from slotlab.training.block import Progress
 

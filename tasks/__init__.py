@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from slotlab.tasks.ax_cpt import ax_cpt
-from slotlab.tasks.counting import counter, running_parity
-from slotlab.tasks.finite import parity, sine, two_spirals
-from slotlab.tasks.grammar import grammar
-from slotlab.tasks.logic import logic
+from slotlab.tasks.automata.ax_cpt import ax_cpt
+from slotlab.tasks.automata.counting import counter, running_parity
+from slotlab.tasks.automata.finite import parity, sine, two_spirals
+from slotlab.tasks.automata.grammar import grammar
+from slotlab.tasks.automata.logic import logic
+from slotlab.tasks.automata.reber import embedded_reber, reber
+from slotlab.tasks.automata.serial_recall import serial_recall
+from slotlab.tasks.automata.shaping import cue_stage, digit_stage, shaping
+from slotlab.tasks.automata.store_ignore_recall import store_ignore_recall
+from slotlab.tasks.automata.twelve_ax import twelve_ax
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.neurogym import neurogym
-from slotlab.tasks.reber import embedded_reber, reber
-from slotlab.tasks.serial_recall import serial_recall
-from slotlab.tasks.shaping import cue_stage, digit_stage, shaping
-from slotlab.tasks.store_ignore_recall import store_ignore_recall
-from slotlab.tasks.twelve_ax import twelve_ax
+from slotlab.tasks.recorded.neurogym import neurogym
 
 TASKS: dict[str, Callable[..., Machine]] = {
     "12ax": twelve_ax,

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.tasks.quiz import Quiz
+from slotlab.tasks.truth_table import TruthTable
 
 if TYPE_CHECKING:
-    from slotlab.tasks.data.lesson import Lesson
-    from slotlab.tasks.recording import Recording
+    from slotlab.tasks.data.splits import Splits
+    from slotlab.tasks.recorded.recording import Recording
 
 Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
 Metrics = Callable[[Counts, Counts], dict[str, NDArray[np.float64]]]  # from errors and trials
@@ -69,14 +69,14 @@ class Machine:
     openers: NDArray[np.bool_]  # the symbols that make all earlier ones irrelevant
     outputs: int  # one for each response, or a single one that chooses between two
     task: NDArray[np.int32] | int = 0  # its number in a study of several, or each transition's
-    quiz: Quiz | None = None
+    truth_table: TruthTable | None = None
     blocks: Blocks | None = None
     targets: NDArray[np.float32] | None = None  # `[symbol, output]`, for regression
     tolerance: float = 0  # within which such an answer is right
     loop: Loop | None = None
     predicts: bool = False  # a stream asks for its next symbol; `response` is only the likeliest
     span: int = 0  # steps after which training wipes the learner's state
-    lesson: "Lesson | None" = None  # the rows that its one symbol stands for
+    lesson: "Splits | None" = None  # the rows that its one symbol stands for
     recording: "Recording | None" = None  # its episodes; the tables then hold its example alone
 
     @property
@@ -215,10 +215,10 @@ class Machine:
 
     def swept(self, again: int) -> "Machine":
         """The same task, but its stream is its quiz, repeated for ever from position `again`."""
-        assert self.quiz
-        if (cases := len(self.quiz.sections) * len(self.quiz.names)) > LONGEST_SWEEP:
+        assert self.truth_table
+        if (cases := len(self.truth_table.sections) * len(self.truth_table.names)) > LONGEST_SWEEP:
             raise ValueError(f"a sweep has {cases:,} cases, and the limit is {LONGEST_SWEEP:,}")
-        script, _ = self.quiz.script(1)
+        script, _ = self.truth_table.script(1)
         places = np.arange(len(script))
         states = np.r_[self.walk(script)[0], : len(self.following)]
         probability, following = self.probability[states], self.following[states] + len(script)
@@ -248,8 +248,8 @@ class Machine:
     def majority_response(self) -> int:
         if self.recording:
             return self.recording.majority_response()
-        if self.quiz:
-            responses = self.response[self.walk(self.quiz.script(1)[0])]
+        if self.truth_table:
+            responses = self.response[self.walk(self.truth_table.script(1)[0])]
             return int(np.bincount(responses[responses >= 0]).argmax())
         asked = self.response >= 0
         return int(np.bincount(self.response[asked], self.frequencies()[asked]).argmax())

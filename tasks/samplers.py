@@ -7,7 +7,7 @@ import numpy as np
 
 from slotlab.tasks.data.rows import RowSampler
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.recording import Player
+from slotlab.tasks.recorded.recording import Player
 from slotlab.tasks.sampler import Sample, Sampler, Stream
 
 KIND_SHIFT = 30  # the bits of a stream's state above these say which sampler it is in

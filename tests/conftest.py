@@ -11,8 +11,8 @@ from hypothesis import settings
 import slotlab
 from slotlab.engine.cuda import driver
 from slotlab.engine.cuda.devices import HostRun
-from slotlab.reports.columns import COLUMNS
-from slotlab.studies.reading import read_study
+from slotlab.reports.store.columns import COLUMNS
+from slotlab.studies.config.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 

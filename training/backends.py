@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from slotlab.engine.batched import CPU, Batched
-from slotlab.engine.bunched import Bunched, bunched
 from slotlab.engine.cuda.backend import CHECKED_LEARNERS, Cuda
 from slotlab.engine.cuda.devices import Device
 from slotlab.engine.lanes.backend import Lanes
@@ -16,6 +15,7 @@ from slotlab.engine.lanes.memory import Memory
 from slotlab.engine.lanes.native import Processor
 from slotlab.engine.lanes.program import Unsupported
 from slotlab.engine.lanes.schedule import Lowered, lower
+from slotlab.engine.minibatch import Minibatched, minibatched
 from slotlab.engine.rule import Engine, Population, Rule
 from slotlab.training.analysis.observer import observed, observing_rule
 from slotlab.training.learner import frozen
@@ -148,11 +148,11 @@ def _bunch(recipe: Recipe) -> int:
 
 
 def _lower(rule: Rule, example: Population, bunch: int) -> Lowered:
-    return lower(bunched(rule, bunch) if bunch > 1 else rule, example)
+    return lower(minibatched(rule, bunch) if bunch > 1 else rule, example)
 
 
 def _served(engine: Engine, bunch: int) -> Engine:
-    return Bunched(engine, bunch) if bunch > 1 else engine
+    return Minibatched(engine, bunch) if bunch > 1 else engine
 
 
 class TooLarge(ValueError):

@@ -25,12 +25,12 @@ from slotlab.training.generalisation import audit
 from slotlab.training.generalisation.proctor import Proctor
 from slotlab.training.generalisation.relearning import Sitting, sittings
 from slotlab.training.growth.nursery import Nursery
-from slotlab.training.journal import Journal, Table, joined
 from slotlab.training.life import COUNTERS, NEVER, Life, Services
 from slotlab.training.recipe import Recipe
 from slotlab.training.rung import Rung
 from slotlab.training.scoring import Scorer
 from slotlab.training.steps import Tally
+from slotlab.training.table_buffer import Table, TableBuffer, joined
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Block:
     ) -> None:
         """The learners are newborn, or `trained` on an earlier task, or a `saved` state's."""
         backend = backend.serving(len(seeds))
-        self.recipe, self.backend, self.journal = recipe, backend, Journal()
+        self.recipe, self.backend, self.journal = recipe, backend, TableBuffer()
         self.sampler = recipe.curriculum.sampler()
         examiner: Any = Marker if recipe.fit else Examiner
         self.examiner = examiner(recipe, backend)

@@ -7,8 +7,8 @@ import numpy as np
 
 from slotlab.engine.rule import Population, Steps, named
 from slotlab.tasks.sampler import Sample
-from slotlab.training.journal import Table
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import Table
 
 RUN, STEPS, LOOPS, STEPS_THEN, LOOPS_THEN = range(5)  # the columns of `streak/counts`
 

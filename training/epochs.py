@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from slotlab.engine.cuda.backend import Cuda, CudaCohort
 from slotlab.engine.cuda.matrix import Matrix
 from slotlab.engine.rule import Cohort, Engine, Population, group
-from slotlab.tasks.recording import scored_steps
+from slotlab.tasks.recorded.recording import scored_steps
 from slotlab.tasks.sampler import Sampler, Stream
 from slotlab.training import criteria, noise, windows
 from slotlab.training.pieces import pieces

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from slotlab.engine.rule import Engine, Population, count, select
-from slotlab.tasks.data.lesson import TEST
+from slotlab.tasks.data.splits import TEST
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.recording import scored_steps
+from slotlab.tasks.recorded.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Sample, Stream
 from slotlab.tasks.samplers import placed, sampler_of
 from slotlab.training.backends import Backend
 from slotlab.training.divergence import divergence
-from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
 from slotlab.training.pieces import pieces, vectors
 from slotlab.training.recipe import Recipe
 from slotlab.training.steps import Tally, count_by_type
+from slotlab.training.table_buffer import Table
 
 FIRST_LOOK = 256  # most probes that fail do so within this many steps
 
@@ -38,7 +38,7 @@ class Paper:
 
     def __init__(self, recipe: Recipe, machine: Machine) -> None:
         self.machine, self._encoding = machine, recipe.encoding
-        if quiz := machine.quiz:
+        if quiz := machine.truth_table:
             symbols, self.cases = quiz.script(quiz.passes(recipe.learner.state_size > 0))
             path = machine.walk(symbols)
             self.script: tuple[NDArray[Any], ...] = (
@@ -65,12 +65,12 @@ class Paper:
         if self.machine.lesson:
             yield from self._sampler.every(seeds, TEST, FIRST_LOOK)
             return
-        steps = len(self.cases) if self.machine.quiz else steps
+        steps = len(self.cases) if self.machine.truth_table else steps
         stream, first, done = Stream.start(seeds, purpose, occasion), min(steps, FIRST_LOOK), 0
-        if not self.machine.quiz:
+        if not self.machine.truth_table:
             stream = placed(stream, self._sampler, hold)
         for length in (first, *pieces(steps - first)):
-            if self.machine.quiz:
+            if self.machine.truth_table:
                 sample = Sample.empty(length, len(seeds))
                 for own, script in zip(sample, self.script, strict=True):
                     np.asarray(own)[:] = script[done : done + length, None]
@@ -81,7 +81,7 @@ class Paper:
 
     def answers(self, engine: Engine, population: Population) -> Table | None:
         """A row for each learner and case, if the task is one truth table."""
-        quiz, seeds = self.machine.quiz, population["seed"]
+        quiz, seeds = self.machine.truth_table, population["seed"]
         if not quiz or len(quiz.sections) > 1:
             return None
         cohort, samples = engine.load(frozen(population)), self.samples(seeds, Purpose.SCORE, 0, 0)
@@ -108,7 +108,7 @@ class Examiner:
         self.held_out = (
             self.natural if (test := machine.for_test()) is machine else sampler_of(test)
         )
-        self.balanced = Paper(recipe, machine if machine.quiz else machine.balanced())
+        self.balanced = Paper(recipe, machine if machine.truth_table else machine.balanced())
 
     def probe(
         self, engine: Engine, population: Population, rows: NDArray[np.int64], steps: int

@@ -12,9 +12,9 @@ from slotlab.engine.rule import Engine, Population, count, group, select
 from slotlab.tasks.sampler import Sampler
 from slotlab.training.backends import Backend
 from slotlab.training.generalisation.proctor import Proctor
-from slotlab.training.journal import Journal
 from slotlab.training.recipe import Recipe
 from slotlab.training.scoring import Scorer
+from slotlab.training.table_buffer import TableBuffer
 
 NEVER = 0  # epochs count from 1
 COUNTERS = (
@@ -41,7 +41,7 @@ class Services(NamedTuple):
     examiner: Any  # an `Examiner`, or for a task of rows a `Marker`
     scorer: Scorer | None
     proctor: Proctor
-    journal: Journal
+    journal: TableBuffer
     donor_grew: Callable[[Rows, Rows], Flags]
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named
-from slotlab.tasks.data.lesson import VALIDATION
+from slotlab.tasks.data.splits import VALIDATION
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
 from slotlab.training import noise, wiping

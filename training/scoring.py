@@ -10,9 +10,9 @@ from slotlab.engine.rule import Population, count, group, select
 from slotlab.tasks.sampler import Purpose
 from slotlab.training.backends import Backend
 from slotlab.training.evaluation import Paper
-from slotlab.training.journal import Journal, Table, joined
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import Table, TableBuffer, joined
 from slotlab.training.transfer import savings, transfer
 
 Rows = NDArray[np.int64]
@@ -26,7 +26,7 @@ COUNTS = ("epochs", "errors", "clean_epochs", "learnt_at")
 class Scorer:
     """It holds the score matrices of one block, as `training/transfer.py` lays them out."""
 
-    def __init__(self, recipe: Recipe, backend: Backend, journal: Journal, seeds: Rows) -> None:
+    def __init__(self, recipe: Recipe, backend: Backend, journal: TableBuffer, seeds: Rows) -> None:
         self.curriculum, self.backend, self.journal = recipe.curriculum, backend, journal
         self.names, self.seeds = np.array(list(self.curriculum.tasks)), np.sort(seeds)
         self.papers = [Paper(recipe, machine) for machine in self.curriculum.tasks.values()]
@@ -149,7 +149,7 @@ class Scorer:
         if not all(paper.machine.has_rule for paper in self.papers):  # to put to another's cases
             return np.full(len(seeds), np.nan)
         strays, asked = np.zeros((2, len(seeds)))
-        quizzes = [paper.machine.quiz for paper in self.papers]
+        quizzes = [paper.machine.truth_table for paper in self.papers]
         few = sum(len(quiz.names) for quiz in quizzes if quiz) <= FEW_CASES
         kept = few | recipe.is_analysed(seeds)
         for task, paper in enumerate(self.papers):

@@ -17,10 +17,10 @@ def surfaces(recipe: Recipe, learner: Population, units: int) -> dict[str, NDArr
     """Rows of the kind `case` are the training cases. A `strip` is a run of cells that answer 1."""
     machine = recipe.machine
     plain = len(machine.inputs) == len(machine.responses) == 2 and recipe.encoding.heads == 1
-    if not (plain and machine.quiz and not machine.blocks and not recipe.learner.state_size):
+    if not (plain and machine.truth_table and not machine.blocks and not recipe.learner.state_size):
         return {}
     module = recipe.learner.module(learner, 0)
-    symbols, _ = machine.quiz.script(1)
+    symbols, _ = machine.truth_table.script(1)
     points, answers = machine.features[symbols], machine.response[machine.walk(symbols)]
     rows = [("case", units, y, x, x, k) for (x, y), k in zip(points.tolist(), answers, strict=True)]
     edges = np.linspace(-1, 1, CELLS + 1) * MARGIN * np.abs(points).max()

@@ -7,11 +7,11 @@ import numpy as np
 
 from slotlab.engine.cuda.devices import Device
 from slotlab.models import MODELS
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
-from slotlab.training.journal import joined
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import joined
 
 SEEDS = range(37)  # which leaves the last thread block part empty
 USER_CELL = f"{Path(__file__).parents[1]}/user_cell.py:Cell"

@@ -14,8 +14,8 @@ import torch
 from timing import heading, row
 
 from slotlab.engine.cuda.driver import gpu
-from slotlab.studies.condition import Condition
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.reading import read_study
 from slotlab.training.block import Block
 
 NETS = ((4, 2), (8, 2), (32, 1))

@@ -9,7 +9,7 @@ import pandas as pd
 from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import COLOURS, Figure, banded_lines, canvas, in_groups
 from slotlab.reports.findings import Findings
-from slotlab.reports.names import folder_names
+from slotlab.reports.store.names import folder_names
 
 MOST_DRAWN = 6  # conditions whose median learner is shown
 MEASURES = {"loss": "Mean squared error", "errors": "Cases wrong"}

@@ -14,7 +14,7 @@ from slotlab.reports.figures.figure import (
     time_axis,
 )
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import MOST_CURVES
+from slotlab.reports.store.folder import MOST_CURVES
 
 NAMES = {"median": "value", "lower_quartile": "low", "upper_quartile": "high"}
 LEAST_LOSS = 1e-7  # float32 can give exactly 0, which a log scale cannot show

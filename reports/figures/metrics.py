@@ -12,7 +12,7 @@ from slotlab.reports.figures.figure import COLOURS, MOST_DRAWN, Figure, canvas, 
 from slotlab.reports.figures.panels import MOST_PANELS, panel, panels
 from slotlab.reports.findings import Findings
 from slotlab.reports.measures import ERRORS
-from slotlab.reports.names import folder_names
+from slotlab.reports.store.names import folder_names
 from slotlab.reports.tables.metrics import HEADINGS, left_out, metric_summary
 from slotlab.reports.tables.table import records
 

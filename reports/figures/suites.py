@@ -22,7 +22,7 @@ from slotlab.reports.figures.figure import (
 )
 from slotlab.reports.findings import Findings
 from slotlab.reports.generalisation import MOMENTS
-from slotlab.reports.names import folder_names
+from slotlab.reports.store.names import folder_names
 from slotlab.reports.tables.suites import WHEN
 from slotlab.reports.tables.verdicts import DOMAINS, reach
 

@@ -9,9 +9,9 @@ import pandas as pd
 from slotlab.reports.caveats import diverged_note
 from slotlab.reports.figures.figure import COLOURS, Figure, banded_lines, canvas, log_ticks
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import varied
 from slotlab.reports.measures import ERRORS
-from slotlab.reports.names import slug
+from slotlab.reports.store.folder import varied
+from slotlab.reports.store.names import slug
 from slotlab.reports.tables.metrics import HEADINGS, metric_summary
 
 FEWEST_POINTS = 3

@@ -10,7 +10,7 @@ import pandas as pd
 from slotlab.reports.figures.figure import COLOURS, Figure, canvas, drawn_conditions
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import Findings
-from slotlab.reports.names import folder_names
+from slotlab.reports.store.names import folder_names
 
 MOST_CONDITIONS, MOST_UNITS = 8, 32
 ROW, MOST_POINTS = 11, 200

@@ -8,8 +8,8 @@ from slotlab.reports import statistics
 from slotlab.reports.caveats import diverged_note
 from slotlab.reports.findings import Findings
 from slotlab.reports.generalisation import MOMENTS
-from slotlab.reports.names import folder_names
 from slotlab.reports.statistics import SHARE, spread
+from slotlab.reports.store.names import folder_names
 from slotlab.reports.tables.table import (
     Cell,
     Table,

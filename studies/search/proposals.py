@@ -9,8 +9,8 @@ from typing import Any
 
 import optuna
 
-from slotlab.studies.overrides import Key
-from slotlab.studies.search.plan import SearchTable, Space
+from slotlab.studies.config.overrides import Key
+from slotlab.studies.config.search.plan import SearchTable, Space
 
 OPTUNA_BATCH = 8
 MOST_LISTED = 100_000  # combinations of choices

@@ -17,13 +17,13 @@ import numpy as np
 import optuna
 
 from slotlab.engine.rule import Population
-from slotlab.studies.overrides import Key
-from slotlab.studies.schedule_table import changeable
-from slotlab.studies.search.plan import Plan, Space
+from slotlab.studies.config.overrides import Key
+from slotlab.studies.config.search.plan import Plan, Space
+from slotlab.studies.config.search.ranges import Range
+from slotlab.studies.config.search.scores import Columns
+from slotlab.studies.config.tables.schedule import changeable
+from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.search.proposals import OPTUNA_BATCH, Proposals, searcher, suggested
-from slotlab.studies.search.ranges import Range
-from slotlab.studies.search.scores import Columns
-from slotlab.studies.task_table import build_task
 from slotlab.tasks.sampler import Purpose, hashed
 
 FIRST_SEED = 1_100_000_000  # beyond every study's

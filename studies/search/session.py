@@ -17,18 +17,18 @@ import pandas as pd
 from safetensors.numpy import load_file
 
 from slotlab.engine.rule import Population, group, named
-from slotlab.reports.folder import Run
-from slotlab.studies.condition import Condition
-from slotlab.studies.dispatch import Dispatcher
+from slotlab.reports.store.folder import Run
+from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.overrides import Key
+from slotlab.studies.config.resources import Slots
+from slotlab.studies.config.search.plan import Plan, Space
+from slotlab.studies.config.search.scores import Columns, score_named
+from slotlab.studies.config.tables.held_out import IN_TRIAL
 from slotlab.studies.errors import Failure, IncompleteRun, StudyError
+from slotlab.studies.execution.dispatch import Dispatcher
 from slotlab.studies.jobs import Job
-from slotlab.studies.overrides import Key
-from slotlab.studies.resources import Slots
-from slotlab.studies.search.held_out import IN_TRIAL
-from slotlab.studies.search.plan import Plan, Space
 from slotlab.studies.search.schedulers import Trial, halving, population
-from slotlab.studies.search.scores import Columns, score_named
-from slotlab.studies.store import with_scores, write_arrays, write_table
+from slotlab.studies.storage.store import with_scores, write_arrays, write_table
 from slotlab.studies.work import Work
 
 SHORT_TEST = 500  # steps, where the test only breaks ties

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from slotlab.tasks.data.dataset import Dataset
+from slotlab.tasks.data.reading.table import table
 from slotlab.tasks.data.synthetic import four_tasks, peaks, two_numbers
-from slotlab.tasks.data.table import table
 
 DATASETS: dict[str, Callable[..., Dataset]] = {
     "table": table,

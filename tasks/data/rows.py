@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.tasks.data.lesson import TEACHING, TRAIN, Lesson, Split
+from slotlab.tasks.data.splits import TEACHING, TRAIN, Split, Splits
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample, Stream, uniforms
 
@@ -25,7 +25,7 @@ class RowSampler:
     def __init__(self, *machines: Machine) -> None:
         self.machines, self.starts = machines, np.arange(len(machines))
         lessons: Any = [machine.lesson for machine in machines]
-        self.lesson: Lesson = lessons[-1]
+        self.lesson: Splits = lessons[-1]
         whole = (0, max(1, len(self.lesson.data.stages)))
         self._stages = np.array(
             [whole if own.only is None else (own.only, own.only + 1) for own in lessons]
@@ -91,7 +91,7 @@ class RowSampler:
         return Sample(rows.astype(np.uint32), response.astype(np.int8), teaching, tasks)
 
 
-def split_of(lesson: Lesson, seed: int) -> Split:
+def split_of(lesson: Splits, seed: int) -> Split:
     kept = _remembered(*lesson.splitting)
     if seed not in kept:
         if len(kept) * sum(lesson.counts) > MOST_KEPT:

@@ -8,8 +8,8 @@ import pytest
 
 from slotlab import cli
 from slotlab.models import MODELS
-from slotlab.studies.document import shipped
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.document import shipped
+from slotlab.studies.config.reading import read_study
 from slotlab.tasks import TASKS
 
 

@@ -10,9 +10,9 @@ import pytest
 
 import slotlab
 from slotlab import FolderError, StudyError, pipeline
-from slotlab.reports.columns import COLUMNS
+from slotlab.reports.store.columns import COLUMNS
 from slotlab.studies.jobs import choose_backends
-from slotlab.studies.store import Store
+from slotlab.studies.storage.store import Store
 
 STUDY = """
 seeds = 2

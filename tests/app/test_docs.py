@@ -8,8 +8,8 @@ import pytest
 import slotlab
 from slotlab.checking import checked_lines
 from slotlab.cli import app
-from slotlab.reports.columns import COLUMNS, VERDICTS
-from slotlab.studies.reading import read_study
+from slotlab.reports.store.columns import COLUMNS, VERDICTS
+from slotlab.studies.config.reading import read_study
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import slotlab
-from slotlab.reports.release import RELEASE
+from slotlab.reports.store.release import RELEASE
 
 ROOT = Path(__file__).parents[2]
 MAY_IMPORT = {

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 import slotlab
 from slotlab import FolderError, StudyError
 from slotlab.numba_cache import ensure_numba_cache
-from slotlab.reports.names import folder_names
+from slotlab.reports.store.names import folder_names
+from slotlab.studies.config.reading import read_study
 from slotlab.studies.memory import is_out_of_memory
-from slotlab.studies.reading import read_study
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 SMALL = """

@@ -10,8 +10,8 @@ import slotlab
 from slotlab import StudyError
 from slotlab.catalogue import new_study
 from slotlab.cli import app
-from slotlab.studies import trust
-from slotlab.studies.user_code import forget_loaded
+from slotlab.studies.code import trust
+from slotlab.studies.code.user_code import forget_loaded
 
 MARK = "import os\nos.environ['SLOTLAB_TEST_RAN'] = 'yes'\n"
 STUDY = """

@@ -6,9 +6,9 @@ import torch
 from slotlab import StudyError, doctor
 from slotlab.engine.batched import Batched, BatchedCohort
 from slotlab.models import MODELS
-from slotlab.studies.dispatch import Here
-from slotlab.studies.reading import read_study
-from slotlab.studies.resources import Resources
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.resources import Resources
+from slotlab.studies.execution.dispatch import Here
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 from slotlab.training.remedies import REMEDIES

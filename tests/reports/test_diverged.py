@@ -14,7 +14,7 @@ from slotlab.reports.findings import Findings
 from slotlab.reports.tables.contrasts import contrasts
 from slotlab.reports.tables.metrics import metrics
 from slotlab.reports.tables.streaks import spent
-from slotlab.tasks.data.lesson import TOLERANCE
+from slotlab.tasks.data.splits import TOLERANCE
 
 SEEDS = 12
 

@@ -8,10 +8,10 @@ import pytest
 
 import slotlab
 from slotlab import FolderError
-from slotlab.reports.columns import COLUMNS
 from slotlab.reports.findings import Findings
-from slotlab.reports.folder import FORMAT_VERSION
 from slotlab.reports.page import write_report
+from slotlab.reports.store.columns import COLUMNS
+from slotlab.reports.store.folder import FORMAT_VERSION
 
 
 def test_the_files_have_the_documented_columns(small_run):

@@ -5,8 +5,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import slotlab
 from slotlab import StudyError
+from slotlab.studies.config.reading import read_study
 from slotlab.studies.jobs import choose_backends
-from slotlab.studies.reading import read_study
 from slotlab.training.block import Block
 
 CASCADE = {"task.kind": "parity", "model.kind": "cascade"}

@@ -20,13 +20,13 @@ import slotlab
 from slotlab import FolderError, IncompleteRun, StudyError
 from slotlab.launch import checked_study
 from slotlab.live_code import as_files
+from slotlab.studies.code.user_code import UserCode, forget_loaded
+from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.jobs import Job, Worker
-from slotlab.studies.manifest import record_late_reads
-from slotlab.studies.opening import choose_folder, open_store
-from slotlab.studies.saved import saved_condition
-from slotlab.studies.store import Store
-from slotlab.studies.task_table import build_task
-from slotlab.studies.user_code import UserCode, forget_loaded
+from slotlab.studies.storage.manifest import record_late_reads
+from slotlab.studies.storage.opening import choose_folder, open_store
+from slotlab.studies.storage.saved import saved_condition
+from slotlab.studies.storage.store import Store
 
 NET = """
 from pathlib import Path

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from slotlab.reports.generalisation import suite_scores
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.tasks.samplers import sampler_of
 from slotlab.training.backends import Backend

@@ -13,18 +13,18 @@ import pytest
 
 from slotlab import StudyError
 from slotlab.models import MODELS
-from slotlab.studies.condition import model_settings
-from slotlab.studies.curriculum_table import CurriculumTable, StageTable
+from slotlab.studies.config.condition import model_settings
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.settings import settings_of
+from slotlab.studies.config.tables.curriculum import CurriculumTable, StageTable
+from slotlab.studies.config.tables.suites import SuiteTable
+from slotlab.studies.config.tables.task import build_task, task_settings
+from slotlab.studies.config.tables.withhold import Withhold
 from slotlab.studies.errors import Failure
 from slotlab.studies.jobs import Job, Worker
-from slotlab.studies.reading import read_study
-from slotlab.studies.settings import settings_of
-from slotlab.studies.suites_table import SuiteTable
-from slotlab.studies.task_table import build_task, task_settings
-from slotlab.studies.withhold_table import Withhold
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
-from slotlab.tasks.streams import same_stream
+from slotlab.tasks.transforms.streams import same_stream
 from slotlab.training.block import Block
 from slotlab.training.fitting.heads import Fit
 from slotlab.training.growth import RULES

@@ -13,9 +13,9 @@ import pytest
 
 import slotlab
 from slotlab import StudyError
+from slotlab.studies.config.reading import read_study
 from slotlab.studies.errors import Failure
 from slotlab.studies.jobs import Job, Worker
-from slotlab.studies.reading import read_study
 
 FILES = {
     "one_back.toml": """

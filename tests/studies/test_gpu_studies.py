@@ -7,8 +7,8 @@ import slotlab
 from slotlab import IncompleteRun
 from slotlab.engine.cuda import backend, driver
 from slotlab.engine.cuda.devices import DeviceError
-from slotlab.studies import speeds
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.execution import speeds
 from slotlab.training.block import Block
 from slotlab.training.epochs import DeviceEpochs
 

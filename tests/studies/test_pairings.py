@@ -5,7 +5,7 @@ import pytest
 
 from slotlab import StudyError
 from slotlab.models import MODELS
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
 from slotlab.training.backends import Backend

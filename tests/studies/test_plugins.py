@@ -11,11 +11,11 @@ import torch
 import slotlab
 from slotlab import StudyError
 from slotlab.checking import checked_lines
-from slotlab.studies import plugins
+from slotlab.studies.code import plugins
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.tables.task import build_task, resolve_task
 from slotlab.studies.jobs import Job, Worker
-from slotlab.studies.reading import read_study
-from slotlab.studies.task_table import build_task, resolve_task
-from slotlab.tasks.generated import LEAD_IN, LONGEST
+from slotlab.tasks.recorded.generated import LEAD_IN, LONGEST
 from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.tasks.samplers import sampler_of
 

@@ -18,9 +18,9 @@ from slotlab import FolderError, pipeline
 from slotlab.reports.findings import Findings
 from slotlab.reports.page import write_report
 from slotlab.studies.jobs import choose_backends
-from slotlab.studies.store import Store
+from slotlab.studies.storage.store import Store
 from slotlab.training.block import Block
-from slotlab.training.journal import joined
+from slotlab.training.table_buffer import joined
 
 EVERYTHING = {
     "model.slots": 1,

@@ -15,13 +15,13 @@ import slotlab
 from slotlab import StudyError
 from slotlab.models.kernel_regression import KernelRegression
 from slotlab.models.types import Layout
-from slotlab.studies.reading import read_study
-from slotlab.studies.saved import saved_condition
-from slotlab.studies.table_files import frame_as_file, inputs_at
-from slotlab.tasks.data.lesson import TEST, TRAIN, Use, lesson_machine
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.tables.table_files import frame_as_file, inputs_at
+from slotlab.studies.storage.saved import saved_condition
+from slotlab.tasks.data.reading.table import table
 from slotlab.tasks.data.rows import RowSampler
+from slotlab.tasks.data.splits import TEST, TRAIN, Use, lesson_machine
 from slotlab.tasks.data.synthetic import four_tasks
-from slotlab.tasks.data.table import table
 from slotlab.tasks.sampler import Purpose, Stream
 
 A, B, NOISE = np.random.default_rng(0).normal(size=(3, 150))

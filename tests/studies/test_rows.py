@@ -5,9 +5,9 @@ import torch
 from torch import nn
 
 import slotlab
-from slotlab.studies.reading import read_study
-from slotlab.studies.saved import saved_condition
-from slotlab.tasks.data.lesson import TEST, TRAIN, VALIDATION
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.storage.saved import saved_condition
+from slotlab.tasks.data.splits import TEST, TRAIN, VALIDATION
 from slotlab.training import backends
 
 STUDY = """

@@ -11,10 +11,10 @@ import pytest
 import slotlab
 from slotlab import StudyError
 from slotlab.reports.search import edge, importance
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.search.scores import SCORES
 from slotlab.studies.search import session
 from slotlab.studies.search.schedulers import halving
-from slotlab.studies.search.scores import SCORES
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 import slotlab
 from slotlab import StudyError
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.tables.table_files import frame_as_file
+from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.search.schedulers import FIRST_SEED, halving, population
 from slotlab.studies.search.session import Searching
-from slotlab.studies.table_files import frame_as_file
-from slotlab.studies.task_table import build_task
-from slotlab.tasks.data.lesson import TEST, Use, lesson_machine
-from slotlab.tasks.data.table import table
+from slotlab.tasks.data.reading.table import table
+from slotlab.tasks.data.splits import TEST, Use, lesson_machine
 
 RATE = {"training.learning_rate": {"log": [0.001, 0.1]}}
 ON_ROWS = {"trials": 3, "seeds": 2, "score": "validation-loss", "ranges": RATE}

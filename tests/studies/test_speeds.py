@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from slotlab.studies.dispatch import Dispatcher
-from slotlab.studies.reading import read_study
-from slotlab.studies.resources import Resources
-from slotlab.studies.seed_queue import Queue
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.config.resources import Resources
+from slotlab.studies.execution.dispatch import Dispatcher
+from slotlab.studies.execution.seed_queue import Queue
 from slotlab.training.backends import Backend
 from slotlab.training.block import Progress
 

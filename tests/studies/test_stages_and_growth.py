@@ -1,7 +1,7 @@
 import pytest
 
 from slotlab import StudyError
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 
 SHAPED = {"curriculum.stages": "shaping", "task.fillers": 2}
 RECALL = {"task.kind": "serial-recall", "task.length": 2, "task.lists": 30}

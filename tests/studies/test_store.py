@@ -6,12 +6,12 @@ from filelock import FileLock
 
 import slotlab
 from slotlab import FolderError
-from slotlab.studies import opening
+from slotlab.studies.config.reading import read_study
+from slotlab.studies.execution.seed_queue import Queue
 from slotlab.studies.jobs import choose_backends
-from slotlab.studies.reading import read_study
-from slotlab.studies.seed_queue import Queue
 from slotlab.studies.sizes import equal_share
-from slotlab.studies.store import Store
+from slotlab.studies.storage import opening
+from slotlab.studies.storage.store import Store
 
 QUICK = {"seeds": 6, "block_size": 2, "training.max_epochs": 3, "training.test_steps": 50}
 

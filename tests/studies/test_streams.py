@@ -3,7 +3,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import slotlab
 from slotlab import StudyError
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.task_text import sample
 
 LOGIC = {"task.kind": "logic", "model.kind": "mlp"}

@@ -4,9 +4,9 @@ import tomllib
 import pytest
 
 from slotlab import StudyError
-from slotlab.studies.document import shipped
-from slotlab.studies.overrides import parse_assignment
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.document import shipped
+from slotlab.studies.config.overrides import parse_assignment
+from slotlab.studies.config.reading import read_study
 
 
 def by_name(study):

@@ -2,7 +2,7 @@ import pytest
 
 import slotlab
 from slotlab import IncompleteRun, StudyError
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 
 CELL = """\
 import random

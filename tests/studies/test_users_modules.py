@@ -11,7 +11,7 @@ from torch.nn import functional as F
 import slotlab
 from slotlab import StudyError
 from slotlab.checking import checked_lines
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
 from slotlab.training.block import Block
 

@@ -3,11 +3,11 @@ import re
 import numpy as np
 import pytest
 
-from slotlab.tasks.counting import counter
-from slotlab.tasks.finite import parity, sine, two_spirals
-from slotlab.tasks.reber import embedded_reber, reber
+from slotlab.tasks.automata.counting import counter
+from slotlab.tasks.automata.finite import parity, sine, two_spirals
+from slotlab.tasks.automata.reber import embedded_reber, reber
+from slotlab.tasks.automata.twelve_ax import twelve_ax
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
-from slotlab.tasks.twelve_ax import twelve_ax
 
 REBER = "B(?:TS*X(?:XT*VP)*(?:S|XT*VV)|PT*V(?:V|P(?:XT*VP)*(?:S|XT*VV)))E"
 
@@ -32,7 +32,7 @@ def test_parity_holds_out_its_share(sweep):
     trained, tested = set(drawn(machine)), set(drawn(machine.for_test()))
     assert (len(trained), len(tested), trained & tested) == (48, 16, set())
     assert np.array_equal(machine.response[0], machine.features.prod(1) < 0)
-    assert set(machine.quiz.script(1)[0]) == trained
+    assert set(machine.truth_table.script(1)[0]) == trained
     with pytest.raises(ValueError, match="leaves 4 of 4"):
         parity(2, held_out=0.01)
 

@@ -9,11 +9,11 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from slotlab.tasks import TASKS
-from slotlab.tasks.language import is_legal, path, smallest, tree
-from slotlab.tasks.loops import unbounded, with_length
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
-from slotlab.tasks.swaps import gives_away, swapped, with_new_symbols
-from slotlab.tasks.withholding import restricted, watch_patterns, watch_strings
+from slotlab.tasks.transforms.language import is_legal, path, smallest, tree
+from slotlab.tasks.transforms.loops import unbounded, with_length
+from slotlab.tasks.transforms.swaps import gives_away, swapped, with_new_symbols
+from slotlab.tasks.transforms.withholding import restricted, watch_patterns, watch_strings
 
 TWELVE = TASKS["12ax"]()
 PAIR = "[ABC][XYZ]"

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from slotlab.tasks.counting import counter, running_parity
-from slotlab.tasks.logic import logic
-from slotlab.tasks.operators import NAMED, read_operators
+from slotlab.tasks.automata.counting import counter, running_parity
+from slotlab.tasks.automata.logic import logic
+from slotlab.tasks.automata.operators import NAMED, read_operators
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
 
 RULES = {"AND": operator.and_, "OR": operator.or_, "NOT": lambda a, b: 1 - a, "XOR": operator.xor}

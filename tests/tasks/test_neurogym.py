@@ -5,8 +5,8 @@ import slotlab
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
 from slotlab.reports.tables.table import percent
-from slotlab.tasks.generated import recorded
-from slotlab.tasks.neurogym import neurogym
+from slotlab.tasks.recorded.generated import recorded
+from slotlab.tasks.recorded.neurogym import neurogym
 
 
 def training_steps(env, **options):

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from slotlab import StudyError
-from slotlab.studies.table_files import frame_as_file
-from slotlab.tasks.data.columns import Parser
-from slotlab.tasks.data.sheets import Sheet
-from slotlab.tasks.data.table import table
+from slotlab.studies.config.tables.table_files import frame_as_file
+from slotlab.tasks.data.reading.columns import Parser
+from slotlab.tasks.data.reading.sheets import Sheet
+from slotlab.tasks.data.reading.table import table
 
 ROWS = 60
 DRAW = np.random.default_rng(0)

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import datasets
 
-from slotlab.studies.table_files import frame_as_file
-from slotlab.tasks.data.lesson import Use, lesson_machine
-from slotlab.tasks.data.table import table
+from slotlab.studies.config.tables.table_files import frame_as_file
+from slotlab.tasks.data.reading.table import table
+from slotlab.tasks.data.splits import Use, lesson_machine
 
 ROWS = 120
 DRAW = np.random.default_rng(0)

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from slotlab.tasks.data.lesson import TEST, TRAIN, VALIDATION, Use, lesson_machine
+from slotlab.tasks.automata.grammar import grammar
+from slotlab.tasks.data.reading.table import table
+from slotlab.tasks.data.splits import TEST, TRAIN, VALIDATION, Use, lesson_machine
 from slotlab.tasks.data.synthetic import four_tasks, peaks, two_numbers
-from slotlab.tasks.data.table import table
-from slotlab.tasks.grammar import grammar
 
 ROWS = [
     ["Size", "Colour", "Site", "Kind"],

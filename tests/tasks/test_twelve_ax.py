@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from slotlab.tasks.automata.twelve_ax import twelve_ax
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
-from slotlab.tasks.twelve_ax import twelve_ax
 
 PLAIN, TRANSPARENT = twelve_ax(), twelve_ax(transparent=True)
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy import stats
 
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slotlab.engine.rule import select
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block
 from slotlab.training.optimizers import quickprop

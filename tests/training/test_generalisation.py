@@ -8,7 +8,7 @@ from scipy import stats
 
 import slotlab
 from slotlab import StudyError
-from slotlab.studies.reading import read_study
+from slotlab.studies.config.reading import read_study
 from slotlab.tasks.sampler import Purpose, Stream, hashed, normals, stage_occasion
 from slotlab.training.backends import Backend
 from slotlab.training.block import Block

@@ -11,15 +11,15 @@ from slotlab.tasks.sampler import Purpose
 from slotlab.training.analysis.session import Floats, Session
 from slotlab.training.backends import Backend
 from slotlab.training.evaluation import Examiner
-from slotlab.training.journal import Journal, Table
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import Table, TableBuffer
 
 NUMBERS_ON_RECORD = 16_000_000  # at one time
 READ_ABOVE = 0.5  # the readability at which a variable may be a slot's role
 
 
 class Analyst:
-    def __init__(self, examiner: Examiner, backend: Backend, journal: Journal) -> None:
+    def __init__(self, examiner: Examiner, backend: Backend, journal: TableBuffer) -> None:
         self.examiner, self.backend, self.journal = examiner, backend, journal
 
     def follow(self, recipe: Recipe, arrays: Population, live: NDArray[np.bool_]) -> None:

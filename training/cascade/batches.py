@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, Rule, Tensors, group, select
-from slotlab.tasks.data.lesson import TRAIN, VALIDATION
+from slotlab.tasks.data.splits import TRAIN, VALIDATION
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, hashed, uniforms
 from slotlab.training.backends import Backend
 from slotlab.training.evaluation import Paper
@@ -24,7 +24,9 @@ class Batches:
         self.recipe, self.backend, self.sampler = recipe, backend, sampler
         self.inputs, cases = 1 + len(recipe.machine.inputs), recipe.epoch_steps
         machines = [stage.machine for stage in recipe.curriculum.stages]
-        self.papers = {machine: Paper(recipe, machine) for machine in machines if machine.quiz}
+        self.papers = {
+            machine: Paper(recipe, machine) for machine in machines if machine.truth_table
+        }
         self.seen = np.zeros((learners, self.inputs + recipe.learner.units, cases), np.float32)
         self.target = np.zeros((learners, recipe.machine.outputs, cases), np.float32)
         self.counted, self.held = np.zeros((2, learners, cases), np.float32)

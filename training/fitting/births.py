@@ -3,11 +3,11 @@
 import numpy as np
 
 from slotlab.engine.rule import Population, named
-from slotlab.tasks.data.lesson import TRAIN, Lesson
 from slotlab.tasks.data.rows import split_of
+from slotlab.tasks.data.splits import TRAIN, Splits
 
 
-def from_training_rows(lesson: Lesson, models: Population) -> Population:
+def from_training_rows(lesson: Splits, models: Population) -> Population:
     splits = [split_of(lesson, seed) for seed in models["seed"].tolist()]
     each = list(map(lesson.scaling, splits))
     arrays = named("fixed/scaling", {key: np.stack([own[key] for own in each]) for key in each[0]})

@@ -7,11 +7,11 @@ import pandas as pd
 from scipy import stats
 
 from slotlab.engine.rule import Population, group, named, select
-from slotlab.tasks.data.lesson import TEST, TRAIN
+from slotlab.tasks.data.splits import TEST, TRAIN
 from slotlab.training.backends import Backend
 from slotlab.training.fitting.marker import Marker
-from slotlab.training.journal import Table
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import Table
 
 PLACES = np.linspace(-0.25, 1.5, 36)
 MOST_ROWS, MOST_NETS, FEWEST_HEADS = 2000, 64, 3

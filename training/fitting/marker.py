@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, Rule, Tensors, count
-from slotlab.tasks.data.lesson import TEST, TRAIN, VALIDATION
 from slotlab.tasks.data.rows import RowSampler
+from slotlab.tasks.data.splits import TEST, TRAIN, VALIDATION
 from slotlab.training.backends import FROZEN_BUNCH, Backend
 from slotlab.training.evaluation import Test
-from slotlab.training.journal import Table
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import Table
 
 NUMBERS_AT_ONCE = 2_000_000
 PARTS = {"train": TRAIN, "validation": VALIDATION, "test": TEST}

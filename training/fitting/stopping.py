@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, count, group, named, select
-from slotlab.tasks.data.lesson import TEST, TRAIN, VALIDATION
+from slotlab.tasks.data.splits import TEST, TRAIN, VALIDATION
 from slotlab.tasks.sampler import Purpose, hashed, normals
 from slotlab.training.life import Flags, Floats, Rows, Services
 from slotlab.training.recipe import Recipe

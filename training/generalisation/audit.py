@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population
-from slotlab.training.journal import Table
+from slotlab.training.table_buffer import Table
 
 if TYPE_CHECKING:
     from slotlab.training.recipe import Recipe

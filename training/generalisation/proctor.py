@@ -14,15 +14,15 @@ from slotlab.engine.rule import Population, Rule, count, select
 from slotlab.tasks.sampler import Purpose, Sample, hashed, normals
 from slotlab.training.backends import Backend
 from slotlab.training.generalisation.suites import MOMENTS, Part
-from slotlab.training.journal import Journal, joined
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import TableBuffer, joined
 
 AT_ONCE = 256  # learners
 
 
 class Proctor:
-    def __init__(self, backend: Backend, journal: Journal) -> None:
+    def __init__(self, backend: Backend, journal: TableBuffer) -> None:
         self.backend, self.journal = backend, journal
         self.waiting: list[Population] = []
 

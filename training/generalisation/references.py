@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream
 from slotlab.training.generalisation.suites import Part, Suite
-from slotlab.training.journal import Table
+from slotlab.training.table_buffer import Table
 
 STREAMS, STEPS = 64, 2000  # of training
 TESTED = 16  # streams of each suite

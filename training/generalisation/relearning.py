@@ -10,8 +10,8 @@ from slotlab.engine.rule import Population, group, named
 from slotlab.training import noise
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.generalisation.suites import Tests
-from slotlab.training.journal import Table
 from slotlab.training.recipe import Recipe
+from slotlab.training.table_buffer import Table
 
 FORGOTTEN = ("curriculum/", "visits/", "audit/", "streak/")
 KEPT = ("status", "epochs", "epochs_to_criterion", "epochs_to_solved", "units")
@@ -33,8 +33,8 @@ class Sitting(NamedTuple):
 def sittings(recipe: Recipe, learners: Mapping[int, Population]) -> Iterator[Sitting]:
     for name, machine in recipe.tests.relearning.items():
         plain = {"stop_when_solved": True, "after_solved": 0, "test_steps": 1}
-        if recipe.phases and machine.quiz:  # a cascade's epoch is all the cases of its task
-            plain["epoch_steps"] = machine.quiz.steps(recipe.learner.state_size > 0)
+        if recipe.phases and machine.truth_table:  # a cascade's epoch is all the cases of its task
+            plain["epoch_steps"] = machine.truth_table.steps(recipe.learner.state_size > 0)
         curriculum = Curriculum(
             replace(machine, blocks=None),
             stream=f"relearning {name}",

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.product import product
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, stage_occasion
 from slotlab.tasks.samplers import sampler_of
-from slotlab.tasks.withholding import Watcher
-from slotlab.training.journal import Table
+from slotlab.tasks.transforms.product import product
+from slotlab.tasks.transforms.withholding import Watcher
 from slotlab.training.pieces import pieces
+from slotlab.training.table_buffer import Table
 
 MOMENTS = ("criterion", "solved", "end")
 UNMARKED = 255  # in place of a stratum

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population
-from slotlab.tasks.language import smallest, tree
-from slotlab.tasks.loops import unbounded, with_length
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Sampler, Stream
+from slotlab.tasks.transforms.language import smallest, tree
+from slotlab.tasks.transforms.loops import unbounded, with_length
 from slotlab.training.backends import Backend
 from slotlab.training.generalisation.references import MIX
 from slotlab.training.recipe import Recipe

@@ -23,9 +23,9 @@ from slotlab.engine.rule import (
     count,
     select,
 )
-from slotlab.tasks.language import Level
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
+from slotlab.tasks.transforms.language import Level
 from slotlab.training.backends import Backend
 from slotlab.training.learner import frozen
 from slotlab.training.recipe import Recipe

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slotlab.tasks.language import Level, shortest_paths, tree
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.transforms.language import Level, shortest_paths, tree
 from slotlab.training.verify.nets import Nets, Numbers
 from slotlab.training.verify.witnesses import NONE, Witness, Witnesses
 

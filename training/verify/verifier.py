@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from slotlab.engine.rule import Population, count, select
-from slotlab.tasks.language import Level, is_legal, smallest, tree
-from slotlab.tasks.loops import unbounded
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.transforms.language import Level, is_legal, smallest, tree
+from slotlab.tasks.transforms.loops import unbounded
 from slotlab.training.backends import Backend
 from slotlab.training.pieces import VECTOR
 from slotlab.training.recipe import Recipe

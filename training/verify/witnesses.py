@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.tasks.language import Level, path
+from slotlab.tasks.transforms.language import Level, path
 from slotlab.training.verify.nets import Floats, Nets
 
 NONE = 10**9  # in place of a length

@@ -1,0 +1,1 @@
+"""Reads run folders. It imports neither torch nor Ray."""

@@ -1,0 +1,1 @@
+"""Loads users' code, and records exactly which code ran."""

@@ -1,0 +1,1 @@
+"""Reads a study file, checks it, and resolves its conditions."""

@@ -1,0 +1,1 @@
+"""The `[search]` and `[tuned]` tables of a study file."""

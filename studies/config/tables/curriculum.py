@@ -1,0 +1,140 @@
+"""The `[curriculum]` table of a study."""
+
+from collections import Counter
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.tables.task import build_task, changed_task
+from slotlab.studies.errors import StudyError, choose, unknown
+from slotlab.tasks import CURRICULA
+from slotlab.tasks.machine import Machine
+from slotlab.tasks.transforms.withholding import Watcher, restricted
+from slotlab.training.curriculum import FINAL, Curriculum, Order, Stage
+
+MOST_STAGES = 200
+CRITERION = ("criterion_epochs", "accuracy")
+
+
+class Ending(BaseModel, frozen=True):
+    """When a stage is left. What a stage does not say, it takes from the curriculum."""
+
+    epochs: int | None = Field(None, ge=1, description="a fixed length, in place of a criterion")
+    criterion_epochs: int = Field(2, ge=1, description="good epochs in a row that pass a stage")
+    accuracy: float = Field(1.0, gt=0, le=1, description="the accuracy of a good epoch")
+
+
+class CurriculumTable(Ending, frozen=True):
+    stages: Any = Field([], description="a list of stages, or a shipped curriculum's name")
+    order: Order = Field("given", description="given, reversed, shuffled or mixed")
+    drop: list[str] = Field([], description="stages or sub-tasks to leave out")
+
+
+class StageTable(Ending, frozen=True):
+    name: str = Field("", max_length=100, description="its number, if absent")
+    subtask: str = Field("", description="stages that share one count as one task")
+    task: dict[str, Any] = Field({}, description="changes to the task, for this stage")
+
+
+def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
+    """The order, and the stages with every setting spelt out. It is empty if there are none."""
+    own = CurriculumTable(**checked(table, settings_of(CurriculumTable), "curriculum."))
+    usual = _ending(own, {key: getattr(own, key) for key in CRITERION}, "curriculum.")
+    stages = [_stage(k, each, task, usual) for k, each in enumerate(_written(own.stages, task), 1)]
+    names = [stage["name"] for stage in stages]
+    if repeated := [name for name in names if name == FINAL or names.count(name) > 1]:
+        whose = "the study's own task" if repeated[0] == FINAL else "another stage"
+        raise StudyError(f"a stage is named '{repeated[0]}', which is the name of {whose}.")
+    known = dict.fromkeys([*names, *(stage["subtask"] for stage in stages)])
+    if stages and (strays := [name for name in own.drop if name not in known]):
+        raise unknown("stage in curriculum.drop:", strays[0], known)
+    stages = [stage for stage in stages if not {stage["name"], stage["subtask"]} & set(own.drop)]
+    if not stages:
+        return {}
+    if (blocks := build_task(task).blocks) and blocks.order != "interleaved":
+        raise StudyError(
+            "the task's blocks are stages already, so it takes no curriculum. "
+            'To write the stages yourself, set task.order = "interleaved".'
+        )
+    if (least := sum(map(_length, stages))) >= training["max_epochs"]:
+        raise StudyError(
+            f"the curriculum cannot end: its stages take at least {least:,} epochs, which leaves "
+            f"none of training.max_epochs ({training['max_epochs']:,}) for the task itself."
+        )
+    return {"order": own.order, "stages": stages}
+
+
+def build_curriculum(
+    table: Table, task: Machine, epoch_steps: int, watcher: Watcher | None = None
+) -> Curriculum:
+    """The curriculum of a resolved table, or of a task in blocks, less whatever is withheld."""
+
+    def shown(machine: Machine, name: str) -> Machine:
+        try:
+            return restricted(machine, watcher, bool(table)) if watcher else machine
+        except ValueError as error:
+            raise StudyError(f"withhold: in {name}, {error}.") from None
+
+    task = shown(task, "the task")
+    if (blocks := task.blocks) and blocks.order != "interleaved":
+        stages, met = [], Counter[str]()
+        for name, steps in zip(blocks.sequence, blocks.steps, strict=True):
+            met[name] += 1
+            label = f"{name} ({met[name]})" if met[name] > 1 else name
+            stages.append(Stage(label, name, blocks.parts[name], steps // epoch_steps, 0))
+        return Curriculum(task, stages, "shuffled" if blocks.order == "shuffled" else "given")
+    stages = [
+        Stage(
+            s["name"],
+            s["subtask"],
+            shown(build_task(s["task"]), f"the stage '{s['name']}'"),
+            _length(s),
+            s.get("accuracy", 0),
+        )
+        for s in table.get("stages", [])
+    ]
+    return Curriculum(task, stages, table.get("order", "given"))
+
+
+def _written(stages: Any, task: Table) -> list[Table]:
+    if isinstance(stages, str):
+        name = choose("curriculum", stages, CURRICULA)
+        try:
+            return CURRICULA[name](task)
+        except ValueError as error:
+            raise StudyError(f"the curriculum '{name}': {error}.") from None
+    if not isinstance(stages, list) or not all(isinstance(stage, dict) for stage in stages):
+        raise StudyError(
+            "curriculum.stages should be a list of tables, each headed [[curriculum.stages]], "
+            f"or one of {', '.join(CURRICULA)}."
+        )
+    if len(stages) > MOST_STAGES:
+        raise StudyError(f"the curriculum has {len(stages):,} stages; the limit is {MOST_STAGES}.")
+    return stages
+
+
+def _stage(number: int, table: Table, task: Table, usual: Table) -> Table:
+    try:
+        own = StageTable(**checked(table, settings_of(StageTable)))
+        name = own.name.strip() or f"stage {number}"
+        settings = changed_task(task, own.task)
+        ending = _ending(own, usual, "")
+    except StudyError as error:
+        raise StudyError(f"in stage {number} of the curriculum, {error}") from None
+    return {"name": name, "subtask": own.subtask or name, **ending, "task": settings}
+
+
+def _ending(own: Ending, usual: Table, prefix: str) -> Table:
+    given = {key: getattr(own, key) for key in CRITERION if key in own.model_fields_set}
+    if own.epochs and given:
+        raise StudyError(
+            f"{prefix}epochs is a fixed length and {prefix}{min(given)} is a criterion. Give one."
+        )
+    if own.epochs:
+        return {"epochs": own.epochs}
+    return {k: usual.get(k, getattr(own, k)) for k in CRITERION} | given if given else usual
+
+
+def _length(stage: Table) -> int:
+    return int(stage.get("epochs") or stage["criterion_epochs"])

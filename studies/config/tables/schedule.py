@@ -1,0 +1,27 @@
+"""`training.schedule`: numbers of `[training]` that change as a learner ages."""
+
+from collections.abc import Mapping
+
+from slotlab.studies.config.settings import Setting, Table, checked
+from slotlab.studies.config.tables.optimizer import optimizer_settings
+from slotlab.studies.errors import StudyError
+
+
+def changeable(training: Table) -> list[str]:
+    """Those that are a learner's own numbers. Clipping and noise can change only if they are on."""
+    if "optimizer" not in training:
+        return []
+    switched = [key for key in ("clip", "input_noise", "state_noise") if training[key]]
+    own = optimizer_settings(training)
+    return ["learning_rate", "weight_decay", *own, *switched]
+
+
+def resolve_schedule(training: Table, settings: Mapping[str, Setting]) -> list[Table]:
+    entries, allowed = list[Table](), {key: settings[key] for key in changeable(training)}
+    for entry in training["schedule"]:
+        numbers = dict(entry)
+        epoch = numbers.pop("epoch", 0)
+        if epoch != int(epoch) or epoch <= (entries[-1]["epoch"] if entries else 0):
+            raise StudyError("each entry of training.schedule needs a later epoch than the last.")
+        entries.append({"epoch": int(epoch)} | checked(numbers, allowed, "training.schedule."))
+    return entries

@@ -1,0 +1,142 @@
+"""The `[suites.NAME]` tables of a study."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.tables.task import build_task, changed_task, changes_undone
+from slotlab.studies.errors import StudyError
+from slotlab.tasks.machine import Machine
+from slotlab.tasks.transforms.loops import with_length
+from slotlab.tasks.transforms.streams import same_stream
+from slotlab.tasks.transforms.withholding import Watcher
+from slotlab.training.curriculum import Curriculum
+from slotlab.training.generalisation.suites import MOMENTS, Part, Suite, seen_and_withheld
+
+KINDS = ("lengths", "noise", "withheld")
+MOST_NAMED = 32
+STEPS_PER_ROUND = 20  # at least, so that a stream holds several loops however long they are
+Length = Annotated[int, Field(ge=1, le=2000)]
+Spread = Annotated[float, Field(ge=0, le=100)]
+
+
+class SuiteTable(BaseModel, frozen=True):
+    task: dict[str, Any] = Field({}, description="changes to the task, for this test")
+    lengths: list[Length] = Field([], max_length=32, description="lengths of the task's loop")
+    noise: list[Spread] = Field([], max_length=32, description="spreads of noise on the inputs")
+    withheld: bool = Field(False, description="test what was withheld, against what was seen")
+    steps: int = Field(5000, ge=1, le=1_000_000, description="length of each stream")
+    passes: float = Field(0.99, gt=0, le=1, description="the accuracy that passes")
+    fails: float = Field(0.9, gt=0, le=1, description="withheld steps fail below this")
+
+
+def each_named(section: str, tables: Table, resolve: Callable[[Table], Table]) -> Table:
+    """Resolve each `[section.NAME]`. A name becomes part of a column and of a tag."""
+    if len(tables) > MOST_NAMED:
+        raise StudyError(f"{section} has {len(tables)} tables, and the limit is {MOST_NAMED}.")
+    found = {}
+    for name, table in tables.items():
+        if not isinstance(table, dict):
+            raise StudyError(f"{section}.{name} should be a table, headed [{section}.NAME].")
+        if name == "kind" or not re.fullmatch(r"\w[\w -]{0,39}", name):
+            raise StudyError(
+                f"{section}.{name}: a name has up to 40 letters, digits, spaces and hyphens, "
+                "and is not 'kind'."
+            )
+        try:
+            found[name] = resolve(table)
+        except StudyError as error:
+            raise StudyError(f"in {section}.{name}, {error}") from None
+    return found
+
+
+def resolve_suites(tables: Table, task: Table, withhold: Table) -> Table:
+    def resolve(table: Table) -> Table:
+        noise = table.get("noise", [])
+        table = table | {"noise": noise if isinstance(noise, list) else [noise]}
+        own = SuiteTable(**checked(table, settings_of(SuiteTable)))
+        if len(kinds := [kind for kind in KINDS if getattr(own, kind)]) > 1:
+            raise StudyError(f"{kinds[0]} and {kinds[1]} need a suite each.")
+        changed = changed_task(task, own.task)
+        machine, usual = build_task(changed), build_task(task)
+        if own.lengths and not machine.loop:
+            raise StudyError(f"lengths has no meaning, since {changed['kind']} has no loop here.")
+        if own.withheld and (not withhold or changed != task):
+            raise StudyError("withheld needs a [withhold] table, and the study's own task.")
+        if usual.blocks and machine.trial_types != usual.trial_types:
+            raise StudyError("the operators must be the task's, in the same order.")
+        limits = ["passes", "fails"] if own.withheld else ["passes"] if own.lengths else []
+        for key, needs in (("passes", "lengths or withheld"), ("fails", "withheld")):
+            if key not in limits and getattr(own, key) != SuiteTable.model_fields[key].default:
+                raise StudyError(f"{key} would have no effect, since it needs {needs}.")
+        settings = own.model_dump(include={"steps", *kinds, *limits})
+        levels = {key: sorted(set(settings[key])) for key in KINDS[:2] if key in settings}
+        return settings | levels | {"task": changed}
+
+    return each_named("suites", tables, resolve)
+
+
+def build_suites(
+    tables: Table, task: Table, curriculum: Curriculum, watcher: Watcher | None
+) -> list[Suite]:
+    """The suites of resolved tables."""
+    return [
+        Suite(name, list(_parts(SuiteTable(**table), task, curriculum, watcher)))
+        for name, table in tables.items()
+    ]
+
+
+def suite_measures(tables: Table) -> list[str]:
+    """The columns of the results that these suites fill."""
+    return [
+        f"suite/{name}{score}{'' if moment == 'end' else '/' + moment}"
+        for name, own in tables.items()
+        for score in ["", *["/seen", "/memorised"] * ("withheld" in own)]
+        for moment in MOMENTS[::-1]
+    ]
+
+
+def suite_streams(table: Table, task: Table) -> list[Machine]:
+    """What a resolved suite draws from: its task, or that at each of its lengths."""
+    machine = _drawn_from(table["task"], task)
+    return [_lengthened(machine, length) for length in table.get("lengths", [])] or [machine]
+
+
+def _drawn_from(changed: Table, task: Table) -> Machine:
+    """The training stream, unless a change such as `test_pairs` bears on the test's alone."""
+    machine = build_task(changed)
+    if machine.held_out is not None:
+        for _, without in changes_undone(task, changed):
+            other = build_task(without)
+            if same_stream(machine, other) and not same_stream(
+                machine.for_test(), other.for_test()
+            ):
+                return machine.for_test()
+    return machine
+
+
+def _parts(
+    own: SuiteTable, task: Table, curriculum: Curriculum, watcher: Watcher | None
+) -> Iterator[Part]:
+    machine = _drawn_from(own.task, task)
+    if own.withheld and watcher:
+        whole = curriculum.numbered(machine)
+        yield from seen_and_withheld(curriculum.machine, whole, watcher, own.steps)
+    elif own.lengths:
+        for length in own.lengths:
+            steps = max(own.steps, STEPS_PER_ROUND * length)
+            yield Part("length", curriculum.numbered(_lengthened(machine, length)), steps, length)
+    elif own.noise:
+        for spread in own.noise:
+            yield Part("noise", curriculum.numbered(machine), own.steps, spread, spread)
+    else:
+        yield Part("task", curriculum.numbered(machine), own.steps)
+
+
+@functools.lru_cache(maxsize=256)
+def _lengthened(machine: Machine, length: int) -> Machine:
+    return with_length(machine, length)

@@ -1,0 +1,157 @@
+"""The `[task]` table of a study. It needs no torch, so that `slotlab task` answers at once."""
+
+import difflib
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from slotlab.studies.code.caches import study_cache
+from slotlab.studies.code.plugins import plugged, plugin
+from slotlab.studies.config.overrides import Key, overridden
+from slotlab.studies.config.settings import REQUIRED, Setting, Table, checked, resolved, settings_of
+from slotlab.studies.config.tables.held_out import IN_TRIAL, without_test_cases
+from slotlab.studies.config.tables.table_files import home_of, read_dataset, registered
+from slotlab.studies.config.tables.user_task import own_machine, own_settings
+from slotlab.studies.errors import StudyError, choose, unknown
+from slotlab.tasks import TASKS
+from slotlab.tasks.data import DATASETS
+from slotlab.tasks.data.dataset import Dataset
+from slotlab.tasks.data.splits import Use, lesson_machine
+from slotlab.tasks.machine import Machine
+from slotlab.tasks.transforms.swaps import swapped, with_new_symbols
+
+
+class AnyTask(BaseModel):
+    """What every task takes."""
+
+    swap: list[str] = Field([], description='pairs of symbols that exchange their parts: "1 2"')
+    swap_responses: list[str] = Field([], description="pairs of responses that do")
+    new_symbols: list[str] = Field(
+        [], max_length=64, description="further inputs, which only a swap brings into use"
+    )
+    memory_span: int = Field(
+        0, ge=0, description="training wipes the state after so many steps, or one more"
+    )
+
+
+COMMON = tuple(AnyTask.model_fields)
+
+
+def split_kind(section: str, table: Table) -> tuple[Any, Table]:
+    if "kind" not in table:
+        if near := difflib.get_close_matches("kind", table, n=1):
+            raise unknown("key", near[0], ["kind"], f"{section}.")
+        raise StudyError(f"{section}.kind is missing. `slotlab list` shows the kinds.")
+    return table["kind"], {key: value for key, value in table.items() if key != "kind"}
+
+
+def task_settings(kind: str) -> dict[str, Setting]:
+    if kind in DATASETS:
+        return settings_of(DATASETS[kind]) | settings_of(Use)
+    own = own_settings(code) if (code := plugin(kind)) else settings_of(TASKS[kind])
+    if clash := own.keys() & {*COMMON, "kind", "path", "extras"}:
+        raise StudyError(f"the task has a setting {min(clash)}, a name that is taken.")
+    return own | settings_of(AnyTask)
+
+
+def resolve_task(table: Table, folder: Path = Path()) -> Table:
+    kind, given = split_kind("task", plugged(table, folder, "task"))
+    kind = kind if plugin(kind) else choose("task", kind, [*TASKS, *DATASETS])
+    own = resolved(given, task_settings(kind), "task.")
+    if "path" in own:
+        own["path"] = registered(own["path"], folder)
+    return {"kind": kind} | {k: v for k, v in own.items() if k in given or k not in COMMON}
+
+
+def changed_task(task: Table, changes: Table) -> Table:
+    """Another task for the same model. Even one of another kind keeps the new symbols."""
+    keys: dict[Key, Any] = {("task", key): value for key, value in changes.items()}
+    kept = {key: task[key] for key in ["new_symbols"] if key in task}
+    changed = resolve_task(kept | overridden({"task": task}, keys)["task"])
+    own, usual = build_task(changed), build_task(task)
+    for what in ("inputs", "symbols", "responses"):
+        if (mine := getattr(own, what)) != (needed := getattr(usual, what)):
+            raise StudyError(
+                f"the {what} are {', '.join(mine)}, but the task's are {', '.join(needed)}. "
+                "Every stage and test must share the model's inputs and outputs."
+            )
+    if own.lesson and usual.lesson and not usual.lesson.has_the_splits_of(own.lesson):
+        raise StudyError("a stage may change only task.teach and task.sweep, and never the rows.")
+    if own.outputs != usual.outputs or not np.array_equal(own.features, usual.features):
+        raise StudyError("the symbols look different to the model than they do in the task.")
+    return changed
+
+
+def changes_undone(task: Table, changed: Table) -> Iterator[tuple[str, Table]]:
+    """Each setting in which a changed task differs, and that task with the one change undone.
+
+    One that only switches something off is left out, as is one that the others cannot do without.
+    So are the settings of a recorded task, since each recording takes seconds.
+    """
+    settings = task_settings(changed["kind"])
+    before = task if task["kind"] == changed["kind"] else {}
+    for key, value in {} if build_task(changed).recording else changed.items():
+        if key not in settings or (default := settings[key].default) is REQUIRED:
+            continue
+        if not value and not default:
+            continue
+        if json.dumps(value) != json.dumps(before.get(key, default)):
+            without = {k: v for k, v in changed.items() if k != key}
+            without |= {key: before[key]} if key in before else {}
+            try:
+                build_task(without := resolve_task(without))
+            except StudyError:
+                continue
+            yield key, without
+
+
+def build_task(table: Table) -> Machine:
+    """The machine of a resolved table."""
+    return _built(json.dumps(table))
+
+
+@study_cache(maxsize=64)
+def _built(text: str) -> Machine:
+    kind, given = split_kind("task", json.loads(text))
+    if given.pop(IN_TRIAL, False):
+        return without_test_cases(build_task({"kind": kind} | given))
+    if kind in DATASETS:
+        return _rows(kind, given)
+    common = AnyTask(**{key: given.pop(key) for key in COMMON if key in given})
+    try:
+        settings = checked(given, task_settings(kind))
+        machine = own_machine(code, settings) if (code := plugin(kind)) else TASKS[kind](**settings)
+        if machine.recording and (common.new_symbols or common.swap or common.swap_responses):
+            raise ValueError("a recorded task takes no swaps or new symbols")
+        if machine.predicts and common.new_symbols:
+            raise ValueError(
+                "it takes no new_symbols, since the net has no outputs to predict them"
+            )
+        if common.new_symbols:
+            machine = with_new_symbols(machine, common.new_symbols)
+        if common.swap or common.swap_responses:
+            machine = swapped(machine, common.swap, common.swap_responses)
+        return replace(machine, span=common.memory_span)
+    except ValueError as error:
+        raise StudyError(f"task: {str(error).removesuffix('.')}.") from None
+
+
+def _rows(kind: str, given: Table) -> Machine:
+    use = Use(**{key: given.pop(key) for key in Use.model_fields if key in given})
+    try:
+        return lesson_machine(_dataset(kind, json.dumps(given)), use)
+    except (ValueError, OSError) as error:
+        where = home_of(given["path"]) if "path" in given else "task"
+        raise StudyError(f"{where}: {str(error).removesuffix('.')}.") from None
+
+
+@functools.lru_cache(maxsize=8)
+def _dataset(kind: str, text: str) -> Dataset:
+    """Every condition and stage that has these rows shares one copy."""
+    return read_dataset(kind, checked(json.loads(text), settings_of(DATASETS[kind])))

@@ -1,0 +1,50 @@
+"""The `[withhold]` table of a study."""
+
+import json
+
+from pydantic import BaseModel, Field
+
+from slotlab.studies.code.caches import study_cache
+from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.tables.task import build_task
+from slotlab.studies.errors import StudyError
+from slotlab.tasks.transforms.withholding import Watcher, watch_patterns, watch_strings
+
+
+class Withhold(BaseModel, frozen=True):
+    patterns: list[str] = Field(
+        [], max_length=200, description="runs of symbols that training never shows"
+    )
+    strings: int = Field(
+        0, ge=0, le=10_000, description="train on only so many distinct strings; 0 is all"
+    )
+    split_seed: int = Field(0, ge=0, description="picks those strings")
+
+
+def resolve_withhold(table: Table) -> Table:
+    """It is empty if nothing is withheld."""
+    own = Withhold(**checked(table, settings_of(Withhold), "withhold."))
+    if own.patterns and own.strings:
+        raise StudyError("withhold takes patterns or strings, but not both.")
+    if own.patterns and own.split_seed:
+        raise StudyError("withhold.split_seed would have no effect, since it picks strings.")
+    if own.strings:
+        return own.model_dump(exclude={"patterns"})
+    return {"patterns": own.patterns} if own.patterns else {}
+
+
+def build_watcher(table: Table, task: Table) -> Watcher | None:
+    """The watcher of a resolved table."""
+    return _built(json.dumps([table, task])) if table else None
+
+
+@study_cache(maxsize=64)
+def _built(text: str) -> Watcher:
+    table, task = json.loads(text)
+    own, machine = Withhold(**table), build_task(task)
+    try:
+        if own.patterns:
+            return watch_patterns(machine, own.patterns)
+        return watch_strings(machine, own.strings, own.split_seed)
+    except ValueError as error:
+        raise StudyError(f"withhold: {str(error).removesuffix('.')}.") from None

@@ -1,0 +1,1 @@
+"""Schedules blocks of seeds, in this process or on Ray Tune."""

@@ -1,0 +1,1 @@
+"""Writes, extends and repairs run folders."""

@@ -1,0 +1,64 @@
+"""A run folder's conditions and learners, rebuilt. This runs its code, if that is trusted."""
+
+import copy
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from slotlab.engine.rule import Population
+from slotlab.reports.store.errors import RESTORE, FolderError
+from slotlab.reports.store.folder import Run
+from slotlab.studies.code import trust
+from slotlab.studies.code.user_code import forget_loaded, references_in, require_trust
+from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.tables.table_files import as_it_was_read
+from slotlab.studies.digests import file_digest, stamp
+from slotlab.training.recipe import Recipe
+
+
+def saved_condition(run: Run, name: str) -> Condition:
+    name = run.condition(name)
+    _check_copies(run, name)
+    if any(references_in(run.tables[name])):
+        state = [(path, stamp(path)) for path in trust.code_files(run.path)]
+        forget_loaded((run.path, state, _outside_state(run)), _trained_with(run))
+    require_trust(run.path, run.tables[name])
+    tables = as_it_was_read(copy.deepcopy(run.tables[name]), run)
+    return Condition.resolve(name, tables, run.path, run.seeds.start)
+
+
+def _check_copies(run: Run, name: str) -> None:
+    """Its code must all be there, and its table and state machines must match their digests."""
+    if any(references_in(run.tables[name])):
+        for file in run.manifest.get("files", {}):
+            if not (run.path / file).is_file():
+                raise FolderError(f"{run.path / file} is missing. {RESTORE}")
+    task = run.tables[name]["task"]
+    for file in (str(task.get(key, "")) for key in ("kind", "path")):
+        marked = re.fullmatch(r"(?:code|data)/[^/:]*-([0-9a-f]{12})[^/:]*", file)
+        if marked and not (file_digest(run.path / file) or "").startswith(marked[1]):
+            raise FolderError(f"{run.path / file} is missing or has changed. {RESTORE}")
+
+
+def _outside_state(run: Run) -> list[object]:
+    return [stamp(Path(path)) for path in run.manifest.get("reads", {})]
+
+
+def _trained_with(run: Run) -> dict[str, set[str]]:
+    digests: dict[str, set[str]] = {}
+    for key in ("files", "reads", "late_reads"):
+        for path, mark in run.manifest.get(key, {}).items():
+            digests.setdefault(Path(path).name, set()).add(mark)
+    return digests
+
+
+def saved_learner(run: Run, condition: Condition, seed: int) -> tuple[Recipe, Population]:
+    """A population of one, and the recipe at its size."""
+    learner = run.learners(condition.name, seed)
+    return condition.recipe().fitted(learner), learner
+
+
+def saved_blocks(run: Run, condition: Condition) -> Iterator[tuple[Recipe, Population]]:
+    recipe = condition.recipe()
+    for learners in run.blocks(condition.name):
+        yield recipe.fitted(learners), learners

@@ -1,0 +1,1 @@
+"""The built-in tasks that are state machines, one to a file."""

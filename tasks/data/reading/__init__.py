@@ -1,0 +1,1 @@
+"""Reads a user's table of data as a `Dataset`."""

@@ -1,0 +1,1 @@
+"""Tasks that are known only by their recorded episodes."""

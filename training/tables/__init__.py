@@ -1,0 +1,1 @@
+"""The tables that training writes, each declared once. Importing this does not import torch."""
