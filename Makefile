@@ -7,7 +7,7 @@ FOLDERS := app engine models reports studies tasks training
 SOURCES := $(sort $(shell find $(FOLDERS) -type f -not -path '*/__pycache__/*'))
 LINKED := .venv/.linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: install demo test test-slow lint findings reference check-gpu bench bench-growth bench-scale bench-survival
+.PHONY: install demo test test-slow lint findings reference same check-gpu bench bench-growth bench-scale bench-survival
 
 install: $(LINKED)
 
@@ -33,6 +33,10 @@ findings: install
 
 reference: install
 	$(BIN)/python docs/make_reference.py
+
+REF ?= HEAD
+same: install
+	$(BIN)/python benchmarks/same.py $(REF) $(ARGS)
 
 OWN_PYTHON ?= python3
 # With no .venv, the machine's own Python is used if it has torch and llvmlite. That needs no network.
