@@ -1,10 +1,6 @@
-"""Study gated working memories with thousands of seeds instead of twenty.
+"""Study gated working memories with thousands of seeds instead of twenty. Start with `run`."""
 
->>> run = slotlab.run("12ax", seeds=32)
->>> run.results.groupby("condition")["epochs_to_solved"].median()
-"""
-
-# Imports are inside the functions, so that the command line starts, and refuses, at once.
+# Slow imports are inside the functions, so that the command line shows help and errors at once.
 import contextlib
 import tempfile
 from collections.abc import Mapping
@@ -37,14 +33,16 @@ def run(
 ) -> "Run":
     """Run a shipped study, a study file or a dict like one, and write its run folder and report.
 
-    A class or a generator may stand wherever a study could name its file.
-    `set` changes settings, as in `{"training.window": 20}`. `data` takes the place of a `table`
-    task's file: a data frame, a NumPy array, or a pair `(X, y)`. `local` trains in this process,
-    and `address` on an existing Ray cluster. `trust` allows a run folder's `study.toml` to run code
-    that you have not run before.
+    `set` changes settings. A class or a generator may stand wherever a study could name its file.
+    `data` replaces a `table` task's file with a data frame, a NumPy array or a pair `(X, y)`.
+    `local` trains in this process, and `address` on an existing Ray cluster. `trust` allows a run
+    folder's `study.toml` to run code that you have not run before.
 
     Bad input raises `StudyError` or `FolderError`, before any training. `IncompleteRun` says which
     seeds did not finish.
+
+    >>> run = slotlab.run("12ax", out="runs/quick", seeds=32, set={"training.window": 20})
+    >>> run.results.groupby("condition")["epochs_to_solved"].median()
     """
     from slotlab.launch import checked_study, pool_for
     from slotlab.live_code import as_files
@@ -60,10 +58,10 @@ def run(
             set = {**(set or {}), "task.path": stack.enter_context(frame_as_file(data))}
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slotlab-")))
         live: list[Path] = []
-        written, changes = as_files([study, set], scratch, live)
+        document, changes = as_files([study, set], scratch, live)
         stack.enter_context(trusting(trust, changes))
         stack.callback(forget_loaded)
-        checked = checked_study(written, seeds, changes, local=local, address=address, live=live)
+        checked = checked_study(document, seeds, changes, local=local, address=address, live=live)
         pool = stack.enter_context(pool_for(checked, local=local, address=address))
         from slotlab.pipeline import run_study
 
@@ -75,6 +73,9 @@ def load(folder: str | Path, *, trust: bool = False) -> "Run":
 
     Opening it runs none of its code. `trust` lets methods such as `model` and `verify` run code
     that you have not run before.
+
+    >>> run = slotlab.load("runs/12ax")
+    >>> run.results.value_counts(["condition", "status"])
     """
     from slotlab.runs import Run
 

@@ -12,6 +12,7 @@ import typer
 
 import slotlab
 from slotlab import FolderError, IncompleteRun, StudyError
+from slotlab.studies.code.trust import trusting
 from slotlab.studies.memory import is_out_of_memory, out_of_memory, require_address_space
 from slotlab.terminal import any_text_printable, ignore_closed_pipes, restart_if_needed
 
@@ -29,13 +30,14 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable."),
 ]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 Trust = Annotated[
     bool, typer.Option("--trust", help="Run a run folder's code though you have not run it before.")
 ]
 
 
 @app.callback()
-def _before(context: typer.Context) -> None:
+def _check_memory_limit(context: typer.Context) -> None:
     if context.invoked_subcommand not in ("list", "new", "task"):
         require_address_space()
 
@@ -58,28 +60,29 @@ def run(
     trust: Trust = False,
 ) -> None:
     """Train every condition of a study, and write its report."""
-    parsed = _parsed(changes)
+    parsed = _parse_changes(changes)
     if dry_run:
         from slotlab.dry_run import dry_run_lines
         from slotlab.launch import checked_study
-        from slotlab.studies.code.trust import trusting
 
         with trusting(trust, parsed):
             checked = checked_study(study, seeds, parsed, local=local, address=address)
             print("\n".join(dry_run_lines(checked, out, local=local)))
         return
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    again = f"What finished is saved. To go on: {shlex.join(['slotlab', *sys.argv[1:]])}"
+    resume_hint = f"What finished is saved. To go on: {shlex.join(['slotlab', *sys.argv[1:]])}"
     try:
         slotlab.run(
             study, out=out, seeds=seeds, set=parsed, local=local, address=address, trust=trust
         )
     except KeyboardInterrupt:
-        _fail(f"stopped. {again}", INTERRUPTED)
+        _fail(f"stopped. {resume_hint}", INTERRUPTED)
     except FolderError:
         raise
     except OSError as error:
-        _fail(f"{out_of_memory()[:-1] if is_out_of_memory(error) else error}. {again}", FAILED)
+        _fail(
+            f"{out_of_memory()[:-1] if is_out_of_memory(error) else error}. {resume_hint}", FAILED
+        )
 
 
 @app.command()
@@ -92,9 +95,8 @@ def check(
 ) -> None:
     """Try what a file defines, and say what is wrong with it or what it is like."""
     from slotlab.checking import checked_lines
-    from slotlab.studies.code.trust import trusting
 
-    with trusting(trust, parsed := _parsed(changes)):
+    with trusting(trust, parsed := _parse_changes(changes)):
         for line in checked_lines(file, parsed):
             print(line, flush=True)
 
@@ -123,27 +125,31 @@ def report(
     from slotlab.reports.page import report_folder, write_placeholder, write_report
     from slotlab.reports.wording import partial
 
-    home = report_folder(folders, out)
+    destination = report_folder(folders, out)
     if any(any(counted_seeds(run).values()) for run in runs):
         findings = Findings(runs)
-        print_summary(console(), findings, write_report(findings, home))
+        print_summary(console(), findings, write_report(findings, destination))
     else:
-        print(f"{partial(runs)}\n\nReport: {write_placeholder(runs, home)}")
+        print(f"{partial(runs)}\n\nReport: {write_placeholder(runs, destination)}")
 
 
-def _search(text: str) -> Any:
+def _count_option(text: str) -> Any:
     return typer.Option(metavar="N", help=text)
 
 
 @app.command()
 def verify(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
-    exhaustive: Annotated[int | None, _search("Try every string up to this length; 9.")] = None,
-    strings: Annotated[int | None, _search("But no more strings than this; 1,000,000.")] = None,
-    depth: Annotated[int | None, _search("Search with a beam to this length; 40.")] = None,
-    beam: Annotated[int | None, _search("Strings in the beam; 256.")] = None,
-    pump: Annotated[int | None, _search("Repeat loops to this length; 2,048.")] = None,
-    loops: Annotated[int | None, _search("Loops to repeat; 128.")] = None,
+    folder: Folder,
+    exhaustive: Annotated[
+        int | None, _count_option("Try every string up to this length; 9.")
+    ] = None,
+    strings: Annotated[
+        int | None, _count_option("But no more strings than this; 1,000,000.")
+    ] = None,
+    depth: Annotated[int | None, _count_option("Search with a beam to this length; 40.")] = None,
+    beam: Annotated[int | None, _count_option("Strings in the beam; 256.")] = None,
+    pump: Annotated[int | None, _count_option("Repeat loops to this length; 2,048.")] = None,
+    loops: Annotated[int | None, _count_option("Loops to repeat; 128.")] = None,
     trust: Trust = False,
 ) -> None:
     """Search for a string that each learner gets wrong, and write verdicts.parquet."""
@@ -155,7 +161,7 @@ def verify(
 
 @app.command()
 def inspect(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")],
+    folder: Folder,
     condition: Annotated[
         str | None, typer.Option(metavar="C", help="It may be left out if there is only one.")
     ] = None,
@@ -179,7 +185,7 @@ def inspect(
         raise StudyError("--respond takes its own symbols, so it cannot be used with --symbols.")
     name = run.condition(next(iter(run.settings)) if condition is None else condition)
     seed = run.study["first_seed"] if seed is None else seed
-    run.learners(name, seed)  # a slip is named before torch is imported
+    run.learners(name, seed)  # reports a wrong seed before the slow import of torch
     if respond is not None:
         print(run.respond(name, seed, respond, lesion))
     else:
@@ -222,7 +228,7 @@ def task(
     from slotlab.studies.config.tables.task import build_task, resolve_task
     from slotlab.task_text import responses, sample
 
-    settings = {key.removeprefix("task."): value for key, value in _parsed(changes).items()}
+    settings = {key.removeprefix("task."): value for key, value in _parse_changes(changes).items()}
     machine = build_task(resolve_task(settings | {"kind": name}))
     print(sample(machine, seed) if respond is None else responses(machine, respond))
 
@@ -237,7 +243,6 @@ def new(
 ) -> None:
     """Write a commented study file to edit."""
     from slotlab.catalogue import new_study
-    from slotlab.studies.code.trust import trusting
 
     with trusting(trust):
         path = new_study(name, source)
@@ -247,7 +252,7 @@ def new(
 def main() -> None:
     restart_if_needed()
     ignore_closed_pipes()
-    # Torch and its like make millions of lasting objects, and sweeping them costs seconds.
+    # Importing torch makes millions of long-lived objects, and collecting garbage costs seconds.
     gc.set_threshold(200_000)
     atexit.register(_skip_final_collection)
     with any_text_printable():
@@ -269,7 +274,7 @@ def _skip_final_collection() -> None:
         gc.freeze()
 
 
-def _parsed(changes: list[str] | None) -> dict[str, Any]:
+def _parse_changes(changes: list[str] | None) -> dict[str, Any]:
     from slotlab.studies.config.overrides import parse_assignment
 
     return dict(map(parse_assignment, changes or []))

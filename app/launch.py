@@ -1,4 +1,4 @@
-"""What comes before the slow imports: checking the study, and setting Ray going."""
+"""Checks a study and starts Ray, before the slow imports that training and reports need."""
 
 import contextlib
 import math
@@ -8,16 +8,16 @@ from typing import Any
 
 import torch
 
-from slotlab.studies.cluster import check_address, cores
+from slotlab.studies.cluster import ClusterRequest, check_address, cores
 from slotlab.studies.code.session import refuse_changes_in_memory
 from slotlab.studies.config.reading import read_study
 from slotlab.studies.config.study import Study
 from slotlab.studies.config.tables.table_files import home_of
 from slotlab.studies.errors import StudyError
-from slotlab.studies.execution.tune import OnTune, Request
+from slotlab.studies.execution.tune import OnTune
 from slotlab.studies.memory import require_address_space
 
-SMALLEST_BLOCK = 16
+SEEDS_PER_WORKER = 16  # the fewest that justify starting a worker ahead of its first job
 
 
 def checked_study(
@@ -29,7 +29,7 @@ def checked_study(
     address: str | None,
     live: Collection[Path] = (),
 ) -> Study:
-    """`live` are the files that stand for classes and functions of this Python session."""
+    """Read and check a study. `live` lists the files that `as_files` gave for session objects."""
     require_address_space(has_torch=True)
     if address is not None:
         if local:
@@ -44,18 +44,18 @@ def checked_study(
 
 @contextlib.contextmanager
 def pool_for(study: Study, *, local: bool, address: str | None) -> Iterator[OnTune | None]:
-    """Ray starts, and its workers import torch, while this process is tracing the models."""
+    """A Ray Tune pool, or None if `local`. Ray starts while this process traces the models."""
     if local:
         yield None
         return
-    resources, warm = study.resources, 0
+    resources, prestarted = study.resources, 0
     if not address:
         gpus = torch.cuda.device_count() if resources.device != "cpu" else 0
         resources.check(slots := resources.slots([{"CPU": cores(), "GPU": gpus}]), "no node here")
-        blocks = len(study.conditions) * math.ceil(len(study.seeds) / SMALLEST_BLOCK)
-        warm = slots["cpu"] if study.search else min(slots["cpu"], blocks)
-    homes = {name: home_of(name) for name in study.tables}
-    tables = {k: (str(home), home.read_bytes() if address else b"") for k, home in homes.items()}
-    request = Request(resources, address, warm, str(Path.cwd()), tables)
+        blocks = len(study.conditions) * math.ceil(len(study.seeds) / SEEDS_PER_WORKER)
+        prestarted = slots["cpu"] if study.search else min(slots["cpu"], blocks)
+    paths = {name: home_of(name) for name in study.tables}
+    tables = {k: (str(path), path.read_bytes() if address else b"") for k, path in paths.items()}
+    request = ClusterRequest(resources, address, prestarted, str(Path.cwd()), tables)
     with contextlib.closing(OnTune(request)) as pool:
         yield pool

@@ -1,8 +1,8 @@
-"""Turns a class or a function of this Python session into a file, which is what a study names.
+"""Writes a class or a function from this Python session to a file that a study can name.
 
-Workers and run folders need source, and never a pickle. So a definition from a notebook or a script
-is written out, with the definitions, imports and values that it uses. The file is then executed,
-and whatever has been changed since the definition, such as `Net.gain = 2`, is added at its end.
+Workers and run folders take source, never a pickle. So a definition from a notebook or a script is
+written out with the definitions, imports and values that it uses. The file is then executed, and
+any change made since the definition, such as `Net.gain = 2`, is appended to it.
 """
 
 import ast
@@ -27,18 +27,18 @@ from slotlab.studies.code.user_code import UserCode, blamed
 from slotlab.studies.errors import StudyError
 
 Definition = type | types.FunctionType
-LARGEST_ARRAY = 10_000  # numbers that are written out
+MAX_ARRAY_SIZE = 10_000  # elements of an array that is written as a literal
 
 
-def as_files(node: Any, folder: Path, made: list[Path]) -> Any:
-    """A copy of a study or its changes, with `file.py:Name` in place of each definition.
+def as_files(node: Any, folder: Path, paths: list[Path]) -> Any:
+    """A copy of a study or its overrides, with `file.py:Name` in place of each class or function.
 
-    `made` collects those files.
+    New files are written in `folder`. The path of each file, new or not, is appended to `paths`.
     """
     if isinstance(node, Mapping):
-        return {key: as_files(value, folder, made) for key, value in node.items()}
+        return {key: as_files(value, folder, paths) for key, value in node.items()}
     if isinstance(node, list | tuple):
-        return [as_files(value, folder, made) for value in node]
+        return [as_files(value, folder, paths) for value in node]
     if not isinstance(node, Definition):
         return node
     name, module = node.__name__, node.__module__
@@ -47,19 +47,19 @@ def as_files(node: Any, folder: Path, made: list[Path]) -> Any:
     path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     is_in_package = bool(getattr(sys.modules.get(module.partition(".")[0]), "__path__", None))
     if module == "__main__" or is_in_package or path.suffix != ".py" or is_installed(path):
-        source = _Writer(path := folder / f"{name}.py").source_of(node)
+        source = _SourceWriter(path := folder / f"{name}.py").source_of(node)
         if path.exists() and path.read_text("utf-8") != source:
             raise StudyError(f"two different definitions are called {name}. Rename one.")
         path.write_text(source, "utf-8")
-    made.append(path.resolve())
+    paths.append(path.resolve())
     return f"{path}:{name}"
 
 
-class _Writer:
+class _SourceWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.parts: dict[str, str] = {}  # by name, the source that binds it
-        self.live: dict[str, Any] = {}  # by name, the session's value
+        self.parts: dict[str, str] = {}  # name -> the source that binds it
+        self.live: dict[str, Any] = {}  # name -> its value in the session
 
     def source_of(self, definition: Definition) -> str:
         self._bind(definition.__name__, definition)
@@ -71,7 +71,7 @@ class _Writer:
                 fresh = vars(snapshot.main())
             if not (changed := list(changed_names(self.live, fresh, list(self.live)))):
                 return source
-            # A base class that is patched may be all that sets its subclasses apart.
+            # Patch attributes first: patching a base class may make its subclasses match too.
             ordinary = [name for name in changed if not name.endswith(".__bases__")]
             for name in ordinary or changed:
                 if name in patches or not ordinary:
@@ -83,7 +83,7 @@ class _Writer:
                 patches[name] = self._patch(name)
 
     def _patch(self, name: str) -> str:
-        """A statement that gives an attribute, or a function's defaults, their values of now."""
+        """A statement that sets an attribute, or a function's defaults, to the current value."""
         owner, _, attribute = name.partition(".")
         value = vars(self.live[owner]).get(attribute, ABSENT) if attribute else self.live[owner]
         if value is ABSENT:
@@ -96,22 +96,22 @@ class _Writer:
         return f"{name} = {self._expression(value, name)}" if attribute else ""
 
     def _bind(self, name: str, value: Any) -> None:
-        """Add what binds this name, after whatever that needs."""
+        """Add the source that binds `name`, after the source of everything that it uses."""
         if name in self.parts:
             return
-        self.parts[name] = ""  # it may refer to itself
+        self.parts[name] = ""  # a placeholder, since the definition may be recursive
         if isinstance(value, types.ModuleType):
-            text = _import(name, value)
+            text = _import_statements(name, value)
         elif isinstance(value, Definition) and value.__module__ == "__main__":
             self.live[name], scope = value, vars(sys.modules["__main__"])
-            text = _source(value) or self._header(name, value)
+            text = _source(value) or self._empty_class(name, value)
             for other in sorted(_globals_used(text) & scope.keys()):
                 self._bind(other, scope[other])
             if value.__name__ not in (name, "<lambda>"):
                 text += f"\n{name} = {value.__name__}"
             elif value.__name__ != name:
                 text = f"{name} = {text}"
-        elif origin := _origin(value):
+        elif origin := _import_path(value):
             text = f"from {origin[0]} import {origin[1]}"
             text += "" if name == origin[1] else f" as {name}"
         else:
@@ -119,8 +119,8 @@ class _Writer:
         del self.parts[name]
         self.parts[name] = text
 
-    def _header(self, name: str, value: Definition) -> str:
-        """A class with no methods leaves no trace of its cell. Its attributes come as patches."""
+    def _empty_class(self, name: str, value: Definition) -> str:
+        """A stub for a class with no methods, whose source is lost. Patches add its attributes."""
         functions = filter(inspect.isfunction, vars(value).values())
         has_methods = any(each.__qualname__.startswith(f"{value.__name__}.") for each in functions)
         if has_methods or not isinstance(value, type):
@@ -129,47 +129,50 @@ class _Writer:
         return f"class {value.__name__}({bases}):\n    pass"
 
     def _expression(self, value: Any, name: str) -> str:
-        def written(*values: Any) -> str:
-            return "".join(f"{self._expression(each, name)}, " for each in values)
+        def source(*values: Any) -> str:
+            return ", ".join(self._expression(each, name) for each in values)
+
+        def terminated(values: Any) -> str:
+            return f"{source(*values)}, " if values else ""
 
         if type(value) is float and not math.isfinite(value):
             return f"float('{value}')"
         if value is None or type(value) in (bool, int, float, complex, str, bytes, range):
             return repr(value)
         if type(value) in (list, tuple):
-            return f"[{written(*value)[:-2]}]" if type(value) is list else f"({written(*value)})"
+            return f"[{source(*value)}]" if type(value) is list else f"({terminated(value)})"
         if type(value) in (set, frozenset):
-            return f"{type(value).__name__}([{written(*sorted(value, key=repr))}])"
+            return f"{type(value).__name__}([{terminated(sorted(value, key=repr))}])"
         if type(value) is dict:
-            pairs = (
-                ": ".join(self._expression(each, name) for each in pair) for pair in value.items()
-            )
+            pairs = (f"{source(key)}: {source(item)}" for key, item in value.items())
             return f"{{{', '.join(pairs)}}}"
         if type(value) in (staticmethod, classmethod):
-            return f"{type(value).__name__}({written(value.__func__)[:-2]})"
+            return f"{type(value).__name__}({source(value.__func__)})"
         if type(value) is property and not value.fset:
-            return f"property({written(value.fget)[:-2]})"
+            return f"property({source(value.fget)})"
         if isinstance(value, torch.device):
-            return f"{self._named(torch)}.device({str(value)!r})"
+            return f"{self._name_for(torch)}.device({str(value)!r})"
         if isinstance(value, torch.dtype):
-            return self._named(torch) + str(value).removeprefix("torch")
+            return self._name_for(torch) + str(value).removeprefix("torch")
         if isinstance(value, PurePath):
-            return f"{self._named(Path)}({str(value)!r})"
-        if type(value) is torch.Tensor and value.numel() <= LARGEST_ARRAY:
-            numbers, dtype = written(value.tolist()), self._expression(value.dtype, name)
-            return f"{self._named(torch)}.tensor({numbers}dtype={dtype})"
-        if isinstance(value, np.ndarray | np.generic) and value.size <= LARGEST_ARRAY:
-            return f"{self._named(np)}.array({written(value.tolist(), value.dtype.str)[:-2]})[()]"
-        if _origin(value) or (isinstance(value, Definition) and value.__module__ == "__main__"):
-            return self._named(value)
+            return f"{self._name_for(Path)}({str(value)!r})"
+        if type(value) is torch.Tensor and value.numel() <= MAX_ARRAY_SIZE:
+            numbers, dtype = source(value.tolist()), source(value.dtype)
+            return f"{self._name_for(torch)}.tensor({numbers}, dtype={dtype})"
+        if isinstance(value, np.ndarray | np.generic) and value.size <= MAX_ARRAY_SIZE:
+            return f"{self._name_for(np)}.array({source(value.tolist(), value.dtype.str)})[()]"
+        if _import_path(value) or (
+            isinstance(value, Definition) and value.__module__ == "__main__"
+        ):
+            return self._name_for(value)
         raise StudyError(
             f"the code uses {name}, with a {type(value).__name__} that cannot be written in a "
             "file. Make it inside the class or function, or make it a setting. If it was imported "
             "from a module that has since been reloaded, import it again."
         )
 
-    def _named(self, value: Any) -> str:
-        """Bind a value to its own name, or to a new one if the session has another use for that."""
+    def _name_for(self, value: Any) -> str:
+        """Bind a value to its `__name__`, with `_` added if the session has another use for it."""
         name = str(value.__name__).strip("<>").replace("lambda", "function")
         scope = vars(sys.modules["__main__"])
         while scope.get(name, value) is not value or self.live.get(name, value) is not value:
@@ -178,8 +181,8 @@ class _Writer:
         return name
 
 
-def _import(name: str, module: types.ModuleType) -> str:
-    """With the submodules that the session has imported, if the package is the user's."""
+def _import_statements(name: str, module: types.ModuleType) -> str:
+    """Source that imports a module and, for a user's package, its submodules that are loaded."""
     full, file = module.__name__, Path(getattr(module, "__file__", None) or "")
     lines = [f"import {full}" if name == full else f"import {full} as {name}"]
     if name == full and name != "slotlab" and not is_installed(file):
@@ -189,7 +192,7 @@ def _import(name: str, module: types.ModuleType) -> str:
     return "\n".join(lines)
 
 
-def _origin(value: Any) -> tuple[str, str] | None:
+def _import_path(value: Any) -> tuple[str, str] | None:
     """The module and the name by which a value can be imported."""
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if isinstance(module, str) and isinstance(name, str) and module != "__main__":
@@ -198,7 +201,7 @@ def _origin(value: Any) -> tuple[str, str] | None:
 
 
 def _source(value: Any) -> str:
-    """A class is found by its methods, since in a notebook only they know their cell."""
+    """The source of a definition, or "". Only its methods locate a class in a notebook's cells."""
     for member in vars(value).values() if isinstance(value, type) else [value]:
         function = inspect.unwrap(getattr(member, "fget", member))
         if not isinstance(function, types.FunctionType):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def ensure_numba_cache() -> None:
-    """Give it a temporary folder if it can write neither beside slotlab nor in the user's cache."""
+    """Give Numba a temporary cache if slotlab's folder and the user's cache are both read-only."""
     if "NUMBA_CACHE_DIR" in os.environ or os.access(Path(__file__).parent, os.W_OK):
         return
     import platformdirs

@@ -7,29 +7,29 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from slotlab.studies.memory import UNDER_A_LIMIT, address_space
+from slotlab.studies.memory import LOW_MEMORY_ENV, address_space_limit
 
 
 def restart_if_needed() -> None:
-    """Start again with the settings that Python and the C library read only as they start.
+    """Re-execute with the environment variables that Python and the C library read only at start.
 
-    In an ASCII locale, only UTF-8 mode can name a file with an accent.
+    These are UTF-8 mode, which accented file names need in an ASCII locale, and allocator settings.
     """
     wanted = {"PYTHONUTF8": "1"} if sys.getfilesystemencoding() == "ascii" else {}
-    if address_space():
-        wanted |= {key: value for key, value in UNDER_A_LIMIT.items() if key not in os.environ}
+    if address_space_limit():
+        wanted |= {key: value for key, value in LOW_MEMORY_ENV.items() if key not in os.environ}
     if any(os.environ.get(key) != value for key, value in wanted.items()):
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | wanted)
 
 
-class _Pipe(io.FileIO):
+class _QuietPipe(io.FileIO):
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
         except BrokenPipeError:
             return len(data)
         except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())  # so it is reported only once
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())  # report the error only once
             raise
 
 
@@ -40,16 +40,16 @@ def ignore_closed_pipes() -> None:
         if stream is None:
             setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
         elif stream is getattr(sys, f"__{name}__") and not stream.isatty():
-            pipe = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+            pipe = io.BufferedWriter(_QuietPipe(stream.fileno(), "w", closefd=False))
             setattr(sys, name, io.TextIOWrapper(pipe, stream.encoding, line_buffering=True))
 
 
 @contextlib.contextmanager
 def any_text_printable() -> Iterator[None]:
-    """A character that the terminal's encoding lacks is shown as an escape."""
+    """Within the `with`, print characters that the terminal's encoding lacks as escapes."""
 
     def restore(stream: io.TextIOWrapper, errors: str | None) -> None:
-        with contextlib.suppress(OSError, ValueError):  # it is full, or has been closed
+        with contextlib.suppress(OSError, ValueError):  # the disk is full, or the stream closed
             stream.reconfigure(errors=errors)
 
     streams = [each for each in (sys.stdout, sys.stderr) if isinstance(each, io.TextIOWrapper)]

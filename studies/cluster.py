@@ -1,7 +1,7 @@
 """The one place where Ray is started.
 
 A plain `ray.init()` listens on the machine's network address, joins any cluster that it finds,
-and asks cloud metadata addresses who it is. What follows keeps every socket on loopback.
+and queries cloud metadata addresses. This module keeps every socket on loopback.
 """
 
 import contextlib
@@ -10,15 +10,26 @@ import secrets
 import socket
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import psutil
 
+from slotlab.studies.config.resources import Resources
 from slotlab.studies.errors import IncompleteRun, StudyError
-from slotlab.studies.memory import address_space
+from slotlab.studies.memory import address_space_limit
 
-SMALLEST_STORE = 100_000_000  # bytes
+MIN_OBJECT_STORE_BYTES = 100_000_000
+
+
+class ClusterRequest(NamedTuple):
+    """What the process that drives Ray Tune, and its workers, need to know of a run."""
+
+    resources: Resources
+    address: str | None  # of a cluster to join; None starts one on this machine
+    prestarted: int  # workers to start before there is any job for them
+    cwd: str
+    tables: dict[str, tuple[str, bytes]]  # each data file's path and, for another machine, bytes
 
 
 @contextlib.contextmanager
@@ -50,10 +61,10 @@ def private_ray() -> Iterator[Any]:
 
 def start(scratch: str, **options: Any) -> Any:
     """Start a cluster of this machine alone. Sockets go in `scratch`, so its path must be short."""
-    if limit := address_space():
+    if limit := address_space_limit():
         # Every process maps the whole store, which by default is 30% of the machine's memory.
         memory = min(limit, psutil.virtual_memory().available)
-        options = {"object_store_memory": max(SMALLEST_STORE, memory // 10)} | options
+        options = {"object_store_memory": max(MIN_OBJECT_STORE_BYTES, memory // 10)} | options
     with private_ray() as ray:
         return ray.init(
             address="local",
@@ -69,7 +80,7 @@ def cores() -> int:
 
 
 def check_address(address: str) -> None:
-    """Ray would wait minutes for a dead address, and take "local" as leave to start a cluster."""
+    """Raise for a bad address. Ray waits minutes on a dead one, and starts a cluster on "local"."""
     if address == "auto":
         return
     host, _, port = address.rpartition(":")

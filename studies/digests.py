@@ -13,7 +13,7 @@ def digest(content: bytes) -> str:
 
 
 def stamp(path: Path) -> Stamp | None:
-    """Changes with any write, even one that restores the file's date. None if it is no file."""
+    """File metadata that any write changes, even one that restores mtime. None if not a file."""
     try:
         found = path.stat()
     except (OSError, ValueError):
@@ -24,7 +24,7 @@ def stamp(path: Path) -> Stamp | None:
 
 
 def file_digest(path: Path) -> str | None:
-    """None if it is not a file that can be read. An unchanged file is read only once."""
+    """A file's SHA-256, cached until the file changes. None if it is not a readable file."""
     try:
         return _file_digest(path, now) if (now := stamp(path)) else None
     except OSError:

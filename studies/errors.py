@@ -14,18 +14,19 @@ class IncompleteRun(RuntimeError):
 
 
 class Failure(NamedTuple):
-    """Why a job has no result. A `lost` one lost its worker, and may do better on another.
+    """Why a job has no result. The kind is `error` if the fault lies in the condition itself.
 
-    `device` means that a GPU cannot be used at all, and `memory` that the block overfills it.
+    `lost`: its worker failed, and another may succeed. `device`: the GPU cannot be used at all.
+    `memory`: the block of seeds is too large for the GPU.
     """
 
     cause: str
     kind: Literal["error", "lost", "device", "memory"]
-    fits: int | None = None  # if a GPU failed: the learners that it could be given instead
+    fits: int | None = None  # after a GPU failure, the largest block to give a GPU instead
 
 
 def unknown(what: str, name: str, valid: Iterable[str], prefix: str = "") -> StudyError:
-    """Name the mistake, the nearest valid name, and the rest."""
+    """An error for a misspelt name, which suggests the nearest valid name and lists them all."""
     names = list(valid)
     if not names:
         return StudyError(f"unknown {what} '{prefix}{name}'. There are none to choose from.")
@@ -34,12 +35,12 @@ def unknown(what: str, name: str, valid: Iterable[str], prefix: str = "") -> Stu
     )
     return StudyError(
         f"unknown {what} '{prefix}{name}'. The nearest is '{prefix}{nearest}'. "
-        f"Valid: {', '.join(names[:40])}{', ...' * (len(names) > 40)}."
+        f"Valid: {', '.join(names[:40])}{', ...' if len(names) > 40 else ''}."
     )
 
 
 def choose(what: str, name: object, valid: Iterable[str]) -> str:
-    """The registry's own spelling of `name`, which may be in any letter case."""
+    """`name` in lower case, as registries spell it. Raises if it is not in `valid`."""
     names = list(valid)
     if str(name).lower() not in names:
         raise unknown(what, str(name), names)
@@ -47,7 +48,7 @@ def choose(what: str, name: object, valid: Iterable[str]) -> str:
 
 
 def refuse_any(subject: str, problems: Mapping[str, object]) -> None:
-    """Each problem, with whether it is present."""
+    """Raise for the first message in `problems` whose value is true."""
     for problem, present in problems.items():
         if present:
             raise StudyError(f"{subject} {problem}.")
@@ -56,7 +57,7 @@ def refuse_any(subject: str, problems: Mapping[str, object]) -> None:
 def refuse_anothers(
     section: str, strays: Iterable[str], owners: Mapping[str, Container[str]], chosen: str
 ) -> None:
-    """A key that would suit some other kind than the one that was chosen."""
+    """Raise if a key in `strays` is a setting of some other kind than the chosen one."""
     for key in strays:
         for owner, settings in owners.items():
             if key in settings:

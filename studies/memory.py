@@ -1,11 +1,11 @@
-"""Recognises that memory has run out, which each library reports in its own way."""
+"""Detects out-of-memory errors, which each library reports differently, and `ulimit -v` limits."""
 
 import errno
 import resource
 
 from slotlab.studies.errors import StudyError
 
-SIGNS = (
+OUT_OF_MEMORY_MESSAGES = (
     "can't allocate memory",
     "cannot allocate memory",
     "out of memory",
@@ -13,49 +13,47 @@ SIGNS = (
     "failed to map segment",
     "can't start new thread",
 )
-
-
-# Otherwise Arrow, and each thread, would reserve much address space that it never uses.
-UNDER_A_LIMIT = {
+# For use under `ulimit -v`. Otherwise Arrow and each thread reserve address space they never use.
+LOW_MEMORY_ENV = {
     "MALLOC_ARENA_MAX": "2",
     "OPENBLAS_NUM_THREADS": "1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
-SMALLEST_LIMIT, AFTER_TORCH = 1_500_000_000, 800_000_000  # bytes that slotlab's libraries need
+MIN_BYTES, MIN_BYTES_AFTER_TORCH = 1_500_000_000, 800_000_000  # that slotlab's libraries need
 
 
 def require_address_space(*, has_torch: bool = False) -> None:
     """LLVM aborts and OpenBLAS hangs when they cannot allocate, so a tight limit is refused."""
-    if not (limit := address_space()):
+    if not (limit := address_space_limit()):
         return
     import psutil
 
-    needed = psutil.Process().memory_info().vms + AFTER_TORCH if has_torch else SMALLEST_LIMIT
+    needed = psutil.Process().memory_info().vms + MIN_BYTES_AFTER_TORCH if has_torch else MIN_BYTES
     if limit < needed:
         raise StudyError(f"{memory_limit()}, and slotlab needs {needed / 1e9:.1f} GB or more.")
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """It looks at the error and at those that led to it."""
+    """Whether this exception, or any in the chain that led to it, means that memory ran out."""
     while error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
             return True
-        is_a_librarys = isinstance(error, RuntimeError | ImportError | OSError)
-        if is_a_librarys and any(sign in str(error).lower() for sign in SIGNS):
+        is_native = isinstance(error, RuntimeError | ImportError | OSError)
+        if is_native and any(text in str(error).lower() for text in OUT_OF_MEMORY_MESSAGES):
             return True
         error = error.__cause__ or error.__context__
     return False
 
 
-def address_space() -> int | None:
+def address_space_limit() -> int | None:
     """The bytes that `ulimit -v` allows each process, if it is set."""
     limit, _ = resource.getrlimit(resource.RLIMIT_AS)
     return None if limit == resource.RLIM_INFINITY else limit
 
 
 def memory_limit() -> str:
-    """That limit in words, or nothing."""
-    limit = address_space()
+    """The `ulimit -v` limit as a phrase for a message, or an empty string if there is none."""
+    limit = address_space_limit()
     return f"`ulimit -v` limits each process to {limit / 1e9:.1f} GB of memory" if limit else ""
 
 

@@ -8,10 +8,10 @@ _CLEARERS: list[Callable[[], None]] = []
 
 
 def study_cache[Function: Callable[..., object]](maxsize: int) -> Callable[[Function], Function]:
-    """An `lru_cache` that is emptied whenever the user's files are read afresh.
+    """An `lru_cache` that is cleared whenever the user's files are read again.
 
-    Use it wherever the key holds the name of a task or an optimiser. That name does not change
-    with the data that the code reads.
+    Use it wherever the key holds the name of a task or an optimiser, because that name stays the
+    same when the data that the code reads change.
     """
 
     def decorate(function: Function) -> Function:

@@ -12,54 +12,54 @@ from typing import Any, NamedTuple
 from slotlab.studies.code.libraries import is_installed
 from slotlab.studies.digests import digest, file_digest, stamp
 
-WATCHER = "__slotlab_data_files__"  # in the builtins of a user's module
-MOST_UNLISTED = 20_000_000  # bytes that are copied without being listed
+TRACKER_KEY = "__slotlab_data_files__"  # holds a `DataFiles` in a user module's builtins
+MAX_UNLISTED_BYTES = 20_000_000  # total size of the files copied without being in `files`
 SYSTEM_FOLDERS = ("/dev/", "/etc/", "/proc/", "/sys/", "/usr/lib/", "/usr/share/zoneinfo/")
-NOT_THE_USERS = ("slotlab.studies", "slotlab.training", "slotlab.engine", "linecache")
+IGNORED_CALLERS = ("slotlab.studies", "slotlab.training", "slotlab.engine", "linecache")
 
-Digests = Mapping[str, Collection[str]]  # by a file's own name, the digests of files so called
+Digests = Mapping[str, Collection[str]]  # base name of a file -> digests of files with that name
 
 
-class Copy(NamedTuple):
+class CopiedFile(NamedTuple):
     origin: Path
     content: bytes
 
 
 class DataFiles:
-    """What one file of the user's, with its imports, has read.
+    """Tracks the data files read by one user file and the modules that it imports.
 
-    A small file beside the code is copied. Any other is known by its digest. After `freeze`, the
-    study's identity is settled, and a file that is read for the first time is `late`.
+    Small files beside the code are copied, and the rest are recorded by digest. Once `frozen`, the
+    study's fingerprint is fixed, so a file that is read for the first time goes in `late`.
     """
 
-    def __init__(self, home: Path, trained_with: Digests | None = None) -> None:
-        self.roots = {home: ""}  # folders of code, and their places in a copy
-        self.copies: dict[str, Copy] = {}  # by their paths in a copy
+    def __init__(self, folder: Path, trained_with: Digests | None = None) -> None:
+        self.roots = {folder: ""}  # code folder -> its relative path in a copy of the code
+        self.copies: dict[str, CopiedFile] = {}  # by relative path in a copy of the code
         self.uncopied: dict[Path, str] = {}
         self.late: dict[Path, str] = {}
-        self.problem = ""  # kept, since the user's code may swallow the exception
+        self.problem = ""  # the last error, kept because the user's code may catch it
         self.frozen = trained_with is not None
         self._trained_with = trained_with or {}
         self._digests: dict[Path, str] = {}
         self._opened: set[Path] = set()
         self._written: set[Path] = set()
-        self._room = MOST_UNLISTED
+        self._bytes_left = MAX_UNLISTED_BYTES
 
     def add(self, path: Path, *, listed: bool = False) -> None:
-        """Record a file, or check that it is as it was when it was recorded."""
+        """Record a file's digest. Raises ValueError if it differs from the one recorded before."""
         if path in self._written or (now := file_digest(path)) is None:
             return
-        known = self._digests.get(path, now), self._trained_with.get(path.name, [now])
-        if known[0] != now or now not in known[1]:
+        trained_with = self._trained_with.get(path.name, [now])
+        if self._digests.get(path, now) != now or now not in trained_with:
             self.problem = f"{path} has changed since the run began"
             raise ValueError(self.problem)
         is_new, self._digests[path] = path not in self._digests, now
         if self.frozen:
             self.late |= {path: now} if is_new else {}
-        elif (is_new or listed) and not self._copied(path, listed):
+        elif (is_new or listed) and not self._try_copy(path, listed):
             self.uncopied[path] = now
 
-    def opened(self, path: Path, flags: int) -> None:
+    def record_open(self, path: Path, flags: int) -> None:
         if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
             self._written.add(path)
         else:
@@ -70,7 +70,7 @@ class DataFiles:
         return {path.name for path in self._opened}
 
     def check(self) -> None:
-        """Raise if a file has changed. Those that compiled code opens are seen only here."""
+        """Raise if a file has changed, including one that native code opens past the audit hook."""
         for path in self._digests.keys() - self._opened:
             self.add(path)
         if self.problem:
@@ -81,16 +81,14 @@ class DataFiles:
         origins = (copy.origin for copy in self.copies.values())
         return all(file_digest(origin) == self._digests[origin] for origin in origins)
 
-    def move_to(self, home: Path) -> None:
-        """Write the copies in a new folder, from which the code will now read them."""
+    def move_to(self, folder: Path) -> None:
+        """Track the copied files at their paths under `folder`. The caller writes them there."""
         self.problem = ""
         for name, (origin, content) in self.copies.items():
-            (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_bytes(content)
-            self._digests[home / name] = self._digests[origin]
-            self.copies[name] = Copy(home / name, content)
+            self._digests[folder / name] = self._digests[origin]
+            self.copies[name] = CopiedFile(folder / name, content)
 
-    def _copied(self, path: Path, listed: bool) -> bool:
+    def _try_copy(self, path: Path, listed: bool) -> bool:
         roots = [root for root in self.roots if path.is_relative_to(root)]
         if not roots:
             return False
@@ -99,40 +97,40 @@ class DataFiles:
         if not listed:
             size = (stamp(path) or (0, 0, 0))[2]
             # A hidden file may hold a secret, and run folders get shared.
-            if size > self._room or any(part.startswith(".") for part in name.parts):
+            if size > self._bytes_left or any(part.startswith(".") for part in name.parts):
                 return False
-            self._room -= size
-        self.copies[name.as_posix()] = copy = Copy(path, path.read_bytes())
+            self._bytes_left -= size
+        self.copies[name.as_posix()] = copy = CopiedFile(path, path.read_bytes())
         self._digests[path] = digest(copy.content)
         self.uncopied.pop(path, None)
         return True
 
 
 @cache
-def watch_opens() -> None:
-    """An audit hook cannot be removed, so it is added only once a study has code of the user's."""
+def install_audit_hook() -> None:
+    """An audit hook cannot be removed, so this is called only for a study that has user code."""
     sys.addaudithook(_audit)
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "open" or isinstance(arguments[0], int):
         return
-    if files := _watcher(sys._getframe().f_back):
+    if files := _tracker_of(sys._getframe().f_back):
         path = Path(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100
         if path.parent.name == "__pycache__" and path.suffix == ".pyc":
             path = Path(importlib.util.source_from_cache(str(path)))
         if not (is_installed(path) or str(path).startswith(SYSTEM_FOLDERS)):
-            files.opened(path, arguments[2])
+            files.record_open(path, arguments[2])
 
 
-def _watcher(frame: FrameType | None) -> DataFiles | None:
-    """That of the user's code on whose behalf a file is being opened, if it is."""
+def _tracker_of(frame: FrameType | None) -> DataFiles | None:
+    """The tracker of the user code that caused this `open`, or None if user code did not."""
     while frame:
-        if files := frame.f_builtins.get(WATCHER):
+        if files := frame.f_builtins.get(TRACKER_KEY):
             return files  # type: ignore[no-any-return]
-        if str(frame.f_globals.get("__name__")).startswith(NOT_THE_USERS) or (
+        if str(frame.f_globals.get("__name__")).startswith(IGNORED_CALLERS) or (
             frame.f_code.co_name == "<module>" and is_installed(Path(frame.f_code.co_filename))
         ):
-            return None  # slotlab's own work, a traceback, or a library that is being imported
+            return None  # opened by slotlab, for a traceback, or by a library's import
         frame = frame.f_back
     return None

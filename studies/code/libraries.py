@@ -18,12 +18,13 @@ from slotlab.studies.digests import digest, file_digest, stamp
 from slotlab.studies.errors import StudyError
 
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 TRAINING_PACKAGES = ("engine", "models", "studies", "tasks", "training")
-_WHEN_FIRST_SEEN: dict[ModuleType, object] = {}
+_STATE_WHEN_FIRST_SEEN: dict[ModuleType, object] = {}
 
 
 def find_module(name: str) -> ModuleSpec | None:
-    """Where `import name` leads, for a top-level name. Nothing is run."""
+    """The spec that `import name` would use, for a top-level name. Runs none of its code."""
     try:
         return importlib.util.find_spec(name)
     except (ImportError, ValueError):
@@ -32,16 +33,13 @@ def find_module(name: str) -> ModuleSpec | None:
 
 def is_installed(path: Path) -> bool:
     """Whether a file belongs to Python or to an installed package."""
-    return path.is_relative_to(STANDARD_LIBRARY) or not {
-        "site-packages",
-        "dist-packages",
-    }.isdisjoint(path.parts)
+    return path.is_relative_to(STANDARD_LIBRARY) or not PACKAGE_FOLDERS.isdisjoint(path.parts)
 
 
 def is_library(spec: ModuleSpec) -> bool:
-    """False for plain Python files outside the installed packages, as in an editable install."""
-    places = _places(spec)
-    if not places or any(map(is_installed, places)) or _distributions(spec):
+    """Whether a module is installed or compiled. Pure Python in an editable install is not."""
+    locations = _locations(spec)
+    if not locations or any(map(is_installed, locations)) or _distributions(spec):
         return True
     if spec.origin and not (spec.origin.endswith(".py") and Path(spec.origin).is_file()):
         return True
@@ -51,9 +49,9 @@ def is_library(spec: ModuleSpec) -> bool:
 
 
 def library_version(name: str) -> str | None:
-    """The version of what `import name` gives. None for the standard library, or if it is absent.
+    """The version of the library `name`. None for the standard library, or if it is absent.
 
-    Code that no index has released can change under one number, so it gets a digest too.
+    Code that did not come from a package index can change under one number, so a digest is added.
     """
     if name in sys.stdlib_module_names or not (spec := find_module(name)):
         return None
@@ -73,14 +71,16 @@ def library_version(name: str) -> str | None:
 
 
 def refuse_if_replaced(name: str, version: str) -> None:
-    """Python keeps the library that it first imported, while workers would take the new one."""
+    """Raise if a library changed after its import here, since workers would import the new one."""
     module = sys.modules.get(name)
     if module is None or not (file := getattr(module, "__file__", None)):
         return
     now = stamp(Path(file)), version.partition(" ")[2]
     loaded = str(getattr(module, "__version__", version)).partition("+")[0]
     is_newer = now[0] and now[0][0] / 1e9 > psutil.Process().create_time()
-    if _WHEN_FIRST_SEEN.setdefault(module, now) != now or (is_newer and loaded not in version):
+    if _STATE_WHEN_FIRST_SEEN.setdefault(module, now) != now or (
+        is_newer and loaded not in version
+    ):
         raise StudyError(
             f"the installed version of {name} has changed since this Python session imported it. "
             "Restart Python."
@@ -89,29 +89,29 @@ def refuse_if_replaced(name: str, version: str) -> None:
 
 @functools.cache
 def slotlab_source() -> str:
-    """A digest of the code that trains, which a checkout can change between two releases."""
+    """A digest of slotlab's training code, which can change between releases in a checkout."""
     specs = (importlib.util.find_spec(f"slotlab.{name}") for name in TRAINING_PACKAGES)
     return digest("".join(_source_digest(spec) for spec in specs if spec).encode())[:12]
 
 
-def _places(spec: ModuleSpec) -> list[Path]:
+def _locations(spec: ModuleSpec) -> list[Path]:
     if spec.submodule_search_locations:
         return [Path(folder) for folder in spec.submodule_search_locations]
     return [Path(spec.origin)] if spec.origin and spec.has_location else []
 
 
 def _distributions(spec: ModuleSpec) -> list[importlib.metadata.Distribution]:
-    """Those whose list of installed files has this module."""
-    starts = tuple(f"\n{spec.name}{after}".encode() for after in "/.")
-    for place in _places(spec):
-        for pattern in (f"{spec.name}-*", "*"):  # the first saves reading every list
-            found = [
+    """The installed distributions whose RECORD file lists this module."""
+    prefixes = tuple(f"\n{spec.name}{after}".encode() for after in "/.")
+    for location in _locations(spec):
+        for pattern in (f"{spec.name}-*", "*"):  # try the likely name before reading every RECORD
+            found: list[importlib.metadata.Distribution] = [
                 importlib.metadata.Distribution.at(record.parent)
-                for record in sorted(place.parent.glob(f"{pattern}.dist-info/RECORD"))
-                if any(map((b"\n" + record.read_bytes()).__contains__, starts))
+                for record in sorted(location.parent.glob(f"{pattern}.dist-info/RECORD"))
+                if any(map((b"\n" + record.read_bytes()).__contains__, prefixes))
             ]
             if found:
-                return list(found)
+                return found
     return []
 
 
@@ -119,8 +119,8 @@ def _code_files(spec: ModuleSpec) -> list[Path]:
     if archive := getattr(spec.loader, "archive", None):
         return [Path(archive)]
     if not spec.submodule_search_locations:
-        return _places(spec)
-    files = (file for place in _places(spec) for file in place.rglob("*"))
+        return _locations(spec)
+    files = (file for location in _locations(spec) for file in location.rglob("*"))
     return sorted(file for file in files if file.name.endswith((".py", *EXTENSION_SUFFIXES)))
 
 

@@ -1,8 +1,8 @@
-"""A user's task or optimiser. Each goes by a name that its bytes give it, here and on workers.
+"""Registry of users' tasks and optimisers, under content-hashed names that workers share.
 
-So a resolved table says all that there is to say, wherever in a study it stands. The name is also
-the file's path in a run folder, as in `code/n_back-3fa9c41b07de/n_back.py:n_back`. The modules that
-it imports and the data that it reads lie beside it there.
+The name identifies the code in full, so a resolved table needs nothing else. It is also the file's
+path in a run folder, as in `code/n_back-3fa9c41b07de/n_back.py:n_back`, beside the modules that the
+file imports and the data that it reads.
 """
 
 import itertools
@@ -18,15 +18,15 @@ _KNOWN: dict[str, UserCode] = {}
 
 
 def plugged(node: Any, folder: Path, section: str = "") -> Any:
-    """A copy of a study's tables, with those names in place of the user's own."""
+    """A copy of a study's tables, with each task or optimiser file registered and renamed."""
     if isinstance(node, list):
-        return [plugged(own, folder, section) for own in node]
+        return [plugged(value, folder, section) for value in node]
     if not isinstance(node, dict):
         return node
     key = {"task": "kind", "training": "optimizer"}.get(section)
     return {
-        k: _registered(own, folder) if k == key and is_reference(own) else plugged(own, folder, k)
-        for k, own in node.items()
+        k: _register(v, folder) if k == key and is_reference(v) else plugged(v, folder, k)
+        for k, v in node.items()
     }
 
 
@@ -36,8 +36,8 @@ def plugin(name: object) -> UserCode | None:
 
 def plugins_in(node: Any) -> Iterator[tuple[str, UserCode]]:
     if isinstance(node, dict | list):
-        for own in node.values() if isinstance(node, dict) else node:
-            yield from plugins_in(own)
+        for value in node.values() if isinstance(node, dict) else node:
+            yield from plugins_in(value)
     elif code := plugin(node):
         yield node, code
 
@@ -46,36 +46,38 @@ def install(plugins: Mapping[str, UserCode]) -> None:
     _KNOWN.update(plugins)
 
 
-def _registered(reference: str, folder: Path) -> str:
+def _register(reference: str, folder: Path) -> str:
     if known := _KNOWN.get(reference):
         file = reference.removesuffix(f":{known.name}")
         if known.is_current or not (folder / file).exists():
             return reference
     if reference.lower().endswith(".toml"):
         code = UserCode.of(folder / user_path(reference), "")
-        name = f"code/{_marked(code, code.source)}.toml"
+        name = f"code/{_hashed_stem(code, code.source)}.toml"
     else:
         (code := UserCode.read(reference, folder)).definitions()
-        name = _free_name(code)
+        name = _unique_name(code)
     _KNOWN[name] = code
     return name
 
 
-def _free_name(code: UserCode) -> str:
-    """Copies of one file in two folders may read different data, so they are numbered."""
+def _unique_name(code: UserCode) -> str:
+    """Copies of one file in two folders may read different data, so their names are numbered."""
     for name, known in _KNOWN.items():
         if known == code:
             return name
-    home = f"code/{_marked(code, repr(code.snapshot.sources()).encode())}"
+    base = f"code/{_hashed_stem(code, repr(code.snapshot.sources()).encode())}"
     for number in itertools.count(1):
-        place = home if number == 1 else f"{home}-{number}"
-        held = [known for name, known in _KNOWN.items() if name.startswith(f"{place}/")]
-        if all(known.path == code.path or not known.is_current for known in held):
+        folder = base if number == 1 else f"{base}-{number}"
+        occupants = [known for name, known in _KNOWN.items() if name.startswith(f"{folder}/")]
+        if all(known.path == code.path or not known.is_current for known in occupants):
             break
-    return f"{place}/{code.path.name}:{code.name}"
+    return f"{folder}/{code.path.name}:{code.name}"
 
 
-def _marked(code: UserCode, content: bytes) -> str:
-    mark = digest(content)[:12]
-    stem = "".join(c if c.isalnum() else "_" for c in code.path.stem.removesuffix(f"-{mark}"))
-    return f"{stem[:40]}-{mark}"
+def _hashed_stem(code: UserCode, content: bytes) -> str:
+    short_digest = digest(content)[:12]
+    stem = "".join(
+        c if c.isalnum() else "_" for c in code.path.stem.removesuffix(f"-{short_digest}")
+    )
+    return f"{stem[:40]}-{short_digest}"

@@ -1,26 +1,26 @@
-"""What a user's source shows without being run: its imports, its file names and what it uses."""
+"""Static analysis of a user's source: its imports, its data files and the names that it uses."""
 
 import ast
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-# Libraries open these in compiled code, which no audit hook sees.
-UNSEEN_FORMATS = (".arrow", ".db", ".feather", ".h5", ".hdf5", ".nc", ".parquet", ".safetensors")
+# Libraries open these formats in native code, which an audit hook does not see.
+NATIVE_FORMATS = (".arrow", ".db", ".feather", ".h5", ".hdf5", ".nc", ".parquet", ".safetensors")
 
 
 def imports_in(source: bytes, package: str) -> list[str]:
-    """The dotted names that it may import, at its top or in a function."""
+    """The dotted names that `source` may import, at the top level or in a function."""
     return [name for node in _nodes(source) for name in _imports(node, package)]
 
 
-def unseen_files_in(source: bytes) -> list[str]:
+def native_data_files_in(source: bytes) -> list[str]:
     values = (node.value for node in _nodes(source) if isinstance(node, ast.Constant))
-    return [each for each in values if isinstance(each, str) and each.endswith(UNSEEN_FORMATS)]
+    return [each for each in values if isinstance(each, str) and each.endswith(NATIVE_FORMATS)]
 
 
 def names_used(entry: str, sources: Iterable[bytes]) -> set[str]:
-    """The top-level names that a definition leads to, less those that functions assign."""
+    """The top-level names that `entry` depends on, except those that are declared `global`."""
     needs: dict[str, set[str]] = defaultdict(set)
     assigned = set[str]()
     for source in sources:
@@ -49,16 +49,16 @@ def names_used(entry: str, sources: Iterable[bytes]) -> set[str]:
 
 
 def _nodes(source: bytes) -> Iterator[ast.AST]:
-    """All but those that only run in a script or a type checker."""
+    """Every AST node, except those under `if __name__ == '__main__'` or `if TYPE_CHECKING`."""
     try:
-        waiting: list[ast.AST] = [ast.parse(source)]
-    except (SyntaxError, ValueError):  # which matters only if it is imported
+        pending: list[ast.AST] = [ast.parse(source)]
+    except (SyntaxError, ValueError):  # reported later, if the module is imported
         return
-    for node in waiting:
+    for node in pending:
         yield node
         test = ast.unparse(node.test) if isinstance(node, ast.If) else ""
         skipped = test == "__name__ == '__main__'" or test.endswith("TYPE_CHECKING")
-        waiting += node.orelse if skipped else ast.iter_child_nodes(node)  # type: ignore[attr-defined]
+        pending += node.orelse if skipped else ast.iter_child_nodes(node)  # type: ignore[attr-defined]
 
 
 def _imports(node: ast.AST, package: str) -> list[str]:
@@ -67,9 +67,8 @@ def _imports(node: ast.AST, package: str) -> list[str]:
         case ast.Import():
             return [alias.name for alias in node.names]
         case ast.ImportFrom():
-            parents = (
-                package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
-            )
+            depth = package.count(".") + 2 - node.level if node.level else 0
+            parents = package.split(".")[:depth]
             base = [part for part in (*parents, node.module) if part]
             return [".".join([*base, alias.name]) for alias in node.names]
         case ast.Call(args=[ast.Constant(value=str(name)), *_]) if name[:1].isidentifier():

@@ -1,6 +1,6 @@
-"""Code that a run folder holds or names runs only if this user has run it before, or says so.
+"""Code that a run folder holds or names runs only if this user has run it before, or allows it.
 
-The record is a list of digests in the user's own data folder. Nothing in a run folder adds to it.
+The trust store is a list of digests in the user's data folder. A run folder cannot add to it.
 """
 
 import contextlib
@@ -18,27 +18,27 @@ from slotlab.reports.store.names import shown_path, user_path
 from slotlab.studies.digests import digest, file_digest
 from slotlab.studies.errors import StudyError
 
-MOST_NAMED = 12
-_TRUSTING = ContextVar("trusting", default=False)
-_NAMED = ContextVar[frozenset[Path]]("named", default=frozenset())
-_UNSAVED: set[str] = set()  # where the data folder cannot be written, it lasts for the session
+MAX_SHOWN = 12
+_TRUST_ALL = ContextVar("trusting", default=False)
+_USER_NAMED_FILES = ContextVar[frozenset[Path]]("named", default=frozenset())
+_UNSAVED: set[str] = set()  # entries kept for this session, if the store cannot be written
 
 
 class UntrustedCode(StudyError, FolderError):
-    """None of the code has been run."""
+    """Raised before any of a run folder's untrusted code has run."""
 
 
 @contextlib.contextmanager
 def trusting(everything: bool, changes: Mapping[str, Any] | None = None) -> Iterator[None]:
-    """What the user has allowed in this call: any code, or files that their own `changes` name."""
+    """Within the `with`, trust all code if `everything`, and any file that `changes` names."""
     files = (str(value).rpartition(":")[0] for value in (changes or {}).values())
     named = frozenset(user_path(file).resolve() for file in files if file.endswith(".py"))
-    tokens = _TRUSTING.set(everything), _NAMED.set(named)
+    tokens = _TRUST_ALL.set(everything), _USER_NAMED_FILES.set(named)
     try:
         yield
     finally:
-        _TRUSTING.reset(tokens[0])
-        _NAMED.reset(tokens[1])
+        _TRUST_ALL.reset(tokens[0])
+        _USER_NAMED_FILES.reset(tokens[1])
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -49,48 +49,48 @@ def is_run_folder(folder: Path) -> bool:
 
 
 def needs_trust(file: Path, folder: Path) -> bool:
-    """Whether a file that a study in this folder names is the folder's choice, not the user's."""
-    return file not in _NAMED.get() and is_run_folder(folder)
+    """Whether `file` was chosen by a run folder's study, and not by the user."""
+    return file not in _USER_NAMED_FILES.get() and is_run_folder(folder)
 
 
 def code_files(folder: Path) -> list[Path]:
-    """All that is in `code/`, `code-2/` and so on. Data count, since a pickle is code too."""
-    paths = (path for home in folder.glob("code*") for path in home.rglob("*"))
+    """Every file in `code/`, `code-2/` and so on. Data files count, since a pickle can run code."""
+    paths = (path for code_folder in folder.glob("code*") for path in code_folder.rglob("*"))
     return sorted(
         path for path in paths if path.name != ".DS_Store" and (path.is_symlink() or path.is_file())
     )
 
 
 def check_file(folder: Path, file: Path, source: bytes, name: str) -> None:
-    """Before `file.py:name` is run: it, and all that could be imported from beside it."""
-    folder, marks = folder.resolve(), dict[str, str | None]()
+    """Raise `UntrustedCode` unless `file:name` and all of the folder's code files are trusted."""
+    folder, entries = folder.resolve(), dict[str, str | None]()
     files = code_files(folder)
     for path in files:
-        place = path.relative_to(folder).as_posix()
-        marks[place] = None if path.is_symlink() else _mark(place, file_digest(path))
+        relative = path.relative_to(folder).as_posix()
+        entries[relative] = None if path.is_symlink() else _entry(relative, file_digest(path))
     if file in files:
-        place = file.relative_to(folder).as_posix()
-        if not _unknown(marks) or _TRUSTING.get():
-            marks[f"{place}:{name}"] = _mark(f"{place}:{name}", digest(source))
+        relative = file.relative_to(folder).as_posix()
+        if not _untrusted(entries) or _TRUST_ALL.get():
+            entries[f"{relative}:{name}"] = _entry(f"{relative}:{name}", digest(source))
     else:  # slotlab never writes such a study, and cannot tell what lies beside the file
-        marks[str(file)] = None
-    _require(folder, marks)
+        entries[str(file)] = None
+    _require(folder, entries)
 
 
 def check_module(folder: Path, file: Path, source: bytes) -> None:
-    """Before a folder's code imports a module. `check_file` has covered those in `code/`."""
+    """Raise `UntrustedCode` unless a module that a run folder's code imports is trusted."""
     folder = folder.resolve()
-    place = file.relative_to(folder).as_posix() if file.is_relative_to(folder) else str(file)
-    _require(folder, {place: _mark(place, digest(source))})
+    relative = file.relative_to(folder).as_posix() if file.is_relative_to(folder) else str(file)
+    _require(folder, {relative: _entry(relative, digest(source))})
 
 
 def check_environments(folder: Path, document: Any) -> None:
     ids = importing_environments(document)
-    _require(folder, {f"the module that env = {name!r} imports": _mark(name, "") for name in ids})
+    _require(folder, {f"the module that env = {name!r} imports": _entry(name, "") for name in ids})
 
 
 def importing_environments(node: Any, key: str = "") -> Iterator[str]:
-    """NeuroGym ids of the form `module:Name-v0`, wherever they stand in a study."""
+    """NeuroGym ids of the form `module:Name-v0`, which import a module, anywhere in a study."""
     if isinstance(node, dict):
         for name, value in node.items():
             yield from importing_environments(value, key if key == "env" else name.split(".")[-1])
@@ -102,20 +102,20 @@ def importing_environments(node: Any, key: str = "") -> Iterator[str]:
 
 
 def remember(files: Mapping[str, bytes], environments: Iterable[str]) -> None:
-    """The user is running these, given by their paths in a run folder or as `path:Name`."""
-    marks = [_mark(place, digest(content)) for place, content in files.items()]
-    _save({*marks, *(_mark(name, "") for name in environments)})
+    """Add code that the user runs to the store. `files` is by run-folder path or `path:Name`."""
+    entries = [_entry(relative, digest(content)) for relative, content in files.items()]
+    _save({*entries, *(_entry(name, "") for name in environments)})
 
 
-def _require(folder: Path, marks: Mapping[str, str | None]) -> None:
-    """A mark of None can never be remembered."""
-    if not (unknown := _unknown(marks)):
+def _require(folder: Path, entries: Mapping[str, str | None]) -> None:
+    """Raise unless every entry is trusted. An entry of None needs `--trust` every time."""
+    if not (untrusted := _untrusted(entries)):
         return
-    if _TRUSTING.get():
-        _save({mark for mark in marks.values() if mark})
+    if _TRUST_ALL.get():
+        _save({entry for entry in entries.values() if entry})
         return
-    shown = [name if name.isprintable() else ascii(name) for name in unknown[:MOST_NAMED]]
-    more = f", and {len(unknown) - MOST_NAMED} more" if len(unknown) > MOST_NAMED else ""
+    shown = [name if name.isprintable() else ascii(name) for name in untrusted[:MAX_SHOWN]]
+    more = f", and {len(untrusted) - MAX_SHOWN} more" if len(untrusted) > MAX_SHOWN else ""
     raise UntrustedCode(
         f"{shown_path(folder)} has code that you have not run before, and it would run with your "
         f"permissions. Read {', '.join(shown)}{more}. To allow it, add --trust, or in Python "
@@ -123,32 +123,32 @@ def _require(folder: Path, marks: Mapping[str, str | None]) -> None:
     )
 
 
-def _unknown(marks: Mapping[str, str | None]) -> list[str]:
-    known = _known() if marks else set()
-    return [name for name, mark in marks.items() if mark not in known]
+def _untrusted(entries: Mapping[str, str | None]) -> list[str]:
+    trusted = _trusted_entries() if entries else set()
+    return [name for name, entry in entries.items() if entry not in trusted]
 
 
-def _mark(place: str, content_digest: str | None) -> str:
-    return digest(os.fsencode(ascii((place, content_digest))))
+def _entry(relative: str, content_digest: str | None) -> str:
+    return digest(os.fsencode(ascii((relative, content_digest))))
 
 
-def _record() -> Path:
+def _store_path() -> Path:
     return platformdirs.user_data_path("slotlab") / "trusted-code.txt"
 
 
-def _known() -> set[str]:
+def _trusted_entries() -> set[str]:
     try:
-        return {*_record().read_text("ascii", errors="replace").split(), *_UNSAVED}
+        return {*_store_path().read_text("ascii", errors="replace").split(), *_UNSAVED}
     except OSError:
         return set(_UNSAVED)
 
 
-def _save(marks: set[str]) -> None:
-    if not (marks and (new := marks - _known())):
+def _save(entries: set[str]) -> None:
+    if not (entries and (new := entries - _trusted_entries())):
         return
     try:
-        _record().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with _record().open("a", encoding="ascii") as file:
-            file.write("".join(f"\n{mark}" for mark in sorted(new)) + "\n")
+        _store_path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with _store_path().open("a", encoding="ascii") as file:
+            file.write("".join(f"\n{entry}" for entry in sorted(new)) + "\n")
     except OSError:
         _UNSAVED.update(new)

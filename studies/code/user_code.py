@@ -16,16 +16,16 @@ from slotlab.reports.store.names import user_path
 from slotlab.studies.code import trust
 from slotlab.studies.code.caches import clear_study_caches
 from slotlab.studies.code.data_files import Digests
-from slotlab.studies.code.snapshot import PACKAGE, Snapshot
+from slotlab.studies.code.snapshot import PACKAGE_PREFIX, Snapshot
 from slotlab.studies.digests import stamp
 from slotlab.studies.errors import StudyError, unknown
 
-CODE_KEYS = ("kind", "rule", "donor", "optimizer")  # of a study, whose value may name a file
-MOST_DATA = 200_000_000  # bytes
+CODE_KEYS = ("kind", "rule", "donor", "optimizer")  # study keys whose value may name a file
+MAX_LISTED_BYTES = 200_000_000  # total size of a study's `files`
 
 
 @dataclass
-class _Loaded:
+class _LoadedFiles:
     """The files that have been read for the study, or the run folder, that is in use."""
 
     owner: object = None
@@ -35,12 +35,12 @@ class _Loaded:
     executing: bool = False
 
 
-_loaded = _Loaded()
+_loaded = _LoadedFiles()
 
 
 @dataclass(frozen=True)
 class UserCode:
-    """It holds the source as first read, so that editing the file cannot change a running study."""
+    """A name in a snapshot of a file, so that editing the file cannot change a running study."""
 
     path: Path
     name: str
@@ -48,7 +48,7 @@ class UserCode:
 
     @staticmethod
     def read(reference: str, folder: Path) -> "UserCode":
-        """`folder` is that of the study. If it is a run folder, the code must be trusted."""
+        """Read `file.py:Name` relative to `folder`. Code from a run folder must be trusted."""
         file, colon, name = reference.rpartition(":")
         if not colon or not file.endswith(".py"):
             raise StudyError(
@@ -84,11 +84,11 @@ class UserCode:
 
     @property
     def is_current(self) -> bool:
-        """Whether it was read for the study that is in use."""
+        """Whether this code was read for the study that is now in use."""
         return _loaded.snapshots.get(self.path) is self.snapshot
 
     def definitions(self) -> dict[str, Any]:
-        """The classes and functions that its file has."""
+        """Execute the file, and return its classes and functions by name."""
         _loaded.executing = True
         try:
             with blamed(self):
@@ -106,26 +106,25 @@ class UserCode:
 
 @contextlib.contextmanager
 def blamed(*suspects: UserCode | None, beside: UserCode | None = None) -> Iterator[None]:
-    """Turn an exception, or a call of `sys.exit`, into a message that shows the user's own line.
+    """Turn an exception or a `sys.exit` into a `StudyError` that shows the user's line.
 
-    Code that only runs `beside` the suspects is not blamed unless the line is its own.
+    With no user line in the traceback, the message names the `suspects`, but never `beside`.
     """
-    classes = [suspect for suspect in suspects if suspect]
+    named = [suspect for suspect in suspects if suspect]
     try:
         yield
     except (Exception, SystemExit) as error:
-        files = {path for each in (*classes, beside) if each for path in each.snapshot.paths()}
+        files = {path for each in (*named, beside) if each for path in each.snapshot.paths()}
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if Path(frame.filename) in files]
-        if isinstance(error, StudyError) or not (classes or theirs):
+        user_frames = [frame for frame in frames if Path(frame.filename) in files]
+        if isinstance(error, StudyError) or not (named or user_frames):
             raise
-        where = " or ".join(f"{each.path.name}:{each.name}".removesuffix(":") for each in classes)
-        if theirs:
-            where = (
-                f"{Path(theirs[-1].filename).name}, line {theirs[-1].lineno} ({theirs[-1].line})"
-            )
+        where = " or ".join(f"{each.path.name}:{each.name}".removesuffix(":") for each in named)
+        if user_frames:
+            last = user_frames[-1]
+            where = f"{Path(last.filename).name}, line {last.lineno} ({last.line})"
         kind = "" if type(error) is ValueError else f"{type(error).__name__}: "
-        cause = re.sub(rf"{PACKAGE}\w+\.", "", f"{kind}{error}")
+        cause = re.sub(rf"{PACKAGE_PREFIX}\w+\.", "", f"{kind}{error}")
         if isinstance(error, SystemExit):
             cause = (
                 f"it called sys.exit({error.code!r}). What only a script should do belongs under "
@@ -135,26 +134,26 @@ def blamed(*suspects: UserCode | None, beside: UserCode | None = None) -> Iterat
 
 
 def add_listed_files(names: Sequence[str], folder: Path) -> None:
-    """Give the study's `files` to all of its code. Those beside a file of code are copied."""
-    snapshots = [each for each in loaded_snapshots() if each.path.suffix == ".py"]
+    """Record the study's `files` as data of its code. Files beside the code are copied."""
+    snapshots = [each for each in _loaded.snapshots.values() if each.path.suffix == ".py"]
     if names and not snapshots:
         raise StudyError("files lists data for your own code, but the study names no Python file.")
     size = 0
-    for path in dict.fromkeys(path for name in names for path in _listed(name, folder)):
+    for path in dict.fromkeys(path for name in names for path in _expand(name, folder)):
         try:
             size += path.stat().st_size
             path.open("rb").close()
         except OSError as error:
             raise StudyError(f"files: cannot read {path}: {error.strerror}.") from None
-        if size > MOST_DATA:
-            raise StudyError(f"files: they pass the limit of {MOST_DATA // 10**6} MB.")
+        if size > MAX_LISTED_BYTES:
+            raise StudyError(f"files: they pass the limit of {MAX_LISTED_BYTES // 10**6} MB.")
         beside = [each for each in snapshots if any(map(path.is_relative_to, each.data.roots))]
         for snapshot in beside or snapshots:
             snapshot.data.add(path, listed=True)
 
 
-def _listed(name: str, folder: Path) -> list[Path]:
-    """A file, the files of a folder, or those that match a pattern."""
+def _expand(name: str, folder: Path) -> list[Path]:
+    """The files that an entry of `files` names: a file, a folder or a glob pattern."""
     folder = folder.resolve()
     name = str(user_path(name))
     if (path := Path(os.path.normpath(folder / name))).is_file():
@@ -168,7 +167,7 @@ def _listed(name: str, folder: Path) -> list[Path]:
 
 
 def require_trust(folder: Path, tables: Any) -> None:
-    """For all that a run folder's tables name, wherever it stands, before any of it is run."""
+    """Raise `UntrustedCode` unless all the code that a run folder's tables name is trusted."""
     trust.check_environments(folder, tables)
     for reference in references_in(tables):
         file, _, name = reference.rpartition(":")
@@ -178,14 +177,10 @@ def require_trust(folder: Path, tables: Any) -> None:
             trust.check_file(folder, path, b"", name)
 
 
-def loaded_snapshots() -> list[Snapshot]:
-    return list(_loaded.snapshots.values())
-
-
 def forget_loaded(owner: object = None, trained_with: Digests | None = None) -> None:
-    """Make the next load read the user's files afresh, unless they were read for this `owner`.
+    """Make the next load read the user's files again, unless they were read for this `owner`.
 
-    `trained_with` is given for the code of a run folder, whose data must be as they were.
+    For a run folder's code, `trained_with` gives the digests that its data files must still have.
     """
     global _loaded
     if _loaded.executing:
@@ -195,7 +190,7 @@ def forget_loaded(owner: object = None, trained_with: Digests | None = None) -> 
     if owner is None or owner != _loaded.owner:
         if _loaded.snapshots:
             clear_study_caches()
-        _loaded = _Loaded(owner, trained_with)
+        _loaded = _LoadedFiles(owner, trained_with)
 
 
 def is_reference(kind: Any) -> bool:

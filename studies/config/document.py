@@ -13,7 +13,7 @@ from slotlab.studies.config.settings import Table
 from slotlab.studies.errors import StudyError, unknown
 
 SHIPPED = Path(__file__).parents[1] / "shipped"
-WORDING = ("name", "question", "assumptions", "contrasts", "published")  # which names no code
+PROSE_KEYS = ("name", "question", "assumptions", "contrasts", "published")  # these name no code
 
 
 class Document(BaseModel, frozen=True):
@@ -53,7 +53,7 @@ def shipped() -> dict[str, Path]:
 
 
 def locate(study: str | Path) -> Path:
-    """A path, or else the name of a shipped study."""
+    """The file for `study`, which is a path or else the name of a shipped study."""
     path = user_path(study)
     try:
         if path.is_file():
@@ -81,5 +81,5 @@ def parse(path: Path) -> Table:
     except RecursionError:
         raise StudyError(f"{path} nests its tables or lists too deeply.") from None
     if trust.is_run_folder(path.parent):
-        require_trust(path.parent, {k: v for k, v in document.items() if k not in WORDING})
+        require_trust(path.parent, {k: v for k, v in document.items() if k not in PROSE_KEYS})
     return document

@@ -12,7 +12,7 @@ from slotlab.reports.store.study_keys import NAMED, SECTIONS
 from slotlab.studies.config.settings import Table
 from slotlab.studies.errors import StudyError, unknown
 
-MOST_CONDITIONS = 1000
+MAX_CONDITIONS = 1000
 
 Key = tuple[str, ...]
 
@@ -53,7 +53,7 @@ def parse_key(text: str) -> Key:
 
 
 def edited(document: Table, changes: Mapping[Key, Any]) -> Table:
-    """The document as if the changes had been typed into it. Each pins any grid over its key."""
+    """The document with `--set` changes applied. Setting a key removes its axis from the grid."""
     document = overridden(document, {k: v for k, v in changes.items() if k[0] != "grid"})
     grid = flattened(document.get("grid", {}), "grid")
     for key, values in changes.items():
@@ -63,7 +63,7 @@ def edited(document: Table, changes: Mapping[Key, Any]) -> Table:
 
 
 def overridden(document: Table, changes: Mapping[Key, Any]) -> Table:
-    """A change of `kind` replaces its whole table, so such changes go first."""
+    """A copy with `changes` applied. A new `kind` clears its table, so kinds are set first."""
     document = copy.deepcopy(document)
     for key, value in sorted(changes.items(), key=lambda change: change[0][-1] != "kind"):
         table = document
@@ -80,7 +80,7 @@ def overridden(document: Table, changes: Mapping[Key, Any]) -> Table:
 
 
 def flattened(table: Any, where: str) -> dict[Key, Any]:
-    """Overrides by (section, setting), whether their dots were quoted or not."""
+    """Overrides keyed by (section, setting), from either nested tables or quoted dotted keys."""
     if not isinstance(table, dict):
         raise StudyError(f"{where} should be a table.")
     flat: dict[Key, Any] = {}
@@ -90,24 +90,23 @@ def flattened(table: Any, where: str) -> dict[Key, Any]:
             raise unknown("key", section, SECTIONS, f"{where}.")
         if not setting and not isinstance(value, dict):
             raise StudyError(f"{where}.{section} should be a table of settings.")
-        for key, own in ({setting: value} if setting else value).items():
-            flat |= (
-                _within(section, key, own)
-                if section in NAMED
-                else {(section, *key.split(".", 1)): own}
-            )
+        for key, item in ({setting: value} if setting else value).items():
+            if section in NAMED:
+                flat |= _flatten_named(section, key, item)
+            else:
+                flat[section, *key.split(".", 1)] = item
     return flat
 
 
-def _within(section: str, key: str, value: Any) -> dict[Key, Any]:
-    """One setting of a named table can be overridden without the rest."""
+def _flatten_named(section: str, key: str, value: Any) -> dict[Key, Any]:
+    """Flatten one named table, such as a suite, so that each setting is overridden separately."""
     if isinstance(value, dict) and value and "." not in key:
-        return {(section, key, *name.split(".")): own for name, own in value.items()}
+        return {(section, key, *name.split(".")): item for name, item in value.items()}
     return {(section, *key.split(".")): value}
 
 
 def cells(conditions: Table, grid: Table) -> list[Cell]:
-    """A condition may have a `grid` of its own, which is crossed with the study's."""
+    """Every condition at every point of the study's grid, crossed with the condition's own grid."""
     shared, plans = _axes(grid, "grid"), []
     for name, table in (conditions or {"": {}}).items():
         where = f"conditions.{name}"
@@ -116,21 +115,21 @@ def cells(conditions: Table, grid: Table) -> list[Cell]:
         if not isinstance(table, dict):
             raise StudyError(f"{where} should be a table.")
         table = dict(table)
-        axes, own = _axes(table.pop("grid", {}), f"{where}.grid"), flattened(table, where)
-        if clash := own.keys() & (shared | axes).keys() or axes.keys() & shared.keys():
+        axes, overrides = _axes(table.pop("grid", {}), f"{where}.grid"), flattened(table, where)
+        if clash := overrides.keys() & (shared | axes).keys() or axes.keys() & shared.keys():
             raise StudyError(f"{'.'.join(min(clash))} is set by both the grid and {where}.")
-        plans.append((name, own, axes | shared))
+        plans.append((name, overrides, axes | shared))
     total = sum(math.prod(map(len, axes.values())) for *_, axes in plans)
-    if total > MOST_CONDITIONS:
-        raise StudyError(f"the study has {total:,} conditions; the limit is {MOST_CONDITIONS:,}.")
+    if total > MAX_CONDITIONS:
+        raise StudyError(f"the study has {total:,} conditions; the limit is {MAX_CONDITIONS:,}.")
 
     found = []
-    for name, own, axes in plans:
+    for name, overrides, axes in plans:
         short = [key[-1] for key in axes]
         labels = [key[-1] if short.count(key[-1]) == 1 else ".".join(key) for key in axes]
         for values in itertools.product(*axes.values()):
             point = ", ".join(f"{k}={_label(v)}" for k, v in zip(labels, values, strict=True))
-            found.append(Cell(name, point, own | dict(zip(axes, values, strict=True))))
+            found.append(Cell(name, point, overrides | dict(zip(axes, values, strict=True))))
     names = [cell.name for cell in found]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise StudyError(f"two conditions are named '{repeated[0]}'. Does the grid repeat a value?")

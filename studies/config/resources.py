@@ -1,4 +1,4 @@
-"""The `[resources]` table of a study. It says only where the work is done."""
+"""The `[resources]` table of a study, which sets only where the work is done."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from slotlab.studies.errors import StudyError
 
-Slots = dict[str, int]  # the trials that can run at once, by device
+Slots = dict[str, int]  # by device, the number of jobs that can run at once
 
 
 class Resources(BaseModel, frozen=True):
@@ -20,19 +20,19 @@ class Resources(BaseModel, frozen=True):
     )
 
     def request(self, device: str) -> dict[str, float]:
-        """A CUDA trial reserves no core, so that CPU trials can never keep it from its GPU."""
+        """Ray resources for one job. A CUDA job reserves no core, so CPU jobs cannot block it."""
         return {"GPU": self.gpus} if device == "cuda" else {"CPU": self.cpus}
 
     def slots(self, nodes: Iterable[Mapping[str, float]]) -> Slots:
         found = {"cuda": 0, "cpu": 0}
         for node in nodes:
             on_gpus = int(node.get("GPU", 0)) * math.floor(1 / self.gpus + 1e-9)
-            found["cuda"] += on_gpus * (self.device != "cpu")
-            found["cpu"] += int(node.get("CPU", 0) // self.cpus) * (self.device != "cuda")
+            found["cuda"] += on_gpus if self.device != "cpu" else 0
+            found["cpu"] += int(node.get("CPU", 0) // self.cpus) if self.device != "cuda" else 0
         return found
 
     def check(self, slots: Slots, where: str) -> None:
-        """Ray would wait for ever."""
+        """Raise if no job could ever run, since Ray would wait for ever."""
         if not any(slots.values()):
             wanted = "a CUDA GPU" if self.device == "cuda" else f"{self.cpus} CPU cores"
             setting = "device" if self.device == "cuda" else "cpus"

@@ -14,8 +14,8 @@ from slotlab.studies.errors import StudyError, unknown
 
 Table = dict[str, Any]
 REQUIRED = inspect.Parameter.empty
-LARGEST_INTEGER = 10**18  # so that a sum of a few still fits in 64 bits
-FROM_TASK = ("input_names", "layout")  # it fills these arguments of a model, and the first two
+MAX_INTEGER = 10**18  # so that a sum of a few still fits in 64 bits
+FROM_TASK = ("input_names", "layout")  # the task supplies these model arguments, and the first two
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Setting:
     adapter: TypeAdapter[Any]
 
     def check(self, key: str, value: Any) -> Any:
-        """As JSON, so that a list serves as a tuple while "4" and 4.5 are not whole numbers."""
+        """Validate a value as strict JSON: a list passes as a tuple, but not "4" or 4.5 as int."""
         if _too_large(value):
             raise StudyError(f"{key} is too large: a whole number may be up to 10^18.")
         try:
-            if isinstance(value, dict):  # its own keys are checked later, each by name
+            if isinstance(value, dict):  # a table's keys are checked later, one by one
                 return self.adapter.validate_python(value, strict=True)
             return self.adapter.validate_json(json.dumps(value, allow_nan=False), strict=True)
         except ValidationError as error:
@@ -39,9 +39,8 @@ class Setting:
             problem = "it should be a finite number"
         except TypeError:
             problem = f"a {type(value).__name__} is not valid here"
-        raise StudyError(
-            f"{key} is {json.dumps(value, default=str, ensure_ascii=False)}: {problem}."
-        )
+        shown = json.dumps(value, default=str, ensure_ascii=False)
+        raise StudyError(f"{key} is {shown}: {problem}.")
 
 
 @functools.lru_cache(maxsize=256)
@@ -52,15 +51,13 @@ def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
         defaults = {k: REQUIRED if f.is_required() else f.default for k, f in fields.items()}
     else:
         parameters = list(inspect.signature(target, eval_str=True).parameters.values())
-        given = 2 if hasattr(target, "forward") else inspect.isgeneratorfunction(target)
+        supplied = 2 if hasattr(target, "forward") else int(inspect.isgeneratorfunction(target))
         parameters = [
             p
-            for p in parameters[given:]
+            for p in parameters[supplied:]
             if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in FROM_TASK
         ]
-        hints: Table = {
-            p.name: Any if p.annotation is p.empty else p.annotation for p in parameters
-        }
+        hints = {p.name: Any if p.annotation is p.empty else p.annotation for p in parameters}
         fields = {name: FieldInfo.from_annotation(hint) for name, hint in hints.items()}
         defaults = {p.name: p.default for p in parameters}
     config = ConfigDict(arbitrary_types_allowed=True)
@@ -75,7 +72,7 @@ def settings_of(target: Callable[..., Any]) -> dict[str, Setting]:
 
 
 def checked(table: Mapping[str, Any], settings: Mapping[str, Setting], prefix: str = "") -> Table:
-    """The table's values, as the types that their settings declare."""
+    """The table's values, converted to their declared types. Raises at a bad or missing key."""
     for key in table:
         if key not in settings:
             raise unknown("key", key, settings, prefix)
@@ -89,16 +86,17 @@ def resolved(table: Mapping[str, Any], settings: Mapping[str, Setting], prefix: 
     """The table, checked, with every default that a study file could hold written out."""
     defaults = {key: setting.default for key, setting in settings.items()}
     typed = defaults | checked(table, settings, prefix)
-    return {k: v if _plain(v) else table[k] for k, v in typed.items() if _plain(v) or k in table}
+    kept = {key: value for key, value in typed.items() if _is_toml(value) or key in table}
+    return {key: value if _is_toml(value) else table[key] for key, value in kept.items()}
 
 
 def _too_large(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_too_large, value))
-    return isinstance(value, int) and abs(value) > LARGEST_INTEGER
+    return isinstance(value, int) and abs(value) > MAX_INTEGER
 
 
-def _plain(value: Any) -> bool:
+def _is_toml(value: Any) -> bool:
     if isinstance(value, list | tuple):
-        return all(map(_plain, value))
+        return all(map(_is_toml, value))
     return type(value) in (bool, int, str) or (type(value) is float and abs(value) < float("inf"))

@@ -1,4 +1,4 @@
-"""Feeds jobs to whatever workers are free, and sends again those that a worker took with it."""
+"""Hands jobs to free workers, and resubmits any job whose worker was lost."""
 
 import itertools
 from collections import Counter
@@ -15,30 +15,30 @@ from slotlab.studies.jobs import Job, ProgressWithReads, Worker
 from slotlab.studies.work import Tables, Work
 from slotlab.training.block import Progress
 
-MOST_LOSSES = 2  # in a row, after which it is the job that kills its workers
+MAX_RETRIES = 2  # in a row; after that, the job is assumed to be what kills its workers
 
 
 class Pool(Protocol):
     resources: Resources
-    queued: float  # jobs that may wait for each slot, so that none stands idle between two
-    one_process: bool  # then it runs one job at a time, whatever its slots
+    queue_depth: float  # extra jobs queued for each CPU slot, so that none idles between jobs
+    one_process: bool  # runs one job at a time, however many slots it has
 
     @property
     def alike(self) -> bool:
-        """Whether its workers are known to be equally fast."""
+        """Whether all the workers are known to be equally fast."""
 
     def slots(self) -> Slots: ...
 
-    def submit(self, number: int, job: Job) -> None: ...
+    def submit(self, job_id: int, job: Job) -> None: ...
 
     def receive(self) -> tuple[int, Progress | Failure] | None:
-        """The next news. None means that the slots have changed."""
+        """Wait for a job's id and its next update. None means that the slots have changed."""
 
 
 class Here:
-    """This process, on one core or one GPU at a time."""
+    """A `Pool` that runs jobs in this process, on one core or one GPU at a time."""
 
-    queued, one_process = 0.0, True
+    queue_depth, one_process = 0.0, True
 
     def __init__(self, resources: Resources) -> None:
         self.resources, self.worker = resources, Worker()
@@ -50,65 +50,67 @@ class Here:
     def slots(self) -> Slots:
         return self._slots
 
-    def submit(self, number: int, job: Job) -> None:
-        self._news = zip(itertools.repeat(number), self.worker.run(job))
+    def submit(self, job_id: int, job: Job) -> None:
+        self._updates = zip(itertools.repeat(job_id), self.worker.run(job))
 
     def receive(self) -> tuple[int, Progress | Failure]:
-        return next(self._news)
+        return next(self._updates)
 
 
 class News(NamedTuple):
     work: Work
     progress: Progress | Failure
-    tables: Tables  # its new rows
+    tables: Tables  # the rows added since the job's last update
 
 
 class Dispatcher:
-    """Workers must match `expected`. `record` hears of the files that they are first to read."""
+    """Runs jobs on a pool. Workers must match `expected`, and report newly read data files."""
 
     def __init__(
         self,
         pool: Pool,
-        announce: Callable[[str], None],
+        warn: Callable[[str], None],
         expected: Provenance | None = None,
-        record: Callable[[dict[str, str]], None] = lambda reads: None,
+        record_reads: Callable[[dict[str, str]], None] = lambda reads: None,
     ) -> None:
-        self.pool, self.announce, self.expected, self.record = pool, announce, expected, record
-        self._numbers, self._broken = itertools.count(), set[str]()
+        self.pool, self.warn, self.expected, self.record_reads = pool, warn, expected, record_reads
+        self._job_ids, self._broken = itertools.count(), set[str]()
 
     def drain(self, take: Callable[[str, Slots], Work | None]) -> Iterator[News]:
-        """Run until nothing is left. `take` is told a free device, and all the slots."""
+        """Run jobs until none is left. `take(free_device, slots)` gives the next one, or None."""
         running: dict[int, Work] = {}
-        again: list[Work] = []
+        retries: list[Work] = []
         while True:
-            slots = {k: n * (k not in self._broken) for k, n in self.pool.slots().items()}
+            slots = {k: 0 if k in self._broken else n for k, n in self.pool.slots().items()}
             if not any(slots.values()):
                 raise IncompleteRun("No node that can run this study is left.")
-            for number in [n for n, work in running.items() if not slots[work.job.device]]:
-                again.append(running.pop(number))
+            for job_id in [n for n, work in running.items() if not slots[work.job.device]]:
+                retries.append(running.pop(job_id))
             busy = Counter(work.job.device for work in running.values())
-            for share, (device, count) in itertools.product((0, self.pool.queued), slots.items()):
-                while busy[device] < count * (1 + share * (device == "cpu")):
+            depths = (0, self.pool.queue_depth)  # fill every slot before queueing behind any
+            for depth, (device, count) in itertools.product(depths, slots.items()):
+                while busy[device] < (count * (1 + depth) if device == "cpu" else count):
                     if running and self.pool.one_process:
                         break
-                    if not (work := _retry(again, device, slots) or take(device, slots)):
+                    if not (work := _take_retry(retries, device, slots) or take(device, slots)):
                         break
                     running[self._submit(work, device)] = work
                     busy[device] += 1
-            running = {number: work for number, work in running.items() if not work.withdrawn}
+            running = {job_id: work for job_id, work in running.items() if not work.withdrawn}
             if not running:
                 return
-            if not (heard := self.pool.receive()) or heard[0] not in running:
+            if not (received := self.pool.receive()) or received[0] not in running:
                 continue
-            work, progress = running[heard[0]], heard[1]
+            job_id, progress = received
+            work = running[job_id]
             if isinstance(progress, ProgressWithReads):
-                self.record(progress.reads)
+                self.record_reads(progress.reads)
             if isinstance(progress, Progress):
                 if progress.learners is not None:
-                    del running[heard[0]]
+                    del running[job_id]
                 yield News(work, progress, work.hear(progress))
-            elif self._is_worth_another_try(running.pop(heard[0]), progress):
-                again.append(work)
+            elif self._should_retry(running.pop(job_id), progress):
+                retries.append(work)
             else:
                 yield News(work, progress, {})
 
@@ -118,26 +120,26 @@ class Dispatcher:
         work.job = replace(
             work.job, device=device, checkpoint_seconds=seconds, expected=self.expected
         )
-        self.pool.submit(number := next(self._numbers), work.job)
-        return number
+        self.pool.submit(job_id := next(self._job_ids), work.job)
+        return job_id
 
-    def _is_worth_another_try(self, work: Work, failure: Failure) -> bool:
+    def _should_retry(self, work: Work, failure: Failure) -> bool:
         if failure.kind == "device":
             if self.pool.resources.device == "cuda":
                 raise IncompleteRun(f"A GPU cannot be used: {failure.cause}.")
             if work.job.device not in self._broken:
-                self.announce(f"A GPU cannot be used: {failure.cause}. Going on with the CPUs.")
+                self.warn(f"A GPU cannot be used: {failure.cause}. Going on with the CPUs.")
             self._broken.add(work.job.device)
-            return bool(work.job.saved)  # otherwise its seeds are better shared out afresh
+            return bool(work.job.saved)  # with no checkpoint, its seeds are better split again
         work.losses += 1
-        resumable = failure.kind == "memory" and bool(work.job.saved)  # halves would start afresh
-        return (failure.kind == "lost" or resumable) and work.losses <= MOST_LOSSES
+        resumable = failure.kind == "memory" and bool(work.job.saved)  # splitting loses progress
+        return (failure.kind == "lost" or resumable) and work.losses <= MAX_RETRIES
 
 
-def _retry(again: list[Work], device: str, slots: Slots) -> Work | None:
-    """A job stays with the kind of device that it was cut for, as long as there is one."""
-    for work in again:
+def _take_retry(retries: list[Work], device: str, slots: Slots) -> Work | None:
+    """Pop a job to retry. It stays on the kind of device it was sized for, while one is left."""
+    for work in retries:
         if not work.withdrawn and (work.job.device == device or not slots[work.job.device]):
-            again.remove(work)
+            retries.remove(work)
             return work
     return None

@@ -12,7 +12,7 @@ from slotlab.studies.storage.store import Store
 def train(
     queue: Queue, store: Store, dispatcher: Dispatcher, watch: Callable[[News], None]
 ) -> None:
-    """Save each block as it finishes. Raises `IncompleteRun` if any seed is then missing."""
+    """Save each block of seeds as it finishes. Raises `IncompleteRun` if any seed is left out."""
     causes = []
     try:
         for news in dispatcher.drain(queue.take):
@@ -20,12 +20,12 @@ def train(
             if isinstance(progress, Failure):
                 queue.speeds.running.pop(work, None)
                 if progress.fits or (progress.fits == 0 and dispatcher.pool.slots()["cpu"]):
-                    queue.take_back(work, on_gpu=progress.fits)
+                    queue.requeue(work, max_gpu_block=progress.fits)
                 else:
                     name = work.job.condition.name
                     causes.append(f"A trial of '{name}' failed: {progress.cause}")
                 continue
-            queue.speeds.hear(work, progress)
+            queue.speeds.update(work, progress)
             if progress.checkpoint:
                 store.checkpoint(work)
             if progress.learners is not None:

@@ -1,4 +1,4 @@
-"""Cuts the missing seeds into blocks, each for the worker that asks."""
+"""Splits the missing seeds into blocks, each sized for the worker that asks for it."""
 
 import math
 from collections import deque
@@ -19,14 +19,14 @@ from slotlab.training.backends import Backend
 
 
 @dataclass(eq=False)
-class Waiting:
-    """The seeds of one condition that no worker has."""
+class PendingSeeds:
+    """The seeds of one condition that have not been given to a worker."""
 
     condition: Condition
     footprint: Footprint
     backend: Backend | None
     seeds: deque[int]
-    on_gpu: float = math.inf  # the most that a GPU may be given at once
+    max_gpu_block: float = math.inf  # lowered when a GPU fails; 0 keeps the seeds off GPUs
 
     @property
     def on_lanes(self) -> bool:
@@ -34,7 +34,7 @@ class Waiting:
 
 
 class Queue:
-    """Checkpoints come first. Then conditions take turns, so that all have early curves."""
+    """Hands out checkpointed blocks first. Then conditions take turns, so all get early curves."""
 
     def __init__(
         self,
@@ -46,92 +46,92 @@ class Queue:
         alike: bool = False,
         one_process: bool = False,
     ) -> None:
-        """`alike` is whether the workers are, as the cores of one machine.
+        """`alike` means that the workers are equally fast, as are the cores of one machine.
 
-        `one_process` is whether its core and its GPU can work only in turn.
+        `one_process` means that there is one worker, which uses a core or a GPU but not both.
         """
         self.study, self.missing, self.store = study, missing, store
         self.alike, self.one_process = alike, one_process
-        self.checkpoints: list[tuple[Waiting, Sequence[int]]] = []
-        self.turns: deque[Waiting] = deque()
+        self.checkpoints: list[tuple[PendingSeeds, Sequence[int]]] = []
+        self.rotation: deque[PendingSeeds] = deque()
         self.speeds, self.resumed = Speeds(), WeakSet[Work]()
         for condition in (each for each in study.conditions if missing[each.name]):
             footprint = Footprint.of(condition.recipe())
-            waiting = Waiting(condition, footprint, backends.get(condition.name), deque())
+            pending = PendingSeeds(condition, footprint, backends.get(condition.name), deque())
             left = set(missing[condition.name])
             for path, saved in store.saved("checkpoints", condition.name) if store else []:
                 if (seeds := set(saved["seed"].tolist())) <= left:
-                    self.checkpoints.append((waiting, sorted(seeds)))
+                    self.checkpoints.append((pending, sorted(seeds)))
                     left -= seeds
                 else:
                     path.unlink()
-            waiting.seeds.extend(sorted(left))
-            self.turns.append(waiting)
-        self.checkpoints.sort(key=lambda checkpoint: -len(checkpoint[1]))  # a GPU asks first
+            pending.seeds.extend(sorted(left))
+            self.rotation.append(pending)
+        self.checkpoints.sort(key=lambda checkpoint: -len(checkpoint[1]))  # largest first, for GPUs
         self.planned = self.left
 
     @property
     def left(self) -> int:
-        return sum(len(waiting.seeds) for waiting in self.turns)
+        return sum(len(pending.seeds) for pending in self.rotation)
 
     def take(self, device: str, slots: Slots) -> Work | None:
         if device == "cpu" and not (self.left or self.checkpoints):
-            for overdue in self.speeds.overdue(slots):
-                if overdue not in self.resumed:  # which may hold hours of an earlier run's training
-                    self.take_back(overdue, on_gpu=0)
-        if work := self._resumed(device, slots) or self._fresh(device, slots):
+            for straggler in self.speeds.stragglers(slots):
+                if straggler not in self.resumed:  # a checkpoint may hold hours of training
+                    self.requeue(straggler, max_gpu_block=0)
+        if work := self._from_checkpoint(device, slots) or self._new_block(device, slots):
             self.speeds.running[work] = None
         return work
 
-    def take_back(self, work: Work, on_gpu: int) -> None:
-        """Its seeds start again, with at most so many in a GPU's block. No result changes."""
-        waiting = next(each for each in self.turns if each.condition is work.job.condition)
-        waiting.seeds = deque(sorted([*work.job.seeds, *waiting.seeds]))
-        waiting.on_gpu, work.withdrawn = min(waiting.on_gpu, on_gpu), True
+    def requeue(self, work: Work, max_gpu_block: int) -> None:
+        """Put a job's seeds back, to be trained from the start. Their results do not change."""
+        pending = next(each for each in self.rotation if each.condition is work.job.condition)
+        pending.seeds = deque(sorted([*work.job.seeds, *pending.seeds]))
+        pending.max_gpu_block, work.withdrawn = min(pending.max_gpu_block, max_gpu_block), True
         self.speeds.running.pop(work, None)
 
-    def _resumed(self, device: str, slots: Slots) -> Work | None:
+    def _from_checkpoint(self, device: str, slots: Slots) -> Work | None:
         for checkpoint in self.checkpoints:
-            waiting, seeds = checkpoint
-            if self.store and self._suits(waiting, len(seeds), device, slots):
+            pending, seeds = checkpoint
+            if self.store and self._should_train(pending, len(seeds), device, slots):
                 self.checkpoints.remove(checkpoint)
-                saved = read_arrays(self.store.path("checkpoints", waiting.condition.name, seeds))
-                work = Work.resumed(Job(waiting.condition, seeds, waiting.backend), saved)
+                saved = read_arrays(self.store.path("checkpoints", pending.condition.name, seeds))
+                work = Work.resumed(Job(pending.condition, seeds, pending.backend), saved)
                 self.resumed.add(work)
                 return work
         return None
 
-    def _fresh(self, device: str, slots: Slots) -> Work | None:
-        for _ in range(len(self.turns)):
-            waiting = self.turns[0]
-            self.turns.rotate(-1)
-            if waiting.seeds and self._suits(waiting, len(waiting.seeds), device, slots):
-                size = self.study.block_size or self._size(waiting, device, slots)
-                size = int(min(size, waiting.on_gpu)) if device == "cuda" else size
-                seeds = [waiting.seeds.popleft() for _ in range(min(size, len(waiting.seeds)))]
-                return Work(Job(waiting.condition, seeds, waiting.backend))
+    def _new_block(self, device: str, slots: Slots) -> Work | None:
+        for _ in range(len(self.rotation)):
+            pending = self.rotation[0]
+            self.rotation.rotate(-1)
+            if pending.seeds and self._should_train(pending, len(pending.seeds), device, slots):
+                size = self.study.block_size or self._block_size(pending, device, slots)
+                size = int(min(size, pending.max_gpu_block)) if device == "cuda" else size
+                seeds = [pending.seeds.popleft() for _ in range(min(size, len(pending.seeds)))]
+                return Work(Job(pending.condition, seeds, pending.backend))
         return None
 
-    def _suits(self, waiting: Waiting, seeds: int, device: str, slots: Slots) -> bool:
+    def _should_train(self, pending: PendingSeeds, seeds: int, device: str, slots: Slots) -> bool:
         """Whether this device should be given any of these seeds."""
         if device == "cpu":
             return True
-        if not waiting.on_gpu:
+        if not pending.max_gpu_block:
             return False
         if not slots["cpu"]:
             return True
-        if not waiting.on_lanes:  # torch's rounding depends on the device, and must not on timing
+        if not pending.on_lanes:  # torch rounds differently on a GPU, so results would vary
             return False
-        return not self.one_process or self.speeds.prefers_gpu(waiting.condition.name, seeds)
+        return not self.one_process or self.speeds.prefers_gpu(pending.condition.name, seeds)
 
-    def _size(self, waiting: Waiting, device: str, slots: Slots) -> int:
-        name, on_lanes = waiting.condition.name, waiting.on_lanes
+    def _block_size(self, pending: PendingSeeds, device: str, slots: Slots) -> int:
+        name, on_lanes = pending.condition.name, pending.on_lanes
         share = self.study.resources.gpus if device == "cuda" else 1
-        largest = waiting.footprint.largest_block(device, on_lanes, share)
+        largest = pending.footprint.largest_block(device, on_lanes, share)
         if self.alike:
             return equal_share(largest, len(self.missing[name]), self.planned, sum(slots.values()))
-        if self.one_process:  # a device's first block is its trial
-            tried = self.speeds.has_timed(device, name) or not on_lanes
-            return largest if tried else min(largest, SMALLEST[device])
-        workers = self.speeds.workers(device, name, slots)
+        if self.one_process:  # a device's first block is small, to measure its speed
+            is_timed = self.speeds.has_timed(device, name) or not on_lanes
+            return largest if is_timed else min(largest, SMALLEST[device])
+        workers = self.speeds.equivalent_workers(device, name, slots)
         return block_size(largest, device, self.left, self.planned, workers)

@@ -1,8 +1,8 @@
-"""A pool of workers on Ray Tune, which is driven from a child process.
+"""A pool of workers on Ray Tune, driven from a child process.
 
-So Ray's settings, logs and signal handlers never touch the caller, who may be a notebook with a Ray
-connection of its own, and who alone writes the run folder. Jobs and news cross a pipe. When that
-pipe closes, for whatever reason, the child takes Ray down.
+The child keeps Ray's settings, logs and signal handlers away from the caller, which may be a
+notebook with its own Ray connection. Only the caller writes the run folder. Jobs and progress cross
+a pipe, and when that closes, for whatever reason, the child shuts Ray down.
 """
 
 import contextlib
@@ -15,20 +15,20 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import psutil
 
 from slotlab.studies import cluster
-from slotlab.studies.config.resources import Resources, Slots
+from slotlab.studies.config.resources import Slots
 from slotlab.studies.errors import Failure, IncompleteRun
-from slotlab.studies.memory import UNDER_A_LIMIT, address_space
+from slotlab.studies.memory import LOW_MEMORY_ENV, address_space_limit
 
 if TYPE_CHECKING:
     from slotlab.studies.jobs import Job
     from slotlab.training.block import Progress
 
-TUNE_SETTINGS = {
+TUNE_ENV = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # the run folder is the record; Tune's is never read
@@ -36,31 +36,24 @@ TUNE_SETTINGS = {
 }
 
 
-class Request(NamedTuple):
-    resources: Resources
-    address: str | None
-    warm: int  # workers to start before there is any job for them
-    folder: str
-    tables: dict[str, tuple[str, bytes]]  # each one's path, or for another machine its bytes
-
-
 class OnTune:
-    """It starts Ray at once, and waits for it only when the slots are first asked for."""
+    """A `Pool` that starts Ray at once, but waits for it only at the first call of `slots`."""
 
-    queued, one_process = 0.5, False
+    queue_depth, one_process = 0.5, False
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: cluster.ClusterRequest) -> None:
         self.request, self.resources, self._slots = request, request.resources, Slots()
         # Socket paths may have 107 bytes, which a long TMPDIR would use up.
         self._scratch = tempfile.mkdtemp(prefix="slotlab-", dir="/tmp")
         self._log: Any = tempfile.TemporaryFile()  # noqa: SIM115
+        defaults = LOW_MEMORY_ENV if address_space_limit() else {}
         self._child: Any = subprocess.Popen(
             [sys.executable, "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
             cwd=self._scratch,
-            env=(UNDER_A_LIMIT if address_space() else {}) | dict(os.environ) | TUNE_SETTINGS,
+            env=defaults | dict(os.environ) | TUNE_ENV,
             start_new_session=True,  # Ctrl-C is the caller's to handle
         )
         self._send(request)
@@ -74,20 +67,20 @@ class OnTune:
             self.receive()
         return self._slots
 
-    def submit(self, number: int, job: "Job") -> None:
-        self._send((number, job.device, pickle.dumps(job)))  # the child has no torch
+    def submit(self, job_id: int, job: "Job") -> None:
+        self._send((job_id, job.device, pickle.dumps(job)))  # the child has no torch
 
     def receive(self) -> "tuple[int, Progress | Failure] | None":
         try:
-            subject, news = pickle.load(self._child.stdout)
+            topic, message = pickle.load(self._child.stdout)
         except (EOFError, pickle.UnpicklingError):
             raise IncompleteRun("Ray stopped before every trial had run.") from None
-        if subject == "failed":
-            raise IncompleteRun(news)
-        if subject == "slots":
-            self._slots = news
+        if topic == "failed":
+            raise IncompleteRun(message)
+        if topic == "slots":
+            self._slots = message
             return None
-        return subject, pickle.loads(news)
+        return topic, pickle.loads(message)
 
     def log(self) -> bytes:
         """Ray's output, with whatever the models have printed."""
@@ -107,23 +100,23 @@ class OnTune:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _send(self, message: object) -> None:
-        with contextlib.suppress(BrokenPipeError):  # then `receive` will say why
+        with contextlib.suppress(BrokenPipeError):  # `receive` reports why the child ended
             pickle.dump(message, self._child.stdin)
             self._child.stdin.flush()
 
 
 def serve() -> NoReturn:
-    """The child's whole life."""
+    """Entry point of the child process. It reads jobs from stdin and writes progress to stdout."""
     pipe, scratch, lock = os.fdopen(os.dup(1), "wb"), str(Path.cwd()), threading.Lock()
     os.dup2(2, 1)
     jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    def send(subject: int | str, news: object) -> None:
+    def send(topic: int | str, message: object) -> None:
         with lock:
-            pickle.dump((subject, news), pipe)
+            pickle.dump((topic, message), pipe)
             pipe.flush()
 
-    def end() -> NoReturn:
+    def shut_down() -> NoReturn:
         _kill_descendants(psutil.Process())
         shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)
@@ -133,26 +126,26 @@ def serve() -> NoReturn:
             while True:
                 jobs.put(pickle.load(sys.stdin.buffer))
         finally:
-            end()
+            shut_down()
 
     threading.Thread(target=listen, daemon=True).start()
     try:
-        request: Request = jobs.get()
+        request: cluster.ClusterRequest = jobs.get()
         if request.address:
             cluster.join(request.address)
         else:
             cluster.start(scratch, num_cpus=cluster.cores())
-        from slotlab.studies.execution.trial import fit
+        from slotlab.studies.execution.trial import run_tuner
 
-        fit(request, scratch, jobs, send)
+        run_tuner(request, scratch, jobs, send)
     except Exception as error:
         send("failed", str(error) if isinstance(error, IncompleteRun) else f"Ray failed: {error!r}")
     finally:
-        end()
+        shut_down()
 
 
 def _kill_descendants(process: psutil.Process) -> None:
-    """Ray has nothing to save, and its own shutdown takes a second or more."""
+    """Stop Ray by force. It has nothing to save, and a clean shutdown takes a second or more."""
     while alive := [p for p in process.children(recursive=True) if _running(p)]:
         for descendant in alive:
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -13,32 +13,32 @@ from slotlab.studies.config.overrides import Key
 from slotlab.studies.config.search.plan import SearchTable, Space
 
 OPTUNA_BATCH = 8
-MOST_LISTED = 100_000  # combinations of choices
-SPARE_DRAWS = 20  # for each trial, where the combinations cannot be listed
+MAX_COMBINATIONS = 100_000  # that are enumerated in full
+FALLBACK_DRAWS = 20  # random draws per search trial, if there are more combinations than that
 
 
 class Proposals:
-    """Draws from the searcher, and puts an untried setting in the place of one that repeats."""
+    """Draws settings from Optuna, and replaces any repeat with an untried setting."""
 
     def __init__(self, settings: SearchTable, space: Space) -> None:
         self.space, self.study = space, searcher(settings)
         self._tried: set[str] = set()
-        self._spares = self._in_random_order(settings)
+        self._fallbacks = self._in_random_order(settings)
 
     def __iter__(self) -> Iterator[tuple[optuna.Trial, dict[Key, Any]]]:
-        """Each with the Optuna trial that awaits its score. It ends when none is left untried."""
+        """Yield each Optuna trial with its settings, until no untried setting is left."""
         while True:
-            asked = self.study.ask()
-            if not self._is_new(changes := suggested(self.space, asked)):
-                self.study.tell(asked, state=optuna.trial.TrialState.FAIL)
-                for spare in self._spares:
-                    if self._is_new(suggested(self.space, optuna.trial.FixedTrial(spare))):
+            trial = self.study.ask()
+            if not self._is_new(changes := suggested(self.space, trial)):
+                self.study.tell(trial, state=optuna.trial.TrialState.FAIL)
+                for fallback in self._fallbacks:
+                    if self._is_new(suggested(self.space, optuna.trial.FixedTrial(fallback))):
                         break
                 else:
                     return
-                self.study.enqueue_trial(spare)
-                changes = suggested(self.space, asked := self.study.ask())
-            yield asked, changes
+                self.study.enqueue_trial(fallback)
+                changes = suggested(self.space, trial := self.study.ask())
+            yield trial, changes
 
     def _is_new(self, changes: dict[Key, Any]) -> bool:
         text = json.dumps(sorted(changes.items()))
@@ -49,17 +49,17 @@ class Proposals:
     def _in_random_order(self, settings: SearchTable) -> Iterator[dict[str, Any]]:
         """Optuna's parameters for every combination or, if they are too many, for a sample."""
         options = {".".join(key): span.options for key, span in self.space.ranges.items()}
-        if 0 < math.prod(map(len, options.values())) <= MOST_LISTED:
+        if 0 < math.prod(map(len, options.values())) <= MAX_COMBINATIONS:
             combinations = list(itertools.product(*options.values()))
             random.Random(settings.seed).shuffle(combinations)
             yield from (dict(zip(options, values, strict=True)) for values in combinations)
             return
         draws = optuna.create_study(sampler=optuna.samplers.RandomSampler(settings.seed ^ 1))
-        for _ in range(SPARE_DRAWS * settings.trials):
-            asked = draws.ask()
+        for _ in range(FALLBACK_DRAWS * settings.trials):
+            trial = draws.ask()
             for key, span in self.space.ranges.items():
-                span.suggest(asked, ".".join(key))
-            yield asked.params
+                span.suggest(trial, ".".join(key))
+            yield trial.params
 
 
 def searcher(settings: SearchTable) -> optuna.Study:
@@ -71,7 +71,7 @@ def searcher(settings: SearchTable) -> optuna.Study:
     return optuna.create_study(sampler=sampler)
 
 
-def suggested(space: Space, asked: optuna.trial.BaseTrial) -> dict[Key, Any]:
-    """A value from each range that has an effect beside the others."""
-    values = {key: span.suggest(asked, ".".join(key)) for key, span in space.ranges.items()}
+def suggested(space: Space, trial: optuna.trial.BaseTrial) -> dict[Key, Any]:
+    """Draw a value from each range, and drop those that the other values make irrelevant."""
+    values = {key: span.suggest(trial, ".".join(key)) for key, span in space.ranges.items()}
     return {key: values[key] for key in space.used(values)}

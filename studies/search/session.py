@@ -1,6 +1,7 @@
-"""Runs every condition's search side by side, and gives the conditions with their winning settings.
+"""Runs the hyperparameter searches of all conditions side by side, and returns the winners.
 
-Each result is saved under `search/` as it comes, and a search that was cut short replays them.
+A trial here is one candidate setting. Each outcome is saved under `search/` as it arrives, and an
+interrupted search replays them.
 """
 
 import json
@@ -31,16 +32,16 @@ from slotlab.studies.search.schedulers import Trial, halving, population
 from slotlab.studies.storage.store import with_scores, write_arrays, write_table
 from slotlab.studies.work import Work
 
-SHORT_TEST = 500  # steps, where the test only breaks ties
+TIE_BREAK_TEST_STEPS = 500  # where the final test is used only to break ties
 
 
 class Searching:
-    """One condition's search. `ready` holds the work that it is waiting to hand out."""
+    """One condition's search. `ready` holds the trials that are waiting for a worker."""
 
     def __init__(self, plan: Plan, space: Space, folder: Path) -> None:
         self.plan, self.space, self.folder = plan, space, folder
         self.score = score_named(plan.settings.score)
-        self.rounds = (population if plan.settings.scheduler == "pbt" else halving)(plan, space)
+        self.scheduler = (population if plan.settings.scheduler == "pbt" else halving)(plan, space)
         self.ready: deque[Trial] = deque()
         self.running: dict[Work, Trial] = {}
         self.rows: list[dict[str, Any]] = []
@@ -50,10 +51,10 @@ class Searching:
         while self.finished is None and (self.ready or not self.running):
             if not self.ready:
                 try:
-                    self.ready.extend(next(self.rounds))
+                    self.ready.extend(next(self.scheduler))
                 except StopIteration as end:
                     self.finished = end.value
-            elif work := self._begin(trial := self.ready.popleft()):
+            elif work := self._start(trial := self.ready.popleft()):
                 self.running[work] = trial
                 return work
         return None
@@ -66,10 +67,10 @@ class Searching:
         outcome = _failed(failure.cause) if failure else self._outcome(trial, work)
         write_arrays(self._path(trial), outcome)
         self._path(trial, ".checkpoint").unlink(missing_ok=True)
-        self._note(trial, outcome)
+        self._record(trial, outcome)
 
     def table(self) -> pd.DataFrame:
-        """A row for each trial and rung. Raises if no trial has a score."""
+        """A row for each trial at each rung (epoch budget). Raises if no trial has a score."""
         best = min(self.finished or [], key=lambda trial: trial.rank, default=None)
         table = pd.DataFrame(self.rows).sort_values(["trial", "epochs"])
         if best is None or best.rank[0] == math.inf:
@@ -79,13 +80,11 @@ class Searching:
             )
         last = ~table["trial"].duplicated(keep="last")
         ending = np.where(table["epochs"] == self.plan.cap(self.space), "complete", "stopped")
-        table["status"] = np.where(
-            table["cause"].notna(), "failed", np.where(last, ending, "going")
-        )
+        table["status"] = np.select([table["cause"].notna(), last], ["failed", ending], "going")
         return table.assign(winner=last & (table["trial"] == best.number))
 
-    def _begin(self, trial: Trial) -> Work | None:
-        """None if nothing need be trained."""
+    def _start(self, trial: Trial) -> Work | None:
+        """The work for a trial, or None if its outcome is already known or its settings are bad."""
         try:
             if self._path(trial).exists():
                 outcome = load_file(self._path(trial))
@@ -95,21 +94,21 @@ class Searching:
                 return self._work(trial)
         except StudyError as error:
             outcome = _failed(str(error))
-        self._note(trial, outcome)
+        self._record(trial, outcome)
         return None
 
     def _work(self, trial: Trial) -> Work:
-        condition = self._cut_down(self.space.condition(trial.changes), trial.epochs)
+        condition = self._trial_condition(self.space.condition(trial.changes), trial.epochs)
         saved, checkpoint = trial.continuation or None, self._path(trial, ".checkpoint")
         job = Job(condition, saved["seed"].tolist() if saved else trial.seeds, saved=saved)
         return Work.resumed(job, load_file(checkpoint)) if checkpoint.exists() else Work(job)
 
-    def _cut_down(self, condition: Condition, epochs: int) -> Condition:
-        """With nothing but what the score needs, and with no case that is held out."""
+    def _trial_condition(self, condition: Condition, epochs: int) -> Condition:
+        """The condition with only the tests that the score needs, and without held-out cases."""
         training, column = condition.training | {"max_epochs": epochs}, self.score.column
         if self.score.censored_at:
-            training["test_steps"] = min(SHORT_TEST, training["test_steps"])
-        suites = {name: own for name, own in condition.suites.items() if column == f"suite/{name}"}
+            training["test_steps"] = min(TIE_BREAK_TEST_STEPS, training["test_steps"])
+        suites = {k: suite for k, suite in condition.suites.items() if column == f"suite/{k}"}
         analysis = condition.analysis | {"seeds": 0}
         task = condition.task | {IN_TRIAL: True}
         return replace(
@@ -120,20 +119,19 @@ class Searching:
         results = with_scores(work.job.condition, work.tables())
         keys = {"seed", "epochs", self.score.column, self.score.censored_at} - {""}
         rows: Columns = {key: results[key].to_numpy().astype(float) for key in keys}
-        rows["loss"] = results[
-            "train_loss" if "train_loss" in results.column_names else "test_loss"
-        ].to_numpy()
+        loss = "train_loss" if "train_loss" in results.column_names else "test_loss"
+        rows["loss"] = results[loss].to_numpy()
         ages = (trial.continuation.get(f"{key}/progress/epochs", 0) for key in ("rung", "growing"))
-        before = sum(map(np.sum, ages))
-        steps = (rows["epochs"].sum() - before) * work.job.condition.training["epoch_steps"]
+        earlier_epochs = sum(map(np.sum, ages))
+        steps = (rows["epochs"].sum() - earlier_epochs) * work.job.condition.training["epoch_steps"]
         if trial.rows:
             kept = ~np.isin(trial.rows["seed"], rows["seed"])
-            rows = {key: np.r_[trial.rows[key][kept], own] for key, own in rows.items()}
-        rows = {key: own[np.argsort(rows["seed"])] for key, own in rows.items()}
+            rows = {key: np.r_[trial.rows[key][kept], values] for key, values in rows.items()}
+        rows = {key: values[np.argsort(rows["seed"])] for key, values in rows.items()}
         state = {k: a for k, a in work.continuation.items() if not k.startswith("rows/")}
         return named("rows", rows) | named("state", state) | {"steps": np.array([steps])}
 
-    def _note(self, trial: Trial, outcome: Population) -> None:
+    def _record(self, trial: Trial, outcome: Population) -> None:
         trial.rows, trial.continuation = group(outcome, "rows"), group(outcome, "state")
         cause = outcome["cause"].tobytes().decode() if "cause" in outcome else None
         score = low = high = loss = math.nan
@@ -144,8 +142,8 @@ class Searching:
                 low, high = self.score.interval(values, trial.epochs)
         else:
             trial.status = "failed"
-        worst = [own if math.isfinite(own) else math.inf for own in (self.score.sign * score, loss)]
-        trial.rank = worst[0], worst[1]
+        rank = [x if math.isfinite(x) else math.inf for x in (self.score.sign * score, loss)]
+        trial.rank = rank[0], rank[1]
         ranges = self.space.ranges
         self.rows.append(
             {"condition": self.space.base.name, "trial": trial.number, "epochs": trial.epochs}
@@ -163,19 +161,19 @@ class Searching:
 def search(
     plan: Plan, run: Run, dispatcher: Dispatcher, progress: Callable[[int], None]
 ) -> dict[str, dict[Key, Any]]:
-    """Each condition's winning changes. `progress` hears of each trial that begins."""
+    """Each condition's winning overrides. `progress` is called with 1 as each trial begins."""
     done = run.search
-    going = deque(
+    active = deque(
         Searching(plan, space, run.folder_of("search", name))
         for name, space in plan.spaces.items()
         if space.ranges and name not in set(done["condition"])
     )
-    if searches := list(going):
-        _drain(going, dispatcher, progress)
-        tables = [done] * bool(len(done)) + [own.table() for own in searches]
-        place = {name: k for k, name in enumerate(plan.spaces)}
+    if searches := list(active):
+        _drain(active, dispatcher, progress)
+        tables = ([done] if len(done) else []) + [each.table() for each in searches]
+        order = {name: k for k, name in enumerate(plan.spaces)}
         done = pd.concat(tables, ignore_index=True).sort_values(
-            "condition", key=lambda c: c.map(place), kind="stable"
+            "condition", key=lambda c: c.map(order), kind="stable"
         )
         write_table(run, "search", done.astype({"donor": "Int64", "cause": "string"}))
     shutil.rmtree(run.path / "search", ignore_errors=True)
@@ -187,20 +185,20 @@ def search(
 
 
 def _drain(
-    going: deque[Searching], dispatcher: Dispatcher, progress: Callable[[int], None]
+    active: deque[Searching], dispatcher: Dispatcher, progress: Callable[[int], None]
 ) -> None:
     owners: dict[Work, Searching] = {}
 
     def take(device: str, slots: Slots) -> Work | None:
         if device == "cuda" and slots["cpu"]:  # a trial has too few seeds to gain from a GPU
             return None
-        for own in list(going):
-            if work := own.take():
-                owners[work] = own
-                progress(not own.running[work].rows)
+        for searching in list(active):
+            if work := searching.take():
+                owners[work] = searching
+                progress(not searching.running[work].rows)
                 return work
-            if own.finished is not None:
-                going.remove(own)
+            if searching.finished is not None:
+                active.remove(searching)
         return None
 
     for work, news, _ in dispatcher.drain(take):

@@ -75,7 +75,9 @@ def test_new_writes_a_study_whose_comments_can_be_switched_on(command):
 @pytest.mark.parametrize("name", shipped())
 def test_new_from_a_study_is_that_study(command, name, data_for):
     command("new", "copy", "--from", name)
-    copy, study = (read_study(own, data_for(name) | {"name": "x"}) for own in ("copy.toml", name))
+    copy, study = (
+        read_study(source, data_for(name) | {"name": "x"}) for source in ("copy.toml", name)
+    )
     assert copy.files() == study.files()
 
 

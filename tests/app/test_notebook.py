@@ -45,7 +45,7 @@ except slotlab.StudyError as error:
 def test_a_class_from_a_cell_runs_twice_with_a_bar_and_shows_its_result(write, tmp_path):
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS)))
     _, first, second, third = NotebookClient(notebook, timeout=200).execute().cells
-    _, bar, _, result = (own["data"]["text/html"] for own in first["outputs"])
+    _, bar, _, result = (output["data"]["text/html"] for output in first["outputs"])
     assert '<progress max="2" value="2.00">' in bar
     assert "No learner solved the task" in result
     assert "<table" in result

@@ -34,13 +34,13 @@ class Speed(NamedTuple):
 
 
 class Simulated:
-    queued, alike, resources = 0.0, False, Resources(device="auto")
+    queue_depth, alike, resources = 0.0, False, Resources(device="auto")
 
     def __init__(self, slots, speeds, one_process):
         self.slots, self.speeds, self.one_process = lambda: slots, speeds, one_process
         self.now, self.events, self.order, self.started = 0.0, [], itertools.count(), Counter()
 
-    def submit(self, number, job):
+    def submit(self, job_id, job):
         speed, learners = self.speeds[job.device], len(job.seeds)
         self.started[job.device] += 1
         start = speed.start * (self.started[job.device] <= self.slots()[job.device])
@@ -48,7 +48,7 @@ class Simulated:
         for tenth in range(1, 11):
             seconds, last = start + training * tenth / 10, tenth == 10
             standing = 0, 200 * tenth, learners * last, 0, {}, {} if last else None
-            news = number, Progress(*standing, seconds=seconds)
+            news = job_id, Progress(*standing, seconds=seconds)
             heapq.heappush(self.events, (self.now + seconds, next(self.order), news))
 
     def receive(self):
@@ -67,7 +67,7 @@ def simulate(seeds, cores, core, gpu=None, one_process=False, backend=Backend({"
         {"cpu": [], "cuda": []},
     )
     for work, progress, _ in Dispatcher(pool, print).drain(queue.take):
-        queue.speeds.hear(work, progress)
+        queue.speeds.update(work, progress)
         if progress.learners is not None:
             trained[work.job.device] += work.job.seeds
     assert sorted(trained["cpu"] + trained["cuda"]) == [*range(seeds)]

@@ -1,4 +1,4 @@
-"""The range of one setting."""
+"""The `[search.ranges]` table: the values that a search may try for each setting."""
 
 import json
 import math
@@ -16,24 +16,24 @@ FIXED = ("training.max_epochs", "training.epoch_steps", "training.engine", "trai
 
 class Range(NamedTuple):
     kind: str
-    values: Any  # its two ends, or its choices: a list, or a table that names each
+    values: Any  # [low, high], or the choices as a list or a table by label
 
     @property
     def choices(self) -> dict[str, Any]:
-        """By name. A range of numbers gives its ends."""
+        """The choices by label. For a numeric range, these are its two ends."""
         if isinstance(self.values, dict):
             return self.values
         return {v if isinstance(v, str) else json.dumps(v): v for v in self.values}
 
     @property
     def options(self) -> Sequence[Any]:
-        """All that Optuna can draw from it, or nothing if it is continuous."""
+        """Every value that Optuna can draw. Empty for a continuous range."""
         if "integer" in self.kind:
             return range(self.values[0], min(self.values[1], self.values[0] + 10**9) + 1)
         return list(self.choices) if self.kind == "choice" else []
 
     def suggest(self, trial: Any, name: str) -> Any:
-        """From an Optuna trial."""
+        """Draw a value for an Optuna trial."""
         if self.kind == "choice":
             return self.choices[trial.suggest_categorical(name, list(self.choices))]
         draw = trial.suggest_int if "integer" in self.kind else trial.suggest_float
@@ -41,7 +41,7 @@ class Range(NamedTuple):
         return value if "integer" in self.kind else self.tidy(value)
 
     def tidy(self, value: float) -> float:
-        """Within the range, and with few enough digits to print in full."""
+        """Round a value to few enough digits to print in full, and clip it to the range."""
         low, high = self.values
         digits = 3 + max(0, math.floor(math.log10(max(abs(low), abs(high)) / (high - low))))
         return float(min(max(float(f"{value:.{digits}g}"), low), high))
@@ -49,12 +49,12 @@ class Range(NamedTuple):
     def label(self, value: Any) -> float | str:
         if self.kind != "choice":
             return float(value)
-        return next(name for name, own in self.choices.items() if own == value)
+        return next(name for name, choice in self.choices.items() if choice == value)
 
 
 def read_ranges(table: Table) -> dict[Key, Range]:
     ranges: dict[Key, Range] = {}
-    for name, spec in _flat(table):
+    for name, spec in _dotted_items(table):
         section, _, setting = name.partition(".")
         if section not in SEARCHABLE or not setting or name in FIXED:
             raise StudyError(
@@ -65,11 +65,11 @@ def read_ranges(table: Table) -> dict[Key, Range]:
     return ranges
 
 
-def _flat(table: Table) -> Iterator[tuple[str, Any]]:
-    """Whether the dots were quoted or not."""
+def _dotted_items(table: Table) -> Iterator[tuple[str, Any]]:
+    """Each range with its dotted name, from either nested tables or quoted dotted keys."""
     for name, value in table.items():
         if "." not in name and isinstance(value, dict) and not value.keys() & {*KINDS}:
-            yield from ((f"{name}.{key}", own) for key, own in value.items())
+            yield from ((f"{name}.{key}", spec) for key, spec in value.items())
         else:
             yield name, value
 
@@ -87,12 +87,9 @@ def _checked(where: str, spec: Any) -> Range:
             raise StudyError(f"{where} needs a list of choices, or a table that names them.")
         return Range(kind, values)
     types = (int,) if "integer" in kind else (int, float)
-    numbers = (
-        isinstance(values, list) and len(values) == 2 and all(type(v) in types for v in values)
-    )
-    if not (numbers and (0 if "log" in kind else -math.inf) < values[0] < values[1] < math.inf):
+    valid = isinstance(values, list) and len(values) == 2 and all(type(v) in types for v in values)
+    lowest, sign = (0, "positive ") if "log" in kind else (-math.inf, "")
+    if not (valid and lowest < values[0] < values[1] < math.inf):
         what = "whole numbers" if "integer" in kind else "numbers"
-        raise StudyError(
-            f"{where} needs two {'positive ' * ('log' in kind)}{what}, the lower first."
-        )
+        raise StudyError(f"{where} needs two {sign}{what}, the lower first.")
     return Range(kind, values)

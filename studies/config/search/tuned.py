@@ -12,27 +12,22 @@ from slotlab.studies.config.settings import Table
 def tuned_changes(
     tuned: Table, arms: Sequence[Cell], edits: Mapping[Key, Any]
 ) -> list[dict[Key, Any] | None]:
-    """For each arm, those of its own name, or of that name less some later axes of the grid."""
+    """Each arm's entry: the one with its name, or else the first that omits only some grid axes."""
     entries = {name: flattened(table, f"tuned.{name}") for name, table in tuned.items()}
     pinned = {f"{key[-1]}={value}" for key, value in edits.items()}
 
-    def suits(name: str, arm: Cell) -> bool:
+    def matches(name: str, arm: Cell) -> bool:
         point = {part for part in name.split(", ") if "=" in part}
-        rest = ", ".join(part for part in name.split(", ") if part not in point)
-        return (rest == arm.condition or not arm.condition) and point <= {
-            *arm.point.split(", "),
-            *pinned,
-        }
+        condition = ", ".join(part for part in name.split(", ") if part not in point)
+        return arm.condition in (condition, "") and point <= {*arm.point.split(", "), *pinned}
 
-    return [
-        entries.get(
-            arm.name, next((own for name, own in entries.items() if suits(name, arm)), None)
-        )
-        for arm in arms
-    ]
+    def first_match(arm: Cell) -> dict[Key, Any] | None:
+        return next((changes for name, changes in entries.items() if matches(name, arm)), None)
+
+    return [entries.get(arm.name, first_match(arm)) for arm in arms]
 
 
 def tuned_text(winners: Mapping[str, Mapping[Key, Any]]) -> str:
-    tables = {name: {".".join(k): v for k, v in own.items()} for name, own in winners.items()}
-    lead = "# The search's winners. With this in a study file, its search does not run again.\n"
-    return lead + tomli_w.dumps({"tuned": tables})
+    tables = {name: {".".join(k): v for k, v in best.items()} for name, best in winners.items()}
+    header = "# The search's winners. With this in a study file, its search does not run again.\n"
+    return header + tomli_w.dumps({"tuned": tables})

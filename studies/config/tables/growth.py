@@ -26,17 +26,17 @@ def growth_settings(table: Table, code: Code) -> dict[str, Setting]:
     settings = dict(settings_of(Allocation))
     for key, name, rule in _rules(table, code):
         with blamed(code.get(f"growth.{key}")):
-            own = settings_of(rule)
-        if clash := own.keys() & settings.keys():
+            rule_settings = settings_of(rule)
+        if clash := rule_settings.keys() & settings.keys():
             raise StudyError(
                 f"the growth rule {name} has a setting {min(clash)}, a name that is taken."
             )
-        settings |= own
+        settings |= rule_settings
     return settings
 
 
 def resolve_growth(table: Table, code: Code) -> Table:
-    """It is empty if the net never changes."""
+    """The table, checked and with its defaults. Empty if the net never changes."""
     settings = growth_settings(table, code)
     names = {key: name for key, name, _ in _rules(table, code)}
     owners = {name: settings_of(rule) for name, rule in RULES.items()}
@@ -46,15 +46,15 @@ def resolve_growth(table: Table, code: Code) -> Table:
 
 
 def build_growth(table: Table, code: Code) -> Growth | None:
-    """The growth of a resolved table."""
+    """Build the `Growth` for a table that `resolve_growth` returned."""
     if not table:
         return None
     triggers = []
     for key, name, rule in _rules(table, code):
-        own, settings = code.get(f"growth.{key}"), settings_of(rule)
+        user_code, settings = code.get(f"growth.{key}"), settings_of(rule)
         given = checked({k: v for k, v in table.items() if k in settings}, settings, "growth.")
-        with blamed(own):
-            triggers.append(Trigger(own.name if own else name, rule(**given)))
+        with blamed(user_code):
+            triggers.append(Trigger(user_code.name if user_code else name, rule(**given)))
     if "donor_grew" in triggers[-1].signals:
         raise StudyError("only the rule yoked has a donor, so no other can take donor_grew.")
     return Growth(Allocation(**table), *triggers)
@@ -64,12 +64,11 @@ def _rules(table: Table, code: Code) -> Iterator[tuple[str, str, Any]]:
     """The key, name and class of the rule, and then of its donor."""
     for key, default in (("rule", "none"), ("donor", Yoked.donor)):
         name = table.get(key, default)
-        if own := code.get(f"growth.{key}"):
-            rule = own.load()
+        if user_code := code.get(f"growth.{key}"):
+            rule = user_code.load()
         else:
-            name = choose(
-                f"growth.{key}", name, [n for n in RULES if (key, n) != ("donor", "yoked")]
-            )
+            valid = [each for each in RULES if (key, each) != ("donor", "yoked")]
+            name = choose(f"growth.{key}", name, valid)
             rule = RULES[name]
         yield key, name, rule
         if rule is not Yoked:

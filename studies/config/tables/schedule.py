@@ -1,4 +1,4 @@
-"""`training.schedule`: numbers of `[training]` that change as a learner ages."""
+"""`training.schedule`: settings of `[training]` that change at given epochs."""
 
 from collections.abc import Mapping
 
@@ -8,12 +8,11 @@ from slotlab.studies.errors import StudyError
 
 
 def changeable(training: Table) -> list[str]:
-    """Those that are a learner's own numbers. Clipping and noise can change only if they are on."""
+    """The settings that a schedule may change. Clipping and noise count only if they are on."""
     if "optimizer" not in training:
         return []
-    switched = [key for key in ("clip", "input_noise", "state_noise") if training[key]]
-    own = optimizer_settings(training)
-    return ["learning_rate", "weight_decay", *own, *switched]
+    enabled = [key for key in ("clip", "input_noise", "state_noise") if training[key]]
+    return ["learning_rate", "weight_decay", *optimizer_settings(training), *enabled]
 
 
 def resolve_schedule(training: Table, settings: Mapping[str, Setting]) -> list[Table]:

@@ -1,6 +1,5 @@
-"""The files of `table` tasks. Each goes by a name that its bytes give it, here and on workers."""
+"""Registry of the data files of `table` tasks, under content-hashed names that workers share."""
 
-import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,14 +19,14 @@ from slotlab.tasks.data.dataset import LARGEST_FILE, Dataset
 if TYPE_CHECKING:
     from slotlab.reports.store.folder import Run
 
-BEFORE_0_4 = "before-0.4/"  # leads the name of a file that is to be read by the rules of then
-_HOMES: dict[str, Path] = {}
+BEFORE_0_4 = "before-0.4/"  # prefix for a file that is read as releases before 0.4 read it
+_PATHS: dict[str, Path] = {}
 
 
 def registered(path: str, folder: Path) -> str:
-    """The name under which a run folder keeps this file, such as `data/spam-3fa9c41b07de.csv`."""
+    """Register a file, and return its name in a run folder, as `data/spam-3fa9c41b07de.csv`."""
     file = (folder / user_path(path)).absolute()
-    if path in _HOMES and not stamp(file):
+    if path in _PATHS and not stamp(file):
         return path
     if not path:
         raise StudyError("task.path is empty. Give the file, as in --set task.path=my.csv.")
@@ -36,38 +35,38 @@ def registered(path: str, folder: Path) -> str:
             raise StudyError(f"{file} has {size:,} bytes, and the limit is {LARGEST_FILE:,}.")
     except OSError as error:
         raise StudyError(f"task.path: cannot read {file}: {error.strerror}.") from None
-    if not (mark := _mark(file)):
+    if not (digest := _short_digest(file)):
         raise StudyError(f"task.path: {file} is not a file that can be read.")
-    stem = "".join(c if c.isalnum() else "-" for c in file.stem.removesuffix(f"-{mark}"))[:40]
-    _HOMES[name := f"data/{stem}-{mark}{file.suffix.lower()}"] = file
+    stem = "".join(c if c.isalnum() else "-" for c in file.stem.removesuffix(f"-{digest}"))[:40]
+    _PATHS[name := f"data/{stem}-{digest}{file.suffix.lower()}"] = file
     return name
 
 
 def home_of(name: str) -> Path:
-    return _HOMES[name]
+    return _PATHS[name]
 
 
-def received(files: Mapping[str, tuple[str, bytes]], scratch: Path) -> None:
-    """On a worker. Each file is at its path if that is on this machine, and else is its bytes."""
+def register_on_worker(files: Mapping[str, tuple[str, bytes]], scratch: Path) -> None:
+    """Register files on a worker: by path on this machine, or else from the bytes sent."""
     for name, (path, content) in files.items():
-        _HOMES[name] = Path(path)
+        _PATHS[name] = Path(path)
         if content:
-            _HOMES[name] = scratch / Path(name).name
-            _HOMES[name].write_bytes(content)
+            _PATHS[name] = scratch / Path(name).name
+            _PATHS[name].write_bytes(content)
 
 
 def checked_home(name: str) -> Path:
-    """Its path, if the file there is still the one that was named."""
-    if not (mark := _mark(home := _HOMES[name])) or f"-{mark}" not in name:
+    """The path of a registered file. Raises ValueError if its content has changed."""
+    if not (digest := _short_digest(path := _PATHS[name])) or f"-{digest}" not in name:
         raise ValueError("it has changed since the run began")
-    return home
+    return path
 
 
 def read_dataset(kind: str, settings: Table) -> Dataset:
     """The rows of a task, from its checked settings. Raises ValueError or OSError."""
-    if "path" not in settings:
-        return DATASETS[kind](**settings)
     read = DATASETS[kind]
+    if "path" not in settings:
+        return read(**settings)
     if settings["path"].startswith(BEFORE_0_4):
         from slotlab.tasks.data.reading.before_0_4 import table_before_0_4 as read
     return read(**settings | {"path": str(checked_home(settings["path"]))})
@@ -77,16 +76,16 @@ def as_it_was_read(tables: Table, run: "Run") -> Table:
     """A saved condition's tables, set to read its file as the release that ran it did."""
     if run.release < (0, 4) and tables["task"].get("kind") == "table":
         name = registered(tables["task"]["path"], run.path)
-        _HOMES[BEFORE_0_4 + name] = _HOMES[name]
+        _PATHS[BEFORE_0_4 + name] = _PATHS[name]
         for stage in [tables, *tables["curriculum"].get("stages", [])]:
             stage["task"]["path"] = BEFORE_0_4 + name
     return tables
 
 
 def inputs_at(data: Dataset, positions: Any) -> NDArray[Any]:
-    """The inputs of the rows at these positions in the file, in their own units.
+    """The inputs of the rows at these positions in the file, in the file's units.
 
-    They are float32, unless that would lose a column's spread.
+    The result is float32, unless that would lose a column's spread.
     """
     try:
         wanted = np.asarray(positions)
@@ -123,9 +122,9 @@ def frame_as_file(data: Any) -> Iterator[str]:
             pyarrow.parquet.write_table(as_arrow(data), path := Path(scratch, "frame.parquet"))
         except (TypeError, ValueError, OverflowError, RuntimeError) as error:
             raise StudyError(f"data cannot be read as a table: {error}.") from None
-        yield os.fspath(path)
+        yield str(path)
 
 
-def _mark(file: Path) -> str:
-    """The start of its digest, or nothing if it cannot be read."""
+def _short_digest(file: Path) -> str:
+    """The first 12 digits of a file's digest, or an empty string if it cannot be read."""
     return (file_digest(file) or "")[:12]
