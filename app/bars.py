@@ -17,7 +17,7 @@ Show = Callable[[float, str], None]  # how much is done, and the words beside th
 def bar(screen: Console, total: int) -> Iterator[Show]:
     if screen.quiet or not total:
         yield lambda done, text: None
-    elif screen.is_jupyter:  # rich's own would need ipywidgets
+    elif screen.is_jupyter:  # rich's bar would need ipywidgets
         from IPython.display import HTML, display
 
         def drawn(done: float, text: str) -> object:
@@ -26,19 +26,19 @@ def bar(screen: Console, total: int) -> Iterator[Show]:
             )
 
         place = display(drawn(0, "starting"), display_id=True)
-        yield _seldom(lambda done, text: place.update(drawn(done, text)), total, "notebook")
+        yield _throttled(lambda done, text: place.update(drawn(done, text)), total, "notebook")
     elif screen.is_terminal:
         columns = SpinnerColumn(), BarColumn(24), TextColumn("{task.description}")
         with Progress(*columns, console=screen, refresh_per_second=4) as progress:
             task = progress.add_task("starting", total=total)
             yield lambda done, text: progress.update(task, completed=done, description=text)
     else:
-        yield _seldom(lambda done, text: screen.print(text), total, "log")
+        yield _throttled(lambda done, text: screen.print(text), total, "log")
 
 
 @contextlib.contextmanager
 def counting(screen: Console, what: str, total: int) -> Iterator[Callable[[int], None]]:
-    """The function moves the bar on."""
+    """A bar that counts to `total`. It yields a function that advances the count."""
     done = 0
 
     def advance(more: int) -> None:
@@ -50,13 +50,13 @@ def counting(screen: Console, what: str, total: int) -> Iterator[Callable[[int],
         yield advance
 
 
-def _seldom(show: Show, total: int, where: str) -> Show:
+def _throttled(show: Show, total: int, where: str) -> Show:
     due = 0.0
 
-    def sometimes(done: float, text: str) -> None:
+    def throttled(done: float, text: str) -> None:
         nonlocal due
         if (now := time.monotonic()) >= due or done > total - 1e-6:
             show(done, text)
             due = now + SECONDS_BETWEEN[where]
 
-    return sometimes
+    return throttled

@@ -13,10 +13,10 @@ from rich.table import Table
 from slotlab.bars import Show
 from slotlab.reports import wording
 from slotlab.reports.findings import Findings
+from slotlab.reports.preview import leading_tables
+from slotlab.reports.sections.generalisation.verdicts import reach, verdicts
 from slotlab.reports.store.names import shown_path
-from slotlab.reports.tables import leading_tables
 from slotlab.reports.tables.table import Cell
-from slotlab.reports.tables.verdicts import reach, verdicts
 
 if TYPE_CHECKING:
     from slotlab.studies.execution.dispatch import News
@@ -24,20 +24,20 @@ if TYPE_CHECKING:
 
 
 def console(*, quiet: bool = False, stderr: bool = False) -> Console:
-    """It prints users' text as it is, and never breaks a path across lines."""
+    """A console that prints users' text without markup, and never breaks a path across lines."""
     return Console(
         quiet=quiet, stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True
     )
 
 
-class Standing(NamedTuple):
+class Totals(NamedTuple):
     finished: int = 0
     solved: int = 0
     work: float = 0.0  # finished learners, and the others by how near they are to the cap
 
 
-def _total(standings: list[Standing]) -> Standing:
-    return Standing._make(map(sum, zip(*standings, strict=True)))
+def _total(totals: list[Totals]) -> Totals:
+    return Totals._make(map(sum, zip(*totals, strict=True)))
 
 
 class ProgressDisplay:
@@ -45,23 +45,22 @@ class ProgressDisplay:
 
     def __init__(self, show: Show, total: int) -> None:
         self.show, self.total = show, total
-        self.jobs: dict[Work, Standing] = {}  # those that are running
-        self.saved = Standing()
+        self.jobs: dict[Work, Totals] = {}  # those that are running
+        self.saved = Totals()
         self.first: tuple[float, float] | None = None  # the time and work of the first news
 
     def update(self, news: "News") -> None:
         now = time.monotonic()
         progress: Any = news.progress
-        self.jobs[news.work] = Standing(
-            progress.finished, progress.solved, news.work.done(progress)
-        )
+        self.jobs[news.work] = Totals(progress.finished, progress.solved, news.work.done(progress))
         if progress.learners is not None:
             self.saved = _total([self.saved, self.jobs.pop(news.work)])
-        self.jobs = {work: standing for work, standing in self.jobs.items() if not work.withdrawn}
+        self.jobs = {work: totals for work, totals in self.jobs.items() if not work.withdrawn}
         finished, solved, work = _total([self.saved, *self.jobs.values()])
 
         text = f"{finished:,}/{self.total:,} seeds done"
-        text += f", {solved / self.total:.0%} solved" * bool(solved)
+        if solved:
+            text += f", {solved / self.total:.0%} solved"
         self.first = self.first or (now, work)
         if work > self.first[1] and finished < self.total:
             left = (now - self.first[0]) * (self.total - work) / (work - self.first[1])

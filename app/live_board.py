@@ -14,7 +14,7 @@ from slotlab.studies.work import Tables, Work
 from slotlab.training.block import Progress
 
 MOST_SEEDS = 8192  # of all the conditions; enough for live medians, and the final ones use more
-TABLES = ("curves", "events")
+SHOWN = ("curves", "events")
 SHORTEST_PAUSE = 2.0
 SHARE_OF_TIME = 0.02
 
@@ -36,16 +36,13 @@ class LiveBoard:
                 blocks[work.job.condition.name].pop(tuple(work.job.seeds), None)
         is_running = isinstance(progress, Progress) and progress.learners is None
         (self.running.add if is_running else self.running.discard)(news.work)
-        name, seeds, reached = (
-            job.condition.name,
-            tuple(job.seeds),
-            self.reached[job.condition.name],
-        )
+        name, seeds = job.condition.name, tuple(job.seeds)
+        reached = self.reached[name]
         room = sum(map(len, reached)) < MOST_SEEDS / len(self.board.run.settings)
         if isinstance(progress, Progress) and (seeds in reached or room):
             reached[seeds] = progress.epoch if progress.learners is None else math.inf
             self.tables[name][seeds] = [
-                {key: own[key] for key in TABLES if key in own} for own in news.work.news
+                {key: new[key] for key in SHOWN if key in new} for new in news.work.news
             ]
             self.stale.add(name)
         if (start := time.monotonic()) >= self.next_write:
@@ -56,12 +53,12 @@ class LiveBoard:
             )
 
     def _write(self, name: str) -> None:
-        news = [own for block in self.tables[name].values() for own in block]
+        news = [new for block in self.tables[name].values() for new in block]
         curves, events = (
-            pa.concat_tables([schema(key).empty_table(), *(own[key] for own in news if key in own)])
+            pa.concat_tables([schema(key).empty_table(), *(new[key] for new in news if key in new)])
             .drop(["condition"])
             .to_pandas()
-            for key in TABLES
+            for key in SHOWN
         )
         if len(curves):
             reached = {seed: epoch for seeds, epoch in self.reached[name].items() for seed in seeds}

@@ -3,15 +3,14 @@
 import contextlib
 import functools
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
 from slotlab.bars import bar, counting
-from slotlab.display import ProgressDisplay, console, print_summary, print_verdicts
+from slotlab.display import ProgressDisplay, console, print_summary
 from slotlab.live_board import LiveBoard
 from slotlab.reports.board import Board
 from slotlab.reports.findings import Findings
@@ -22,8 +21,6 @@ from slotlab.runs import Run
 from slotlab.studies.cluster import cores
 from slotlab.studies.code.trust import importing_environments
 from slotlab.studies.code.user_code import references_in
-from slotlab.studies.config.condition import Condition
-from slotlab.studies.config.settings import resolved, settings_of
 from slotlab.studies.config.study import Study
 from slotlab.studies.config.tables.table_files import home_of
 from slotlab.studies.config.tables.task import build_task
@@ -34,27 +31,23 @@ from slotlab.studies.execution.examples import save_examples
 from slotlab.studies.execution.runner import train
 from slotlab.studies.execution.seed_queue import Queue
 from slotlab.studies.execution.tune import OnTune
-from slotlab.studies.execution.verifying import verify
 from slotlab.studies.jobs import choose_backends
 from slotlab.studies.memory import memory_limit
 from slotlab.studies.storage.manifest import record_late_reads, update_manifest
-from slotlab.studies.storage.opening import choose_folder, locked, open_store
+from slotlab.studies.storage.opening import choose_folder, open_store
 from slotlab.studies.storage.repair import SET_ASIDE
-from slotlab.studies.storage.saved import saved_condition
 from slotlab.studies.storage.store import Store
 from slotlab.training.backends import Backend
 from slotlab.training.verify.settings import Search
+from slotlab.verification import write_verdicts
 
 ADVICE = "What finished is saved, and the same command runs the rest."
 
 
 def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quiet: bool) -> Run:
-    """With no pool on Tune, it trains in this process."""
-    folder, screen, warn = (
-        choose_folder(study, out),
-        console(quiet=quiet),
-        console(stderr=True).print,
-    )
+    """Search, train, verify and report. If `tune` is None, training is in this process."""
+    folder = choose_folder(study, out)
+    screen, warn = console(quiet=quiet), console(stderr=True).print
     pool: Pool = tune or Here(study.resources)
     for name, lines in study.tables.items():
         screen.print("\n  ".join([f"{home_of(name)}: {lines[0]}", *lines[1:]]))
@@ -86,24 +79,17 @@ def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quie
         for name in ("checkpoints", SET_ASIDE):
             shutil.rmtree(folder / name, ignore_errors=True)
         save_examples(run := Run(folder), study.conditions, backends)
-        ruled = sum(build_task(condition.task).has_rule for condition in study.conditions)
-        if study.verify is not None and len(run.read("verdicts")) < 2 * ruled * len(study.seeds):
-            _verify(run, study.conditions, Search(**study.verify), cores() if tune else 1, screen)
-        return _publish(run, screen, verdicts=False)
-
-
-def verify_run(run: Run, changes: Mapping[str, Any], *, quiet: bool) -> None:
-    search = Search(**resolved(run.study.get("verify", {}) | dict(changes), settings_of(Search)))
-    if run.results.empty:
-        raise FolderError(f"{run.path} holds no results yet.")
-    conditions = [saved_condition(run, name) for name in run.results["condition"].unique()]
-    with locked(run.path):
-        _verify(Run(run.path), conditions, search, cores(), screen := console(quiet=quiet))
-        _publish(Run(run.path), screen, verdicts=True)
+        verifiable = sum(build_task(condition.task).has_rule for condition in study.conditions)
+        if study.verify is not None and len(run.read("verdicts")) < 2 * verifiable * len(
+            study.seeds
+        ):
+            threads = cores() if tune else 1
+            write_verdicts(run, study.conditions, Search(**study.verify), threads, screen)
+        return _publish(run, screen)
 
 
 def _searched(study: Study, store: Store, dispatcher: Dispatcher, screen: Console) -> Study:
-    """The study, with each condition's winning settings."""
+    """Run the search, and return the study with each condition's winning settings."""
     from slotlab.studies.config.search.tuned import tuned_text
     from slotlab.studies.search.session import search
 
@@ -140,7 +126,7 @@ def _train(
 ) -> None:
     store.tidy(missing := store.missing())
     waiting, planned = sum(map(len, missing.values())), len(study.seeds) * len(missing)
-    saved = f", {planned - waiting:,} of them already saved" * (waiting < planned)
+    saved = f", {planned - waiting:,} of them already saved" if waiting < planned else ""
     screen.print(f"{study.name}: {planned:,} learners{saved}, in {store.run.shown}")
     live = LiveBoard(Board(store.run))
     with bar(screen, waiting) as show:
@@ -158,16 +144,8 @@ def _train(
         train(queue, store, dispatcher, watch)
 
 
-def _verify(
-    run: Run, conditions: Iterable[Condition], search: Search, threads: int, screen: Console
-) -> None:
-    with counting(screen, "learners verified", len(run.results)) as progress:
-        verify(run, conditions, search, threads, progress)
-
-
-def _publish(run: Run, screen: Console, *, verdicts: bool) -> Run:
+def _publish(run: Run, screen: Console) -> Run:
     Board(run).write_all()
     findings = Findings([run])
-    report = write_report(findings, run.path)
-    (print_verdicts if verdicts else print_summary)(screen, findings, report, run.path)
+    print_summary(screen, findings, write_report(findings, run.path), run.path)
     return run

@@ -1,4 +1,4 @@
-"""A run folder, with what needs its models: export, verification and inspection."""
+"""A run folder, with the methods that need its models: export, verification and inspection."""
 
 # Imports are inside the methods, so that opening a folder needs no torch.
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Run(folder.Run):
-    """Its tables are data frames.
+    """A run folder, as `slotlab.run` and `slotlab.load` return it. Its tables are data frames.
 
     Its methods run the folder's Python code, if it has any. They refuse code that you have not run
     before, unless they or `slotlab.load` are given `trust=True`.
@@ -29,7 +29,7 @@ class Run(folder.Run):
         self.trust = trust
 
     def _repr_html_(self) -> str:
-        from slotlab.reports.inline import inline
+        from slotlab.reports.preview import inline
 
         try:
             return inline(self)
@@ -37,7 +37,7 @@ class Run(folder.Run):
             return f"<p>{html.escape(str(error))}</p>"
 
     def model(self, condition: str, seed: int, *, trust: bool = False) -> "torch.nn.Module":
-        """One learner as a plain module, with its final weights.
+        """One learner as a plain module, with its final weights. It maps `[input]` to `[output]`.
 
         >>> net = run.model("gru", 3)
         >>> state = net.initial_state()
@@ -52,9 +52,10 @@ class Run(folder.Run):
     def inputs(
         self, condition: str, symbols: str | list[int], *, trust: bool = False
     ) -> "torch.Tensor":
-        """What that condition's models take for a string, or for these rows, as `[step, input]`.
+        """A condition's `[step, input]` tensor for a string, or for table rows numbered from 0.
 
-        Rows are given by their positions in the table, from 0.
+        >>> run.inputs("gru", "1AX").shape
+        torch.Size([3, 9])
         """
         import torch
 
@@ -78,7 +79,11 @@ class Run(folder.Run):
         *,
         trust: bool = False,
     ) -> str:
-        """One learner's responses, written as `slotlab task --respond` writes the right ones."""
+        """One learner's responses to a string, with the slot `lesion` (from 1) silenced if given.
+
+        >>> run.respond("gru", 3, "1AXBY")
+        'LLRLL'
+        """
         from slotlab.inspection import Subject
 
         with trusting(trust or self.trust):
@@ -93,7 +98,11 @@ class Run(folder.Run):
         *,
         trust: bool = False,
     ) -> Path:
-        """Write a page on one learner in the folder's `inspect/`, and give its path."""
+        """Write a page on one learner in the folder's `inspect/`, and return its path.
+
+        >>> run.inspect("gated-memory", 3, "1AXBY", lesion=2).name
+        'gated-memory-3-lesion-2.html'
+        """
         from slotlab.inspection import Subject
 
         with trusting(trust or self.trust):
@@ -102,11 +111,13 @@ class Run(folder.Run):
     def verify(self, *, quiet: bool = False, trust: bool = False, **search: Any) -> pd.DataFrame:
         """Search for strings that refute each learner, and write the verdicts and the report.
 
-        The settings are those of `[verify]`, and default to the study's own.
+        Keywords are settings of `[verify]`. The result has a row for each learner and domain.
+
+        >>> run.verify().groupby(["condition", "domain"])["verdict"].value_counts()
         """
-        from slotlab.pipeline import verify_run
+        from slotlab.verification import verify_run
 
         with trusting(trust or self.trust), any_text_printable():
             verify_run(self, search, quiet=quiet)
-        vars(self).pop("verdicts", None)
+        self._frames.pop("verdicts", None)
         return self.verdicts

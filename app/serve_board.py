@@ -11,7 +11,7 @@ from slotlab.studies.errors import StudyError
 
 
 def serve_board(folder: Path, port: int | None) -> None:
-    """Runs until Ctrl-C."""
+    """Serve the folder's TensorBoard runs until Ctrl-C."""
     from tensorboard import program
 
     logging.getLogger("tensorboard").setLevel(logging.ERROR)

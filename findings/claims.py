@@ -5,8 +5,8 @@ import functools
 from estimates import Estimator, cell, gap, mean, passed_at_criterion, versus
 from verdicts import Cases, Finding, Test
 
-from slotlab.reports.tables.plateaus import plateaus
-from slotlab.reports.tables.suites import size_by_strings
+from slotlab.reports.sections.generalisation.training_size import size_by_strings
+from slotlab.reports.sections.learning.plateaus import plateaus
 from slotlab.reports.tables.table import decimal, percent
 
 below, above, not_below, about = (
@@ -23,7 +23,7 @@ def only(estimator: Estimator, test: Test | None = None) -> Cases:
 
 
 def shaped(test: Test | None, a: str, b: str, *relative_to: str) -> Cases:
-    """In both forms of 12AX."""
+    """A contrast of times, in each form of 12AX."""
 
     def within(variant: str) -> Estimator:
         first, second, *rest = (f"{name}, variant={variant}" for name in (a, b, *relative_to))
@@ -36,7 +36,10 @@ KRUEGER, FAHLMAN, CARUANA = "Krueger & Dayan 2009", "Fahlman & Lebiere 1990", "C
 CRITICISM, STREAM = "A criticism of Krueger & Dayan", "Reported of this stream, with no citation"
 UNSHAPED, VARIANT = "unshaped, 4 fixed", "the form of 12AX"
 TIME = "Time to solve, over "
-NETS = ["3-4-4-1", *(f"layers, hidden={own}" for own in ([4], [16], [8, 8], [32, 32], [4, 4, 4]))]
+NETS = [
+    "3-4-4-1",
+    *(f"layers, hidden={sizes}" for sizes in ([4], [16], [8, 8], [32, 32], [4, 4, 4])),
+]
 PARITY = {2: (1,), 3: (1,), 4: (2,), 5: (2, 3), 6: (3,), 7: (4, 5), 8: (4, 5)}
 CELLS, WITHHELD = ("gated-memory", "lstm", "gru", "srn"), "suite/withheld/solved"
 RATES = {"searched rates": "reversal", "one rate for both": "reversal-common"}

@@ -9,9 +9,9 @@ from slotlab.reports import statistics
 from slotlab.reports.contrasts import contrast
 from slotlab.reports.findings import Findings
 from slotlab.reports.intervals import Estimate
-from slotlab.reports.measures import MEASURES
-from slotlab.reports.tables.published import QUANTITIES, mean_of, values_of
+from slotlab.reports.sections.outcomes.published import mean_of, values_of
 from slotlab.reports.tables.table import Table, decimal, estimate, percent, signed, small
+from slotlab.training.tables.measures import QUANTITIES, measure_named
 
 
 class Result(NamedTuple):
@@ -34,9 +34,9 @@ def versus(a: str, b: str, measure: str = "solved", *relative_to: str) -> Estima
     """A ratio of restricted mean times, or else a difference of means."""
 
     def estimator(findings: Findings) -> Result:
-        row, own = contrast(findings, a, b, relative_to, measure), MEASURES[measure]
-        key = "ratio" if own.is_time else "difference"
-        show = decimal if own.is_time else _points if own.is_share else small
+        row, declared = contrast(findings, a, b, relative_to, measure), measure_named(measure)
+        key = "ratio" if declared.is_time else "difference"
+        show = decimal if declared.is_time else _points if declared.is_percentage else small
         diverged = sum(findings.diverged[name] for name in (a, b, *relative_to))
         seeds = min(row["learners"], row["learners_against"])
         return Result(_read(row, key), seeds, show, diverged)
@@ -45,12 +45,12 @@ def versus(a: str, b: str, measure: str = "solved", *relative_to: str) -> Estima
 
 
 def mean(condition: str, quantity: str) -> Estimator:
-    """Of a published quantity, or of a contrast's measure that is a share."""
+    """The mean of a published quantity, or of a contrast's measure that is a share."""
 
     def estimator(findings: Findings) -> Result:
         if quantity in QUANTITIES or quantity.startswith("errors/"):
             found = mean_of(quantity, values := values_of(findings, condition, quantity))
-        elif MEASURES[quantity].is_yes_or_no:
+        elif measure_named(quantity).is_yes_or_no:
             values = findings.times(condition, quantity)
             found = statistics.proportion(values.sum(), len(values))
         else:
@@ -86,7 +86,7 @@ def passed_at_criterion(condition: str) -> Estimator:
 def cell(
     table: Callable[[Findings], list[Table]], condition: str, key: str, show: Callable[[float], str]
 ) -> Estimator:
-    """From one of the report's tables."""
+    """An estimate that is read from one of the report's tables."""
 
     def estimator(findings: Findings) -> Result:
         row = table(findings)[0].data.set_index("condition").loc[condition]

@@ -11,10 +11,10 @@ from estimates import mean, passed_at_criterion, versus
 from verdicts import MARGIN, Finding, verdict
 
 import slotlab
-from slotlab.reports.figures.streams import task_curves
-from slotlab.reports.figures.suites import refutations
-from slotlab.reports.figures.survival import survival
 from slotlab.reports.findings import Findings
+from slotlab.reports.sections.generalisation.verdicts import refutations
+from slotlab.reports.sections.learning.survival import survival
+from slotlab.reports.sections.stages.task_curves import task_curves
 from slotlab.studies.config.document import shipped
 
 HERE = Path(__file__).resolve().parent
@@ -41,7 +41,7 @@ FIGURES = {
 
 
 def train(data: Path | None, local: bool) -> None:
-    """A folder that is complete is only reported on again."""
+    """Run each study. A folder that is complete only gets its report again."""
     for name, (study, changes) in RUNS.items():
         if file := changes.get("task.path"):
             if data is None:
@@ -69,15 +69,17 @@ def row(finding: Finding) -> dict[str, str]:
     cells["command"] = "<br>".join(map(command, runs))
     if not all((FOLDERS / name).exists() for name in runs):
         return cells | {"estimate": "It needs the data", "seeds": "0", "verdict": "Not run"}
-    results = {name: own(found(finding.runs)) for name, (own, _) in finding.cases.items()}
+    results = {
+        name: estimator(found(finding.runs)) for name, (estimator, _) in finding.cases.items()
+    }
     (first, *_), tests = results.values(), {test for _, test in finding.cases.values()}
     lead = finding.quantity
     if len(tests) == 1 and (test := tests.pop()) and test.side != "about":
         lead += f". Claimed: {test.side} {first.show(test.low)}"
-    lines = [f"{name}: {own}" if name else str(own) for name, own in results.items()]
+    lines = [f"{name}: {result}" if name else str(result) for name, result in results.items()]
     return cells | {
-        "estimate": "<br>".join([f"*{lead}*"] * bool(lead) + lines),
-        "seeds": f"{min(own.seeds for own in results.values()):,}",
+        "estimate": "<br>".join(([f"*{lead}*"] if lead else []) + lines),
+        "seeds": f"{min(result.seeds for result in results.values()):,}",
         "verdict": verdict(finding, results) if finding.source else "",
     }
 
@@ -95,7 +97,7 @@ def write() -> None:
     templates.globals |= {"found": found, "mean": mean, "versus": versus}
     templates.globals |= {"passed_at_criterion": passed_at_criterion}
     page = templates.get_template("findings.md.jinja").render(
-        claims={topic: list(map(row, own)) for topic, own in CLAIMS.items()},
+        claims={topic: list(map(row, rows)) for topic, rows in CLAIMS.items()},
         questions={topic: list(map(row, rows)) for topic, rows in QUESTIONS.items()},
         margin=f"{MARGIN:.0%}",
     )

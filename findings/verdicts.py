@@ -14,7 +14,7 @@ class Test(NamedTuple):
     high: float | None = None  # of a published range
 
     def passes(self, result: Result) -> bool:
-        """An estimate that has no interval is judged by its value."""
+        """Whether the result bears the claim out. With no interval, its value decides."""
         found = result.estimate
         if self.side == "about":
             return self.low * (1 - MARGIN) <= found.value <= (self.high or self.low) * (1 + MARGIN)
@@ -28,7 +28,7 @@ Cases = dict[str, tuple[Estimator, Test | None]]
 
 
 class Finding(NamedTuple):
-    """A question of our own has no source, and its cases have no test."""
+    """A published claim, or an open question, which has no source and no tests."""
 
     text: str
     source: str

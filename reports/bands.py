@@ -3,13 +3,15 @@
 import numpy as np
 import pandas as pd
 
-MEASURES = ("loss", "accuracy", "units", "stages_passed")
+from slotlab.training.tables import CURVES
+
+LOGGED = tuple(column.name for column in CURVES.columns if column.name != "epoch")
 QUANTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
 MOST_POINTS = 400
 
 
 def bands(curves: pd.DataFrame, reached: "pd.Series[float] | None" = None) -> pd.DataFrame:
-    """Indexed by epoch, with a column for each (measure, quantile).
+    """Quartiles over seeds, indexed by epoch, with a column for each (measure, quantile).
 
     A learner that has stopped keeps its last value: dropping it would leave only the slow ones.
     One that has diverged counts as the worst. `reached` gives, by seed, the epoch that the seed's
@@ -24,18 +26,17 @@ def bands(curves: pd.DataFrame, reached: "pd.Series[float] | None" = None) -> pd
     grid = grid[grid <= limit.max()]
     grid = grid[np.linspace(0, len(grid) - 1, min(len(grid), MOST_POINTS)).round().astype(int)]
 
-    values = curves[list(MEASURES)].to_numpy(float, copy=True)
-    values[~np.isfinite(values[:, 0]), :2] = np.inf, 0
+    values = curves[list(LOGGED)].to_numpy(float, copy=True)
+    loss, accuracy = map(LOGGED.index, ("loss", "accuracy"))
+    values[np.ix_(~np.isfinite(values[:, loss]), [loss, accuracy])] = np.inf, 0
     span = epoch.max() + 1
-    starts, keys = (
-        np.arange(len(seeds)) * span,
-        np.repeat(np.arange(len(seeds)) * span, sizes) + epoch,
-    )
+    starts = np.arange(len(seeds)) * span
+    keys = np.repeat(starts, sizes) + epoch
     points = []
     for at in grid:
         # A logged point is a mean over the epochs that lead up to it, so look forward for it.
         rows = np.minimum(np.searchsorted(keys, starts + at), last)[limit >= at]
         quantiles = np.quantile(values[rows], list(QUANTILES.values()), 0, method="inverted_cdf")
         points.append(quantiles.T.ravel())
-    columns = pd.MultiIndex.from_product([MEASURES, list(QUANTILES)])
+    columns = pd.MultiIndex.from_product([LOGGED, list(QUANTILES)])
     return pd.DataFrame(points, pd.Index(grid, name="epoch"), columns)

@@ -24,15 +24,17 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
-from slotlab.reports.bands import MEASURES, bands
+from slotlab.reports.bands import LOGGED, bands
 from slotlab.reports.course import carried
 from slotlab.reports.figures.drawing import DrawingError, to_png
 from slotlab.reports.figures.figure import MOST_DRAWN
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.findings import MILESTONES
-from slotlab.reports.measures import SCORES, column_values
+from slotlab.reports.measures import column_values
 from slotlab.reports.store.atomic import atomic_write
 from slotlab.reports.store.folder import Run, varied
+from slotlab.training.tables import RESULTS
+from slotlab.training.tables.results import STAGE_SCORES
 
 METRICS = (
     *(f"share/{milestone}" for milestone in MILESTONES),
@@ -59,20 +61,20 @@ class Board:
         trials = dict.fromkeys(run.study.get("search", {}).get("ranges", []), "")
         self.searched = {key: run.search.get(key, pd.Series()).dropna() for key in trials}
         staged = any(run.stages.values()) or "task.block" in self.columns
-        self.measures = [name for name in MEASURES if staged or name != "stages_passed"]
+        self.measures = [name for name in LOGGED if staged or name != "stages_passed"]
         suites = [f"suite/{key[7:]}" for key in self.columns if key.startswith("suites.")]
-        metrics = [*(f"result/{key}" for key in SCORES if staged), *suites, *METRICS]
-        domains = {key: list(own.values()) for key, own in self.columns.items()}
+        metrics = [*(f"result/{score.name}" for score in STAGE_SCORES if staged), *suites, *METRICS]
+        domains = {key: list(values.values()) for key, values in self.columns.items()}
         for key, tried in self.searched.items():
             # A choice goes by its name in a trial, and so must be text in every row.
             if len(tried) and isinstance(tried.iloc[0], str):
                 self.columns[key] = {k: str(v) for k, v in self.columns.get(key, {}).items()}
             domains[key] = [*self.columns.get(key, {}).values(), *tried]
-        domains = {key: own for key, own in domains.items() if own}
-        self._experiment = _experiment(domains, [*SEARCH_METRICS * bool(trials), *metrics])
+        domains = {key: values for key, values in domains.items() if values}
+        self._experiment = _experiment(domains, [*SEARCH_METRICS, *metrics] if trials else metrics)
 
     def write_all(self) -> None:
-        """The finished study."""
+        """Write every condition and trial of a finished study."""
         run = self.run
         events, results, course, traces, verdicts = (
             dict(iter(table.groupby("condition")))
@@ -82,18 +84,11 @@ class Board:
         drawn = list(run.settings)[:MOST_DRAWN]
         for condition in results:
             curves = run.first_curves(str(condition))
-            own, cap = results[condition], run.settings[str(condition)]["training.max_epochs"]
-            scores = {
-                "result/restricted_mean_epochs": own["epochs_to_solved"].fillna(cap).mean(),
-                "result/test_accuracy": own["test_accuracy"].mean(),
-            }
-            scores |= _result_means(own, cap)
+            learners, cap = results[condition], run.settings[str(condition)]["training.max_epochs"]
+            scores = _result_means(learners, cap)
             for domain, rows in verdicts.get(condition, run.verdicts[:0]).groupby("domain"):
                 scores[f"not_refuted/{domain}"] = rows["witness"].isna().mean()
-            name, last = (
-                str(condition),
-                [Summary.Value(tag=k, simple_value=v) for k, v in scores.items()],
-            )
+            name, last = str(condition), _scalars(scores)
             if name in drawn and name in traces:
                 last += _gate_images(run, name, traces[name]["seed"].iloc[0])
             self.write(name, curves, events.get(name, run.events[:0]), None, course.get(name), last)
@@ -102,17 +97,13 @@ class Board:
         """A run for each trial of the search, so that HParams shows them all."""
         trials: Any = self.run.search.groupby(["condition", "trial"]) if self.searched else []
         for (condition, number), rows in trials:
-            own = {
-                k: values[condition] for k, values in self.columns.items() if condition in values
-            }
+            fixed = {k: v for k, v in self._settings(condition).items() if k not in self.searched}
             tried = rows.iloc[-1].reindex(list(self.searched)).dropna().to_dict()
-            own = {key: value for key, value in own.items() if key not in self.searched} | tried
-            described = hparams.hparams_pb(own, trial_id=f"{condition}, trial {number}")
+            described = hparams.hparams_pb(fixed | tried, trial_id=f"{condition}, trial {number}")
             records = [Event(summary=self._experiment), Event(summary=described)]
             for epochs, *values in rows[["epochs", "score", "loss", "epochs"]].to_numpy():
-                pairs = zip(SEARCH_METRICS, values, strict=True)
-                summary = Summary(value=[Summary.Value(tag=k, simple_value=v) for k, v in pairs])
-                records.append(Event(step=int(epochs), summary=summary))
+                scalars = _scalars(dict(zip(SEARCH_METRICS, values, strict=True)))
+                records.append(Event(step=int(epochs), summary=Summary(value=scalars)))
             write_events(self.run.folder_of("tensorboard/search", condition) / str(number), records)
 
     def write(
@@ -124,7 +115,7 @@ class Board:
         course: pd.DataFrame | None = None,
         last: Sequence[Any] = (),
     ) -> None:
-        """`reached` is as for `bands`. The summary values in `last` go with the last epoch."""
+        """Write one condition. `reached` is as for `bands`, and `last` goes with the last epoch."""
         table = bands(curves, reached)
         if table.empty:
             return
@@ -135,41 +126,46 @@ class Board:
         for milestone in MILESTONES:
             table[f"share/{milestone}"] = _shares(events, milestone, reached, table.index)
         if course is not None:
-            for measure, own in course.groupby("measure", sort=False):
-                means = carried(own, str(measure), table.index.to_numpy()).mean(0)
+            for measure, rows in course.groupby("measure", sort=False):
+                means = carried(rows, str(measure), table.index.to_numpy()).mean(0)
                 tag = measure if str(measure).startswith("task/") else f"course/{measure}"
-                table[tag] = np.where(table.index < own["epoch"].min(), np.nan, means)
+                table[tag] = np.where(table.index < rows["epoch"].min(), np.nan, means)
 
         records = [Event(summary=summary) for summary in self._descriptions(condition)]
         points: dict[Any, Any] = table.to_dict("index")
         for epoch, row in points.items():
-            values = [
-                Summary.Value(tag=k, simple_value=v) for k, v in row.items() if not np.isnan(v)
-            ]
+            values = _scalars({tag: x for tag, x in row.items() if not np.isnan(x)})
             records.append(Event(step=epoch, summary=Summary(value=values)))
         records[-1].summary.value.extend(last)
 
         write_events(self.run.folder_of("tensorboard", condition), records)
 
     def _descriptions(self, condition: str) -> Iterator[Any]:
-        """HParams takes its columns from whichever run it meets first, so each lists them all."""
+        """A run's settings and layout. Each lists all HParams columns, as any may be read first."""
         yield self._experiment
-        own = {
-            key: values[condition] for key, values in self.columns.items() if condition in values
-        }
-        yield hparams.hparams_pb(own, trial_id=condition)
+        yield hparams.hparams_pb(self._settings(condition), trial_id=condition)
         yield _quartile_charts(self.measures)
+
+    def _settings(self, condition: str) -> dict[str, Any]:
+        return {k: values[condition] for k, values in self.columns.items() if condition in values}
+
+
+def _scalars(by_tag: dict[str, float]) -> list[Any]:
+    return [Summary.Value(tag=tag, simple_value=value) for tag, value in by_tag.items()]
 
 
 def _result_means(results: pd.DataFrame, cap: int) -> dict[str, float]:
-    """By tag. A mean that would have to leave out a diverged learner is not written."""
-    found = {"result/diverged": float(results["status"].eq("diverged").sum())}
-    results = results.dropna(axis=1, how="all")
-    plain = [*SCORES, *results.filter(regex="^(train_|test_rmse|divergence)")]
-    tags = {key: f"result/{key}" for key in plain if key in results}
-    tags |= {str(key): str(key) for key in results.filter(regex="^(suite|relearning)/")}
-    for key, tag in tags.items():
-        if key.startswith("relearning/") and key.count("/") == 1:  # a time, censored at the cap
+    """Means over seeds, by tag. One that would have to leave out a diverged learner is omitted."""
+    found = {
+        "result/restricted_mean_epochs": results["epochs_to_solved"].fillna(cap).mean(),
+        "result/test_accuracy": results["test_accuracy"].mean(),
+        "result/diverged": float(results["status"].eq("diverged").sum()),
+    }
+    for key in results.dropna(axis=1, how="all").columns:
+        if not (column := RESULTS.column(key)).on_board:
+            continue
+        tag = key if "/" in key else f"result/{key}"
+        if column.kind == "censored time":
             found[tag] = results[key].fillna(cap).mean()
         elif np.isfinite(values := column_values(results, key)).all():
             found[tag] = values.mean()
@@ -177,14 +173,16 @@ def _result_means(results: pd.DataFrame, cap: int) -> dict[str, float]:
 
 
 def write_events(folder: Path, records: Sequence[Any]) -> None:
-    """One TensorBoard run, in place of whatever it held."""
+    """Write one TensorBoard run, replacing the folder's earlier events."""
     older, content = list(folder.glob("events.out.tfevents.*.slotlab")), io.BytesIO()
     start = Event(step=0, session_log=SessionLog(status=SessionLog.START))
     writer, now = RecordWriter(content), time.time()
     for record in (Event(file_version="brain.Event:2"), start, *records):
         record.wall_time = now
         writer.write(record.SerializeToString())
-    atomic_write(folder / "next", content.getvalue())  # it would read a draft with a like name
+    atomic_write(
+        folder / "next", content.getvalue()
+    )  # TensorBoard would read a draft named like events
     (folder / "next").replace(folder / f"events.out.tfevents.{time.time_ns()}.slotlab")
     for path in older:
         path.unlink()
@@ -195,8 +193,8 @@ def _experiment(columns: dict[str, list[Any]], metrics: Sequence[str]) -> Any:
     experiment = api_pb2.Experiment()
     for tag in metrics:
         experiment.metric_infos.add().name.tag = tag
-    for key, own in columns.items():
-        values = sorted(set(own))
+    for key, domain in columns.items():
+        values = sorted(set(domain))
         kind = {str: "STRING", bool: "BOOL"}.get(type(values[0]), "FLOAT64")
         info = experiment.hparam_infos.add(
             name=key, type=f"DATA_TYPE_{kind}", differs=len(values) > 1

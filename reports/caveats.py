@@ -1,13 +1,12 @@
-"""Sentences that must go with a number: who diverged, and what an accuracy counts."""
+"""Phrases that several sections share: an estimate, who diverged, and what an accuracy counts."""
 
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
 
-if TYPE_CHECKING:
-    from slotlab.reports.findings import Findings
+from slotlab.reports.findings import Findings
+from slotlab.reports.tables.table import Row, estimate, percent
 
 MOST_LISTED = 8  # conditions
-FIXATION = "fixation"  # the trial type of a NeuroGym step that is no decision
+
 TOLERANCE = 0.1  # standard deviations, within which training counts a table's number as right
 
 
@@ -15,7 +14,20 @@ def quoted(name: str) -> str:
     return f"“{name}”" if " " in name else name
 
 
-def counts_by_condition(findings: "Findings", counts: Mapping[str, int]) -> str:
+def stated(row: Row, key: str, show: Callable[[float], str] = percent) -> str:
+    """As in "93% (90% to 95%) in gru"."""
+    return f"{estimate(row, key, show).spoken} in {quoted(row['condition'])}"
+
+
+def all_or_range(rows: list[Row], key: str, most: int, state: Callable[[Row], str]) -> str:
+    """As in "was A; B" or, for more than `most` rows, "ran from A to Z"."""
+    if len(rows) <= most:
+        return f"was {'; '.join(map(state, rows))}"
+    low, *_, high = sorted(rows, key=lambda row: row[key])
+    return f"ran from {state(low)} to {state(high)}"
+
+
+def counts_by_condition(findings: Findings, counts: Mapping[str, int]) -> str:
     """As in "4 of 8 in wild; 1 of 8 in slow"."""
     listed = [
         f"{count:,} of {len(findings.by_condition[name]):,} in {quoted(name)}"
@@ -26,7 +38,7 @@ def counts_by_condition(findings: "Findings", counts: Mapping[str, int]) -> str:
     return "; ".join(listed)
 
 
-def diverged_note(findings: "Findings", fate: str, among: Iterable[str] | None = None) -> str:
+def diverged_note(findings: Findings, fate: str, among: Iterable[str] | None = None) -> str:
     """A sentence to add to a note or a caption, or nothing if no learner diverged."""
     names = findings.conditions if among is None else among
     counts = {name: findings.diverged[name] for name in names if findings.diverged[name]}
@@ -36,7 +48,7 @@ def diverged_note(findings: "Findings", fate: str, among: Iterable[str] | None =
     return f" {sum(counts.values()):,} diverged ({listed}). A diverged learner {fate}."
 
 
-def accuracy_note(findings: "Findings") -> str:
+def accuracy_note(findings: Findings) -> str:
     """What accuracy means, where that is not the share of right responses. It may be empty."""
     sentences = []
     if "test_rmse" in findings.judged_by.values():
@@ -57,8 +69,8 @@ def accuracy_note(findings: "Findings") -> str:
     return "".join(f" {text}" for text in dict.fromkeys(sentences)) + fixation_warning(findings)
 
 
-def fixation_warning(findings: "Findings") -> str:
-    """For NeuroGym runs from before fixation was scored apart."""
+def fixation_warning(findings: Findings) -> str:
+    """A warning for NeuroGym runs from a release that did not score fixation apart, or nothing."""
     names = [
         quoted(name)
         for name in findings.conditions

@@ -1,4 +1,4 @@
-"""Several run folders side by side: which conditions answer to which, and how they differ."""
+"""Several run folders side by side: which of their conditions match, and how the runs differ."""
 
 import hashlib
 import re
@@ -18,7 +18,7 @@ def labels_of(runs: Sequence[Run]) -> list[str]:
 
 
 def lined_up(runs: Sequence[Run]) -> list[dict[int, str]]:
-    """Conditions of one name, by the number of their run. Runs of one condition each all match."""
+    """Groups of conditions with one name, each by run number. Single-condition runs all match."""
     if all(len(run.settings) == 1 for run in runs):
         return [{k: next(iter(run.settings)) for k, run in enumerate(runs)}]
     lines: dict[str, dict[int, str]] = {}
@@ -29,12 +29,12 @@ def lined_up(runs: Sequence[Run]) -> list[dict[int, str]]:
 
 
 def circumstances(run: Run) -> dict[str, Any]:
-    """What can set two runs apart, beside their settings."""
+    """What can differ between runs besides settings: seeds, code, versions and processor."""
     found = {"seeds": f"{run.seeds.start} to {run.seeds.stop - 1}"}
     for path in sorted(run.path.glob("code*/**/*")):
         name = path.relative_to(run.path).as_posix()
         in_a_setting = DIGEST.search(name if path.suffix == ".py" else path.name)
         if path.is_file() and "__pycache__" not in path.parts and not in_a_setting:
             found[name] = f"digest {hashlib.sha256(path.read_bytes()).hexdigest()[:12]}"
-    found |= {f"{name} version": own for name, own in run.manifest["versions"].items()}
+    found |= {f"{name} version": version for name, version in run.manifest["versions"].items()}
     return found | {"processor": run.manifest["hardware"]["processor"]}

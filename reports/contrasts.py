@@ -1,24 +1,36 @@
 """Which conditions are compared, and what comes of each comparison."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
+from slotlab.reports.findings import Findings, once
 from slotlab.reports.intervals import ALPHA, FEWEST_PAIRS, UNKNOWN, Floats
-from slotlab.reports.measures import MEASURES, Measure
 from slotlab.reports.statistics import spread
-
-if TYPE_CHECKING:
-    from slotlab.reports.findings import Findings
+from slotlab.training.tables.measures import Measure, measure_named
 
 USUAL_SEEDS = (20, 100)
 
 
-def contrasts_of(findings: "Findings") -> pd.DataFrame:
-    wanted = findings.declared or _usual(findings)
+@once
+def declared_contrasts(findings: Findings) -> list[dict[str, Any]]:
+    """The study's contrasts that have data. A comparison of several runs has none."""
+    return [
+        entry
+        for entry in (findings.runs[0].study["contrasts"] if len(findings.runs) == 1 else [])
+        if all(
+            name in findings.by_condition and len(findings.values(name, entry["measure"]))
+            for name in (entry["condition"], entry["against"], *entry["relative_to"])
+        )
+    ]
+
+
+@once
+def contrasts_of(findings: Findings) -> pd.DataFrame:
+    wanted = declared_contrasts(findings) or _usual(findings)
     table = pd.DataFrame([contrast(findings, **entry) for entry in wanted])
     if wanted:
         table["p_holm"] = statistics.holm(table["p"])
@@ -26,8 +38,8 @@ def contrasts_of(findings: "Findings") -> pd.DataFrame:
     return table
 
 
-def _usual(findings: "Findings") -> list[dict[str, Any]]:
-    """Each condition against its namesake in the earliest run, or else against the first of all."""
+def _usual(findings: Findings) -> list[dict[str, Any]]:
+    """Default contrasts: each condition against its match in the earliest run, or the first."""
     earliest = {name: line[0] for line in findings.namesakes for name in line}
     firsts: dict[tuple[str, str], str] = {}
     scales, found = {}, []
@@ -46,7 +58,7 @@ def _usual(findings: "Findings") -> list[dict[str, Any]]:
     ]
 
 
-def _usual_measure(findings: "Findings", condition: str) -> str:
+def _usual_measure(findings: Findings, condition: str) -> str:
     column = findings.judged_by.get(condition)
     if findings.sequential and column != "test_rmse":
         return "final-accuracy"
@@ -56,22 +68,23 @@ def _usual_measure(findings: "Findings", condition: str) -> str:
 
 
 def contrast(
-    findings: "Findings",
+    findings: Findings,
     condition: str,
     against: str,
     relative_to: Sequence[str] = (),
     measure: str = "solved",
     name: str = "",
 ) -> dict[str, Any]:
-    """A time is censored at the cap. Any other measure is compared as it is.
+    """Compare two conditions, or four for an interaction, and return a row of `contrasts.csv`.
 
-    Where a diverged learner has no value, there is no difference of means. The test is then on
-    ranks, with such a learner last, and `difference_of_the_rest` leaves it out.
+    A time is censored at the cap. Where a diverged learner has no value, the test is on ranks,
+    with that learner last, and `difference_of_the_rest` leaves it out.
     """
-    conditions, kind = (condition, against, *relative_to), MEASURES[measure]
+    conditions, kind = (condition, against, *relative_to), measure_named(measure)
     series = [findings.values(each, measure) for each in conditions]
     values = pd.concat(series, axis=1).to_numpy(float, na_value=np.nan).T
-    present, cap = ~np.isnan(values), _cap(findings, conditions, measure)
+    present = ~np.isnan(values)
+    cap = min(map(findings.cap_of, conditions)) if kind.restarts_clock else findings.cap
     sizes, shared = present.sum(axis=1).tolist(), int(present.all(axis=0).sum())
     rest, by_ranks = UNKNOWN, not kind.is_time and bool(np.isinf(values).any())
     if kind.is_time:
@@ -109,11 +122,6 @@ def _of_means(kind: Measure, values: Floats) -> statistics.Effect:
     values = values[:, np.isfinite(values).any(axis=0)]
     if kind.is_yes_or_no:
         return statistics.share_effect(values)
-    return statistics.mean_effect(values, 1 if kind.is_share and np.nanmin(values) >= 0 else np.inf)
-
-
-def _cap(findings: "Findings", conditions: Sequence[str], measure: str) -> int:
-    """A relearning test starts the clock again, so the first task's common cap is not its own."""
-    if measure.startswith("relearning/"):
-        return min(map(findings.longest_life, conditions))
-    return findings.cap
+    return statistics.mean_effect(
+        values, 1 if kind.is_percentage and np.nanmin(values) >= 0 else np.inf
+    )

@@ -1,4 +1,4 @@
-"""What the looks during learning say of each learner. A table here is one condition's `course`."""
+"""Per-learner numbers from one condition's `course`: its evaluations during learning."""
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,16 @@ DEDICATED = 0.25  # by how much more readable a variable must be in a slot than 
 
 
 def mean_while_learning(course: pd.DataFrame, measure: str) -> "pd.Series[float]":
-    """By seed. Each look stands for the epochs since the one before."""
-    own = course[course["measure"] == measure]
-    gaps = own["epoch"] - own.groupby("seed")["epoch"].shift(fill_value=0)
-    return (own["value"] * gaps).groupby(own["seed"]).sum() / gaps.groupby(own["seed"]).sum()
+    """Each seed's mean, with an evaluation weighted by the epochs since the one before."""
+    rows = course[course["measure"] == measure]
+    gaps = rows["epoch"] - rows.groupby("seed")["epoch"].shift(fill_value=0)
+    return (rows["value"] * gaps).groupby(rows["seed"]).sum() / gaps.groupby(rows["seed"]).sum()
 
 
 def carried(course: pd.DataFrame, measure: str, epochs: Floats) -> Floats:
-    """The values at these epochs, as `[learner, epoch]`. A learner that stops keeps its last."""
-    own = course.loc[course["measure"] == measure, ["seed", "epoch", "value"]]
-    rows = own.sort_values(["seed", "epoch"]).to_numpy(float)
+    """A measure at these epochs, as `[learner, epoch]`. A stopped learner keeps its last value."""
+    points = course.loc[course["measure"] == measure, ["seed", "epoch", "value"]]
+    rows = points.sort_values(["seed", "epoch"]).to_numpy(float)
     learners = np.split(rows, np.flatnonzero(np.diff(rows[:, 0])) + 1)
     return np.array([np.interp(epochs, each[:, 1], each[:, 2]) for each in learners])
 
@@ -32,9 +32,9 @@ def plateaus(course: pd.DataFrame, baseline: float) -> pd.DataFrame:
     variable never has a dedicated slot has an `assigned` of infinity.
     """
     rows = {}
-    for seed, own in course[course["measure"] == "accuracy"].groupby("seed"):
-        epochs = np.r_[0, own["epoch"]]
-        way = np.r_[0, own["value"] - baseline] / max(1 - baseline, 1e-9)
+    for seed, points in course[course["measure"] == "accuracy"].groupby("seed"):
+        epochs = np.r_[0, points["epoch"]]
+        way = np.r_[0, points["value"] - baseline] / max(1 - baseline, 1e-9)
         best = np.maximum.accumulate(way)
         starts, ends = (_first_at(level, best, epochs) for level in (LEVELS, LEVELS + RISE))
         k = np.argmax(ends - starts)
@@ -47,7 +47,7 @@ def plateaus(course: pd.DataFrame, baseline: float) -> pd.DataFrame:
 
 
 def _first_at(levels: Floats, best: Floats, epochs: Floats) -> Floats:
-    """When each level was first reached, between the looks around it; or else the last epoch."""
+    """The epoch at which each level was first reached, interpolated; or else the last epoch."""
     after = np.searchsorted(best, levels).clip(1, len(best) - 1)
     share = (levels - best[after - 1]) / np.maximum(best[after] - best[after - 1], 1e-12)
     return np.asarray(epochs[after - 1] + share.clip(0, 1) * (epochs[after] - epochs[after - 1]))

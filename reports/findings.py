@@ -1,67 +1,71 @@
-"""The numbers behind a report, computed apart from their wording and their drawing."""
+"""The conditions of a report, and the numbers that several of its sections share."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from slotlab.reports import statistics
-from slotlab.reports.caveats import FIXATION
 from slotlab.reports.comparison import labels_of, lined_up
-from slotlab.reports.contrasts import contrasts_of
-from slotlab.reports.course import plateaus
-from slotlab.reports.generalisation import relearning_times
+from slotlab.reports.course import mean_while_learning, plateaus
 from slotlab.reports.intervals import Floats
-from slotlab.reports.measures import MEASURES, SCORES, column_values, judged_by
-from slotlab.reports.statistics import ANY, SHARE, spread
+from slotlab.reports.measures import column_times, column_values, judged_by, last_task_times
+from slotlab.reports.statistics import SHARE, spread
 from slotlab.reports.store.columns import schema
 from slotlab.reports.store.errors import FolderError
 from slotlab.reports.store.folder import Run, Settings
+from slotlab.reports.store.names import folder_names
 from slotlab.reports.store.study_keys import CASCADES, NAMED
-from slotlab.reports.suite_findings import SuiteFindings
+from slotlab.training.tables.measures import measure_named
 
 MILESTONES = ("criterion", "solved")
-SHARES = ("final_accuracy", "last_task_agreement")  # of the scores; the rest may be negative
-UNSEEDED = ("search", "references", "sharing")  # tables whose rows are not the learners'
+FIXATION = "fixation"  # the trial type of a NeuroGym step that is no decision
 
 
 class Findings:
-    """The conditions of one run folder, or of several side by side."""
+    """The conditions of one run folder, or of several side by side. `only` picks some by name.
+
+    >>> findings = Findings([slotlab.load("runs/12ax")])
+    >>> findings.values("gru", "solved")  # epochs, by seed
+    >>> findings.table("errors", ["gru"])
+    """
 
     def __init__(self, runs: Sequence[Run], only: Sequence[str] | None = None) -> None:
         self.runs, self._only = runs, only
-        self._prefixes = [f"{label}: " * (len(runs) > 1) for label in labels_of(runs)]
+        self._prefixes = [f"{label}: " if len(runs) > 1 else "" for label in labels_of(runs)]
 
         self._counted = list(map(counted_seeds, runs))
         self.results = self.table("results")
         if self.results.empty:
             raise FolderError(f"{runs[0].path} holds no results that can be counted yet.")
-        own_rows = {str(k): rows for k, rows in self.results.groupby("condition", sort=False)}
+        rows_of = {str(k): rows for k, rows in self.results.groupby("condition", sort=False)}
         lines = [
-            {
-                label: (runs[k], n)
-                for k, n in line.items()
-                if (label := self._prefixes[k] + n) in own_rows
-            }
+            {self._prefixes[k] + n: (runs[k], n) for k, n in line.items()}
             for line in lined_up(runs)
         ]
+        lines = [{label: line[label] for label in line if label in rows_of} for line in lines]
         self._homes = {label: home for line in lines for label, home in line.items()}
         self.namesakes = [list(line) for line in lines if len(line) > 1]  # in several runs
         self.conditions = list(self._homes)
-        self.by_condition = {name: own_rows[name] for name in self.conditions}
+        self.slugs = folder_names(self.conditions)  # for the names of files
+        self.by_condition = {name: rows_of[name] for name in self.conditions}
         self.settings: Settings = {k: run.settings[name] for k, (run, name) in self._homes.items()}
         self.stages = {k: run.stages[name] for k, (run, name) in self._homes.items()}
         self.growing = [
-            name for name, own in self.settings.items() if own.get("growth.rule", "none") != "none"
+            name
+            for name, flat in self.settings.items()
+            if flat.get("growth.rule", "none") != "none"
         ]
         self.cascades = [
-            name for name, own in self.settings.items() if own["model.kind"] in CASCADES
+            name for name, flat in self.settings.items() if flat["model.kind"] in CASCADES
         ]
         self.scored = [
             name
-            for name, own in self.by_condition.items()
-            if "final_accuracy" in own and own["final_accuracy"].notna().any()
+            for name, rows in self.by_condition.items()
+            if "final_accuracy" in rows and rows["final_accuracy"].notna().any()
         ]
         # A stream has a set length. If its tasks come in turn, the question is what is kept.
         self.streams = [name for name in self.scored if not self.stages[name]]
@@ -77,32 +81,31 @@ class Findings:
             name: int(rows["status"].eq("diverged").sum())
             for name, rows in self.by_condition.items()
         }
-        self.suites = SuiteFindings(self)
+        self.cache: dict[object, Any] = {}  # for `once`
         self._plateaus: dict[str, pd.DataFrame] = {}
 
         # Epochs of different lengths cannot be compared, so then time is counted in steps.
-        lengths = {name: own["training.epoch_steps"] for name, own in self.settings.items()}
-        compared = {n for name, n in lengths.items() if name not in self.untimed} or {
-            *lengths.values()
-        }
+        lengths = {name: flat["training.epoch_steps"] for name, flat in self.settings.items()}
+        timed = {n for name, n in lengths.items() if name not in self.untimed}
+        compared = timed or set(lengths.values())
         self.unit = "epochs" if len(compared) == 1 else "steps"
         self.scale: dict[str, int] = lengths if self.unit == "steps" else dict.fromkeys(lengths, 1)
         self.cap = self._common_cap()
 
     @cached_property
     def timed(self) -> "Findings | None":
-        """The conditions that have a time to solve."""
+        """The findings of only those conditions whose task can be solved, if there are any."""
         names = [name for name in self.conditions if name not in self.untimed]
         return self if not self.untimed else Findings(self.runs, names) if names else None
 
-    def longest_life(self, condition: str) -> int:
-        """Its own cap, in this report's unit."""
+    def cap_of(self, condition: str) -> int:
+        """The condition's `max_epochs`, in this report's unit of time."""
         return int(self.settings[condition]["training.max_epochs"] * self.scale[condition])
 
     def _common_cap(self) -> int:
-        """The lowest that cut a learner short. A stream in blocks ends by design, and cuts none."""
+        """The lowest cap that cut a learner short. A stream ends by design, so its end is none."""
         caps, binding = [], []
-        for name, own in self.by_condition.items():
+        for name, results in self.by_condition.items():
             timed = name not in self.untimed or self.untimed == self.conditions
             if (
                 self.sequential
@@ -110,8 +113,8 @@ class Findings:
                 or self.in_turn == self.conditions
             ):
                 most = self.settings[name]["training.max_epochs"]
-                caps.append(self.longest_life(name))
-                if ((own["epochs"] >= most) & (own["status"] != "solved")).any():
+                caps.append(self.cap_of(name))
+                if ((results["epochs"] >= most) & (results["status"] != "solved")).any():
                     binding.append(caps[-1])
         return int(min(binding) if binding and not self.sequential else max(caps, default=1))
 
@@ -119,29 +122,41 @@ class Findings:
         """The runs' tables as one, for these conditions or for all."""
         frames, conditions = [], self._only if conditions is None else conditions
         for prefix, run, counted in zip(self._prefixes, self.runs, self._counted, strict=True):
+            if name not in run.specs:  # an observer's table, from after this run was made
+                continue
             names = [
-                own for own in run.settings if conditions is None or prefix + own in conditions
+                label
+                for label in run.settings
+                if conditions is None or prefix + label in conditions
             ]
             if name == "curves":
                 none = [schema(name).empty_table().to_pandas()]
-                frame = pd.concat([run.first_curves(own) for own in names] or none)
-            elif len(frame := getattr(run, name)) and conditions is not None:
+                frame = pd.concat([run.first_curves(label) for label in names] or none)
+            elif len(frame := run.table(name)) and conditions is not None:
                 frame = frame[frame["condition"].isin(names)]
-            if frame.empty and any(counted[each] and _fills(run, each, name) for each in names):
+            if frame.empty and any(
+                counted[each] and _must_have_rows(run, each, name) for each in names
+            ):
                 raise FolderError(
                     f"{run.path / name}.parquet has no rows for learners that have finished."
                 )
-            partial = any(own != run.seeds for own in counted.values())
-            if partial and len(frame) and name not in UNSEEDED:
-                stops = frame["condition"].map({own: seeds.stop for own, seeds in counted.items()})
+            partial = any(seeds != run.seeds for seeds in counted.values())
+            if (
+                partial
+                and len(frame)
+                and run.specs[name].has_seed
+                and run.specs[name].source != "study"
+            ):
+                stops = frame["condition"].map(
+                    {label: seeds.stop for label, seeds in counted.items()}
+                )
                 frame = frame[frame["seed"] < stops]
             labels = frame["condition"].astype(str)
             frames.append(frame.assign(condition=prefix + labels if prefix else labels))
-        table: pd.DataFrame = pd.concat(frames, ignore_index=True)
-        return table
+        return pd.concat(frames or [pd.DataFrame(columns=["condition", "seed"])], ignore_index=True)
 
     def run_of(self, condition: str) -> tuple[Run, str]:
-        """Its folder, and its name there."""
+        """A condition's run, and its name in that run."""
         return self._homes[condition]
 
     def learner(self, condition: str, seed: int) -> dict[str, Any]:
@@ -150,20 +165,40 @@ class Findings:
         return run.learners(name, seed)
 
     def values(self, condition: str, measure: str) -> "pd.Series[float]":
-        """By seed. A time is in this report's unit."""
-        own = MEASURES[measure]
-        return own.values(self, condition) * (self.scale[condition] if own.is_time else 1)
+        """A contrast's measure, by seed. A time is in this report's unit, or infinite if never."""
+        spec, results = measure_named(measure), self.by_condition[condition]
+        column = spec.column.name
+        if spec.table == "verdicts":
+            rows = self.verdicts[self.verdicts["condition"] == condition].set_index("seed")
+            return rows["witness"][rows["domain"] == column].isna().astype(float)
+        if not spec.is_time:
+            if spec.table == "course":
+                return mean_while_learning(self.course[condition], column)
+            return column_values(results, column)
+        if spec.table == "course":
+            rows = self.plateaus(condition)
+            lengths = (rows["end"] - rows["start"]).astype(float)
+            epochs = lengths.where(rows["ended"].astype(bool), np.inf)
+        elif spec.table == "visits":
+            epochs = last_task_times(self.visits[condition], results, condition in self.streams)
+        else:
+            epochs = column_times(results, column, spec.since)
+        return epochs * self.scale[condition]
 
     def times(self, condition: str, measure: str) -> Floats:
         return self.values(condition, measure).to_numpy()
 
+    def count_within_cap(self, milestone: str) -> int:
+        """How many learners of all the conditions got to one of `MILESTONES` by the common cap."""
+        return sum(int((self.times(name, milestone) <= self.cap).sum()) for name in self.conditions)
+
     @cached_property
     def course(self) -> dict[str, pd.DataFrame]:
-        return self._split("course")
+        return self._for_each("course")
 
     @cached_property
     def visits(self) -> dict[str, pd.DataFrame]:
-        return self._split("visits")
+        return self._for_each("visits")
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
@@ -180,32 +215,23 @@ class Findings:
         held = 1 - rows["errors"] / rows["trials"]
         return {str(name): each for name, each in held.groupby(rows["condition"], sort=False)}
 
-    @cached_property
-    def relearning(self) -> dict[tuple[str, str], pd.DataFrame]:
-        """By condition and test, each seed's `trained` and `fresh` times."""
-        parts: Any = self.table("relearning").groupby(["condition", "test"], sort=False)
-        return {key: relearning_times(own) * self.scale[key[0]] for key, own in parts}
-
     def lines(self, key: str) -> dict[str, list[str]]:
-        """The conditions that a grid steps through this setting, by the rest of their name."""
+        """Series of conditions that differ only in the grid's `key`, by the rest of their name."""
         found: dict[str, list[str]] = {}
-        for name, own in self.settings.items():
-            point = {f"{label}={own.get(key)}" for label in (key, key.partition(".")[2])}
+        for name, settings in self.settings.items():
+            point = {f"{label}={settings.get(key)}" for label in (key, key.partition(".")[2])}
             rest = ", ".join(part for part in name.split(", ") if part not in point)
             if rest != name:
                 found.setdefault(rest or "all", []).append(name)
         return found
 
-    def _split(self, name: str) -> dict[str, pd.DataFrame]:
-        table = self.table(name)
-        return dict.fromkeys(self.conditions, table[:0]) | {
-            str(condition): own for condition, own in table.groupby("condition")
-        }
+    def split(self, name: str, conditions: Sequence[str] | None = None) -> dict[str, pd.DataFrame]:
+        """As `table`, by condition. A condition with no rows is left out."""
+        groups = self.table(name, conditions).groupby("condition", sort=False)
+        return {str(condition): rows for condition, rows in groups}
 
-    @cached_property
-    def slots_tracked(self) -> list[str]:
-        measures = {name: own["measure"].unique() for name, own in self.course.items()}
-        return [name for name, own in measures.items() if any("dedicated/" in m for m in own)]
+    def _for_each(self, name: str) -> dict[str, pd.DataFrame]:
+        return dict.fromkeys(self.conditions, self.table(name, [])) | self.split(name)
 
     def plateaus(self, condition: str) -> pd.DataFrame:
         if condition not in self._plateaus:
@@ -217,79 +243,56 @@ class Findings:
     def summary(self) -> pd.DataFrame:
         """A row for each condition. An estimate `x` has its interval in `x_low` and `x_high`."""
         rows = []
-        for name, own in self.by_condition.items():
+        for name, results in self.by_condition.items():
             criterion, solved = (self.times(name, measure) for measure in MILESTONES)
-            counts = {"seeds": len(own), "diverged": self.diverged[name]}
+            counts = {"seeds": len(results), "diverged": self.diverged[name]}
             estimates = spread(
                 share_criterion=statistics.share(criterion, self.cap),
                 median_to_criterion=statistics.median(criterion, self.cap),
                 share_solved=statistics.share(solved, self.cap),
                 median_to_solved=statistics.median(solved, self.cap),
                 restricted_mean_to_solved=statistics.restricted_mean(solved, self.cap),
-                test_accuracy=statistics.mean(own["test_accuracy"], SHARE),
+                test_accuracy=statistics.mean(results["test_accuracy"], SHARE),
             )
             if name in self.fixation:
                 estimates |= spread(fixation_accuracy=statistics.mean(self.fixation[name], SHARE))
             about = {
                 "condition": name,
-                "weights": round(own["weights"].mean()),
-                "engine": own["engine"].iloc[0],
+                "weights": round(results["weights"].mean()),
+                "engine": results["engine"].iloc[0],
             }
             context = {
-                "majority_accuracy": own["majority_accuracy"].mean(),
+                "majority_accuracy": results["majority_accuracy"].mean(),
                 "unit": self.unit,
                 "cap": self.cap,
             }
             rows.append(about | counts | estimates | context)
         return pd.DataFrame(rows)
 
-    @cached_property
-    def retention(self) -> pd.DataFrame:
-        """A row for each condition that was scored on several tasks."""
-        rows = []
-        for name in self.scored:
-            own = self.by_condition[name]
-            about = {"condition": name, **own[["told", "stored_cases"]].iloc[0].to_dict()}
-            about |= {
-                "weights": own["weights"].mean(),
-                "in_turn": bool(self.stages[name]) or name in self.in_turn,
-            }
-            about |= {"diverged": self.diverged[name]}
-            means = {
-                key: statistics.mean(column_values(own, key), SHARE if key in SHARES else ANY)
-                for key in SCORES
-            }
-            all_right = statistics.share(1 - own["final_accuracy"].to_numpy(), 0)
-            rows.append(about | spread(**means, all_right=all_right))
-        return pd.DataFrame(rows)
 
-    @cached_property
-    def declared(self) -> list[dict[str, Any]]:
-        """The study's contrasts. Folders that are put side by side were not planned together."""
-        return [
-            contrast
-            for contrast in (self.runs[0].study["contrasts"] if len(self.runs) == 1 else [])
-            if all(
-                name in self.by_condition and len(self.values(name, contrast["measure"]))
-                for name in (contrast["condition"], contrast["against"], *contrast["relative_to"])
-            )
-        ]
+def once[T](compute: Callable[[Findings], T]) -> Callable[[Findings], T]:
+    """Decorate a function of the findings, so that it is computed once for each."""
 
-    @cached_property
-    def contrasts(self) -> pd.DataFrame:
-        return contrasts_of(self)
+    @functools.wraps(compute)
+    def cached(findings: Findings) -> T:
+        if compute not in findings.cache:
+            findings.cache[compute] = compute(findings)
+        result: T = findings.cache[compute]
+        return result
+
+    return cached
 
 
 def counted_seeds(run: Run) -> dict[str, range]:
-    """By condition, those before the first that is unfinished. Later ones were quick to finish."""
+    """By condition, the seeds before its first unfinished one. Later ones would bias a mean."""
     results = run.results
     in_step = results["seed"] == run.seeds.start + results.groupby("condition").cumcount()
     counts = in_step.groupby(results["condition"]).sum()
     return {name: run.seeds[: counts.get(name, 0)] for name in run.settings}
 
 
-def _fills(run: Run, condition: str, table: str) -> bool:
-    """Whether each of its learners has rows in that table, so that an empty one is damaged."""
+def _must_have_rows(run: Run, condition: str, table: str) -> bool:
+    """Whether every learner has rows in that table, so that an empty one means damage."""
     settings = run.settings[condition]
     if table in NAMED:
         return any(key.startswith(f"{table}.") for key in settings)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-MOMENTS = ("criterion", "solved", "end")
+from slotlab.training.tables.results import MOMENTS
 
 
 def suite_scores(rows: pd.DataFrame, settings: Mapping[str, Any]) -> pd.DataFrame:
-    """From one suite's rows at one moment, a row for each seed. It always has an `accuracy`."""
+    """Each seed's `accuracy` and any other scores, from one suite's rows at one moment."""
     if settings.get("withheld"):
         parts = rows.pivot(index="seed", columns="part", values="accuracy")
         seen, withheld = parts["seen"], parts["withheld"]
@@ -37,11 +37,11 @@ def relearning_times(rows: pd.DataFrame) -> pd.DataFrame:
 def result_columns(
     suites: pd.DataFrame, relearning: pd.DataFrame, settings: Mapping[str, Any], cap: int
 ) -> pd.DataFrame:
-    """By seed. Every column is there, even if no learner of this block has a value in it."""
+    """The results' `suite/...` and `relearning/...` columns, by seed. Some may be all null."""
     columns = {}
-    for name, own in settings.items():
+    for name, suite in settings.items():
         rows = suites[suites["suite"] == name]
-        moments = {m: suite_scores(part, own) for m, part in rows.groupby("moment")}
+        moments = {m: suite_scores(part, suite) for m, part in rows.groupby("moment")}
         for score in moments["end"]:
             for moment in MOMENTS[::-1]:
                 values = moments.get(moment, moments["end"][:0])[score]

@@ -9,14 +9,13 @@ import pandas as pd
 
 from slotlab.reports.figures.automaton import automaton
 from slotlab.reports.figures.figure import Figure
+from slotlab.reports.figures.gallery import Gallery
 from slotlab.reports.figures.slot_map import slot_map
 from slotlab.reports.figures.traces import long_trace, trace_figure
-from slotlab.reports.gallery import Gallery
 from slotlab.reports.page import render
 from slotlab.reports.store.atomic import atomic_write
 from slotlab.reports.store.folder import Run
-from slotlab.reports.tables.table import Cell, Table, percent, records
-from slotlab.reports.tables.verdicts import shortened
+from slotlab.reports.tables.table import Cell, Table, percent, records, shortened
 
 STEPS_IN_ROW, MOST_STEPS, MOST_SYMBOLS, MOST_SPELT = 32, 64, 40, 80
 
@@ -29,8 +28,11 @@ def write_inspection(
     source: str,
     tables: Mapping[str, pd.DataFrame],
 ) -> Path:
-    """`source` says where the string came from. The tables are its `trace`, the learner's
-    `verdicts`, and the extracted machine's `transitions` and `fidelity`."""
+    """Write the page, and return its path. `source` says where the string came from.
+
+    `tables` has the string's `trace`, the learner's `verdicts`, and the extracted machine's
+    `transitions` and `fidelity`.
+    """
     steps, transitions = tables["trace"].drop_duplicates("step"), tables["transitions"]
     asked = steps[steps["expected"] != "-"]
     answer = [f"This is {source}, of {len(steps):,} symbols."]
@@ -47,7 +49,7 @@ def write_inspection(
             f"The extracted machine has {transitions['state'].nunique()} states. Its fidelity: "
             f"on fresh streams it agrees with the learner in {agreements}."
         )
-    cut = f", with slot {lesion} lesioned" * bool(lesion)
+    cut = f", with slot {lesion} lesioned" if lesion else ""
     figures = {
         "string": _traces(tables["trace"], f"Final weights{cut}."),
         "machine": automaton(transitions),
@@ -59,13 +61,13 @@ def write_inspection(
         name=f"{condition}, seed {seed}{cut}",
         study=run.study["name"],
         answer=answer,
-        figures={key: list(map(gallery.embedded, own)) for key, own in figures.items()},
+        figures={key: list(map(gallery.embedded, drawn)) for key, drawn in figures.items()},
         tables={
             "verdicts": [_verdicts(tables["verdicts"], bool(lesion))],
             "transitions": [_transitions(transitions)] if len(transitions) else [],
         },
     )
-    name = f"{run.folders[condition]}-{seed}" + f"-lesion-{lesion}" * bool(lesion)
+    name = f"{run.folders[condition]}-{seed}" + (f"-lesion-{lesion}" if lesion else "")
     atomic_write(path := run.path / "inspect" / f"{name}.html", page)
     gallery.warn()
     return path
@@ -81,7 +83,7 @@ def _traces(trace: pd.DataFrame, lead: str) -> list[Figure]:
         last = min(first + STEPS_IN_ROW - 1, length)
         figure = trace_figure("", "", trace[trace["step"].between(first, last)], lead)
         figures.append(replace(figure, title=f"Steps {first:,} to {last:,}"))
-    return figures + [long_trace(trace)] * (length > MOST_STEPS)
+    return figures + ([long_trace(trace)] if length > MOST_STEPS else [])
 
 
 def _verdicts(verdicts: pd.DataFrame, lesioned: bool) -> Table:
@@ -99,7 +101,7 @@ def _verdicts(verdicts: pd.DataFrame, lesioned: bool) -> Table:
         }
         for row in records(verdicts)
     ]
-    note = "A search is no proof." + " These are the intact learner's." * lesioned
+    note = "A search is no proof." + (" These are the intact learner's." if lesioned else "")
     return Table("verdicts", "", note, verdicts, rows, "text")
 
 
@@ -120,5 +122,6 @@ def _transitions(data: pd.DataFrame) -> Table:
         "symbol, and the next state. ✗ marks a response that is wrong after that string. Two of "
         "the learner's states are merged if it answers all short strings alike from both."
     )
-    note += f" {MOST_SYMBOLS} symbols are shown." * (len(symbols) > MOST_SYMBOLS)
+    if len(symbols) > MOST_SYMBOLS:
+        note += f" {MOST_SYMBOLS} symbols are shown."
     return Table("transitions", "Transitions", note, data, rows)

@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
     high: float
 
     def clipped(self, lowest: float, highest: float) -> "Estimate":
-        """With its interval kept within what is possible."""
+        """The same estimate, with its interval cut to this range."""
         return Estimate(self.value, *np.clip(self[1:], lowest, highest).tolist())
 
 
@@ -62,7 +62,7 @@ class Statistic(NamedTuple):
         return self.value / self.error if self.error else math.nan
 
     def interval(self) -> Estimate:
-        """Values that do not vary give none."""
+        """The 95% interval. It is NaN if the values do not vary."""
         if not self.error > 0:
             return Estimate(self.value, math.nan, math.nan)
         below, above = map(float, margins(self.freedom, self.skewness))
@@ -71,7 +71,7 @@ class Statistic(NamedTuple):
         )
 
     def p(self) -> float:
-        """Two-sided, for a true value of 0."""
+        """The two-sided p for a true value of 0."""
         if not self.error:
             return float(not self.value)
         t, a = self.t, self.skewness / 6
@@ -123,7 +123,7 @@ class Arms:
         return Statistic(value, math.sqrt(variance), float(freedom), self._skewness(weights))
 
     def weighted_shares(self, weights: ArrayLike) -> Statistic:
-        """As `weighted`, for values of 0 and 1. Each arm is given one more of either.
+        """As `weighted`, for values of 0 and 1. Each arm gains a success and a failure.
 
         That is Agresti and Caffo's (2000) adjustment, and for pairs Agresti and Min's (2005).
         """
@@ -136,7 +136,7 @@ class Arms:
         return Statistic(float(weights @ among_shared.diagonal()), error, math.inf)
 
     def ratio(self) -> Estimate:
-        """Of two arms that are never negative, by Fieller's method.
+        """The ratio of the means of two arms that are never negative, by Fieller's method.
 
         The interval holds every r for which a − r·b could be 0, so it may reach 0 or infinity.
         """
@@ -146,7 +146,7 @@ class Arms:
             return Estimate(value, math.nan, math.nan)
 
         def excess(share: float) -> float:
-            """The search is over r / (1 + r), which runs from 0 to 1."""
+            """How far p is above 0.05 at the ratio r, where `share` is r / (1 + r)."""
             return self.weighted([1 - share, -share]).p() - ALPHA
 
         def end(limit: float) -> float:
@@ -178,7 +178,7 @@ class Arms:
         return found
 
     def _skewness(self, weights: Floats) -> float:
-        """From each seed's part in the sum, with the usual corrections for small samples."""
+        """The weighted sum's skewness, with the usual corrections for small samples."""
         n = self.sizes
         if n.min() < 3:
             return 0

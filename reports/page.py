@@ -1,52 +1,46 @@
 """Writes the report: one HTML file that needs no network, with its figures and tables beside it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 
 from slotlab.reports import wording
-from slotlab.reports.caveats import accuracy_note
-from slotlab.reports.figures import FIGURES
 from slotlab.reports.figures.drawing import DrawingError, to_pdf
 from slotlab.reports.figures.figure import Figure
-from slotlab.reports.figures.traces import MOST_CONDITIONS
+from slotlab.reports.figures.gallery import Failure, Gallery
+from slotlab.reports.figures.script import vega_script
 from slotlab.reports.findings import Findings
-from slotlab.reports.gallery import Failure, Gallery
-from slotlab.reports.script import vega_script
+from slotlab.reports.section import Heading, Notes
+from slotlab.reports.sections import sections_for
 from slotlab.reports.store.atomic import atomic_write
 from slotlab.reports.store.errors import FolderError
 from slotlab.reports.store.folder import Run
 from slotlab.reports.store.names import default_folders
-from slotlab.reports.tables import TABLES
 from slotlab.reports.tables.latex import latex
-from slotlab.reports.tables.settings import shared_settings
+from slotlab.reports.tables.table import Table
+from slotlab.reports.templates import template
 
-HEADINGS = {
-    "differences": "How the runs differ",
-    "conditions": "Conditions",
-    "contrasts": "Contrasts",
-    "search": "The search for settings",
-    "heads": "The heads",
-    "verdicts": "Was the rule learnt?",
-    "suites": "Test suites",
-    "relearning": "Relearning",
-    "stages": "Stages and growth",
-    "retention": "Forgetting and transfer",
-    "cascades": "Cascades and decision surfaces",
-    "course": "During learning",
-    "learning": "Learning",
-    "slots": "What the slots do",
-    "traces": "Inside the median learners",
-}
-FIRST_OF_STREAMS = ("differences", "retention", "contrasts")
+
+@dataclass
+class Chapter:
+    """What the sections under one heading put on the page."""
+
+    tables: list[Table] = field(default_factory=list)
+    figures: list[Future[dict[str, Any]]] = field(default_factory=list)
+    notes: list[Notes] = field(default_factory=list)
+
+    @property
+    def drawn(self) -> list[dict[str, Any]]:
+        return [figure.result() for figure in self.figures]
 
 
 def report_folder(runs: Sequence[Path], out: Path | None) -> Path:
-    """A run's own folder; for a comparison, a new one. Only an earlier report is ever replaced."""
+    """Where to write: a run's folder, or a new one for a comparison. Other data is refused."""
     if out is None:
         fresh = (folder for folder in default_folders("comparison") if not folder.exists())
         return runs[0] if len(runs) == 1 else next(fresh)
@@ -60,42 +54,18 @@ def report_folder(runs: Sequence[Path], out: Path | None) -> Path:
 
 
 def write_report(findings: Findings, folder: Path) -> Path:
-    for part in ("figures", "tables"):
-        (folder / part).mkdir(parents=True, exist_ok=True)
-    tables = {
-        section: [table for make in makers for table in make(findings)]
-        for section, makers in TABLES.items()
-    }
-    for section, own in tables.items():
-        for table in own:
-            _write_csv(table.data, folder / "tables" / f"{table.name}.csv")
-            if table.rows:
-                title = table.title or HEADINGS.get(section, "Settings")
-                atomic_write(folder / "tables" / f"{table.name}.tex", latex(table, title))
+    """Write `report.html`, `figures/` and `tables/` in the folder, and return the page's path."""
     gallery = Gallery()
-    sections = _export_all(findings, folder, gallery)
-
-    headings = {k: text for k, text in HEADINGS.items() if tables.get(k) or sections.get(k)}
-    if findings.sequential:  # what was kept comes first, and the time to solve later
-        headings = {k: headings[k] for k in FIRST_OF_STREAMS if k in headings} | headings
-        if not findings.untimed:
-            headings["conditions"] = "Time to know every task"
-    studies = [run.study for run in findings.runs]
+    chapters = _export_sections(findings, _prepared(folder), gallery)
     page = render(
         "page.html.jinja",
         findings=findings,
-        name=" · ".join(dict.fromkeys(study["name"] for study in studies)),
-        question=" ".join(dict.fromkeys(study["question"] for study in studies)).strip(),
+        name=_name(findings.runs),
+        question=wording.question(findings),
         partial=wording.partial(findings.runs),
         answer=wording.answer(findings),
         problems=gallery.problems(),
-        accuracy_note=accuracy_note(findings).strip(),
-        assumptions=list(dict.fromkeys(line for study in studies for line in study["assumptions"])),
-        headings=headings,
-        most_traced=MOST_CONDITIONS,
-        tables=tables,
-        figures=sections,
-        shared_settings=shared_settings(findings),
+        chapters={head: each for head, each in chapters.items() if each.tables or each.figures},
     )
     atomic_write(path := folder / "report.html", page)
     gallery.warn()
@@ -104,11 +74,8 @@ def write_report(findings: Findings, folder: Path) -> Path:
 
 def write_placeholder(runs: Sequence[Run], folder: Path) -> Path:
     """The report of a partial run in which nothing can be estimated yet."""
-    for part in ("figures", "tables"):
-        (folder / part).mkdir(parents=True, exist_ok=True)
-    name = " · ".join(dict.fromkeys(run.study["name"] for run in runs))
-    page = render("placeholder.html.jinja", name=name, partial=wording.partial(runs))
-    atomic_write(path := folder / "report.html", page)
+    page = render("placeholder.html.jinja", name=_name(runs), partial=wording.partial(runs))
+    atomic_write(path := _prepared(folder) / "report.html", page)
     return path
 
 
@@ -116,36 +83,42 @@ def render(name: str, /, **content: Any) -> str:
     return template(name).render(vega=vega_script(), **content)
 
 
-def template(name: str) -> jinja2.Template:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    return templates.get_template(name)
+def _name(runs: Sequence[Run]) -> str:
+    return " · ".join(dict.fromkeys(run.study["name"] for run in runs))
 
 
-def _export_all(findings: Findings, folder: Path, gallery: Gallery) -> dict[str, list[Any]]:
-    """By section. vl-convert has its own process, so it draws a figure while the next is made."""
+def _prepared(folder: Path) -> Path:
+    for part in ("figures", "tables"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _export_sections(findings: Findings, folder: Path, gallery: Gallery) -> dict[Heading, Chapter]:
+    """Write every table's and figure's files. A thread draws one figure while the next is made."""
+    chapters: dict[Heading, Chapter] = defaultdict(Chapter)
     drawer = ThreadPoolExecutor(1)
     try:
-        pending = {
-            section: [
-                drawer.submit(_export, figure, folder, gallery)
-                for make in makers
-                for figure in gallery.made(make, findings)
-            ]
-            for section, makers in FIGURES.items()
-        }
-        return {section: [each.result() for each in queue] for section, queue in pending.items()}
+        for section in sections_for(findings):
+            chapter = chapters[section.heading]
+            chapter.notes.append(section.notes(findings))
+            for table in (table for make in section.tables for table in make(findings)):
+                _export_table(table, table.title or section.heading.title, folder)
+                chapter.tables.append(table)
+            for figure in gallery.made(section.figures, findings):
+                chapter.figures.append(drawer.submit(_export_figure, figure, folder, gallery))
+        wait([figure for chapter in chapters.values() for figure in chapter.figures])
     finally:
         drawer.shutdown(cancel_futures=True)
+    return chapters
 
 
-def _export(figure: Figure, folder: Path, gallery: Gallery) -> dict[str, Any]:
+def _export_table(table: Table, title: str, folder: Path) -> None:
+    _write_csv(table.data, folder / "tables" / f"{table.name}.csv")
+    if table.rows:
+        atomic_write(folder / "tables" / f"{table.name}.tex", latex(table, title))
+
+
+def _export_figure(figure: Figure, folder: Path, gallery: Gallery) -> dict[str, Any]:
     """Write a figure's files, and give what the page needs of it."""
     _write_csv(figure.data, folder / "tables" / f"{figure.name}.csv")
     svg, pdf = (folder / "figures" / f"{figure.name}.{kind}" for kind in ("svg", "pdf"))
@@ -162,14 +135,11 @@ def _export(figure: Figure, folder: Path, gallery: Gallery) -> dict[str, Any]:
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    """Write a table. Text that a spreadsheet would run as a formula gets an apostrophe."""
 
     def inert(cell: Any) -> Any:
-        return (
-            "'" + cell
-            if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
-            else cell
-        )
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
+        return "'" + cell if is_formula else cell
 
     texts = table.select_dtypes(exclude=["number", "bool"])
     table = table.assign(**{name: texts[name].map(inert) for name in texts.columns})

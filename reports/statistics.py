@@ -1,6 +1,6 @@
-"""Pure functions of arrays. A learner that never got there has a time of infinity.
+"""Estimates and tests, as pure functions of arrays. Every interval is 95%.
 
-Every interval is 95%. Such a learner is censored at the cap: it is never left out.
+A learner that never got there has a time of infinity. It is censored at the cap, never left out.
 """
 
 import math
@@ -20,7 +20,7 @@ ANY, NOT_NEGATIVE, SHARE = (-math.inf, math.inf), (0, math.inf), (0, 1)
 
 
 class Effect(NamedTuple):
-    """What comes of comparing conditions. Whatever cannot be estimated is NaN."""
+    """The result of comparing conditions. Whatever cannot be estimated is NaN."""
 
     difference: Estimate
     ratio: Estimate
@@ -29,6 +29,7 @@ class Effect(NamedTuple):
 
 
 def spread(**estimates: Estimate) -> dict[str, float]:
+    """Flatten estimates into columns: `x` becomes `x`, `x_low` and `x_high`."""
     ends = ("", "_low", "_high")
     return {k + end: x for k, e in estimates.items() for end, x in zip(ends, e, strict=True)}
 
@@ -74,7 +75,7 @@ def median(times: Floats, cap: float) -> Estimate:
 
 
 def mean(values: ArrayLike, within: tuple[float, float] = ANY) -> Estimate:
-    """Of the finite values. If they are all the same, both ends of the interval are that value."""
+    """The mean of the finite values. If all are equal, so are both ends of the interval."""
     values = np.asarray(values, float)
     if not len(values := values[np.isfinite(values)]):
         return UNKNOWN
@@ -118,7 +119,7 @@ def restricted_mean(times: Floats, cap: float) -> Estimate:
 
 
 def time_effect(times: Floats, cap: float) -> Effect:
-    """Of two restricted means, or of the first two relative to two more.
+    """Compare two restricted means, or the first two relative to two more.
 
     Here and below, the values are `[arm, seed]`, with NaN where an arm lacks a seed.
     """
@@ -135,12 +136,12 @@ def time_effect(times: Floats, cap: float) -> Effect:
 
 
 def mean_effect(values: Floats, most: float = math.inf) -> Effect:
-    """Of two plain means, or of two relative to two more. No two values are over `most` apart."""
+    """Compare two means, or two relative to two more. No two values are over `most` apart."""
     return _difference(Arms(values), most)
 
 
 def share_effect(flags: Floats) -> Effect:
-    """Of values that are 0 or 1."""
+    """Compare shares, from values that are 0 or 1."""
     arms, signs = Arms(flags), SIGNS[: len(flags)]
     adjusted = arms.weighted_shares(signs)
     _, low, high = adjusted.interval().clipped(*_reach(arms, 1))
@@ -150,7 +151,7 @@ def share_effect(flags: Floats) -> Effect:
 
 
 def rank_effect(values: Floats) -> Effect:
-    """For values of which some are infinite, so that they have no mean: a t test on their ranks."""
+    """Compare by a t test on ranks, for values of which some are infinite."""
     if len(values) > 2:  # an interaction of ranks is not one of the values
         return Effect(UNKNOWN, UNKNOWN, math.nan, math.nan)
     ranks = stats.rankdata(values, nan_policy="omit").reshape(values.shape)
@@ -159,7 +160,7 @@ def rank_effect(values: Floats) -> Effect:
 
 
 def rank_correlation(a: Floats, b: Floats) -> Estimate:
-    """Spearman's, with Bonett and Wright's (2000) interval."""
+    """Spearman's correlation, with Bonett and Wright's (2000) interval."""
     if (n := len(a)) < 4 or not np.ptp(a) or not np.ptp(b):
         return UNKNOWN
     rho = float(np.corrcoef(stats.rankdata(a), stats.rankdata(b))[0, 1])
@@ -183,7 +184,7 @@ def power(t: float, sizes: Sequence[int], seeds: int) -> float:
 
 
 def holm(p_values: ArrayLike) -> Floats:
-    """A test that could not be made stays NaN, and still counts among the tests."""
+    """Holm-corrected p values. A NaN stays NaN, and still counts among the tests."""
     p = np.asarray(p_values, float)
     order = np.argsort(p)
     adjusted = np.empty_like(p)
@@ -192,7 +193,7 @@ def holm(p_values: ArrayLike) -> Floats:
 
 
 def _difference(arms: Arms, most: float = math.inf) -> Effect:
-    """A difference that never varies has no interval, and its p is the sign test's."""
+    """A t test of the difference. If it never varies, a sign test with no interval."""
     difference = arms.weighted(SIGNS[: len(arms.means)])
     p = difference.p()
     if not difference.error:
@@ -201,12 +202,12 @@ def _difference(arms: Arms, most: float = math.inf) -> Effect:
 
 
 def _least_p(arms: Arms) -> float:
-    """The sign test's, when every seed agrees."""
+    """The p of a sign test in which every seed agrees."""
     return float(2 * 0.5 ** arms.sizes.min())
 
 
 def _wilson(hits: Any, total: int) -> tuple[Any, Any, Any]:
-    """For many counts at once, which scipy's does not take."""
+    """Wilson's interval for an array of counts. scipy's takes only one."""
     centre, margin = hits + Z * Z / 2, Z * np.sqrt(hits * (1 - hits / total) + Z * Z / 4)
     low, high = ((centre + side * margin) / (total + Z * Z) for side in (-1, 1))
     return hits / total, np.where(hits == 0, 0, low), np.where(hits == total, 1, high)

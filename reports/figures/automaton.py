@@ -21,14 +21,14 @@ def automaton(transitions: pd.DataFrame) -> list[Figure]:
     place = {s: 1j * np.exp(-2j * np.pi * k / len(states)) for k, s in enumerate(states)}
     rows = [{"kind": "state", "at": at, "text": name} for name, at in place.items()]
     usual = transitions["response"].mode()[0]
-    for number, ((state, after), own) in enumerate(transitions.groupby(["state", "following"])):
+    for number, ((state, after), moves) in enumerate(transitions.groupby(["state", "following"])):
         curve = _curve(place[state], place[after])
-        edge = {"edge": number, "usual": bool((own["response"] == usual).all())}
+        edge = {"edge": number, "usual": bool((moves["response"] == usual).all())}
         rows += [{"kind": "line", "at": at, "order": k} | edge for k, at in enumerate(curve)]
         heading = 90 - np.angle(curve[-1] - curve[-2], deg=True)
         rows.append({"kind": "arrow", "at": curve[-1], "angle": heading % 360} | edge)
-        labels = own["symbol"].where(
-            own["response"] == usual, own["symbol"] + "/" + own["response"]
+        labels = moves["symbol"].where(
+            moves["response"] == usual, moves["symbol"] + "/" + moves["response"]
         )
         at = curve[len(curve) // 2 if state == after else len(curve) // 4]
         rows.append({"kind": "label", "at": at, "text": " ".join(labels)} | edge)
@@ -63,7 +63,7 @@ def automaton(transitions: pd.DataFrame) -> list[Figure]:
 
 
 def _curve(start: complex, end: complex) -> np.ndarray:
-    """It bends to one side, so that the way back has a line of its own."""
+    """The points of an arrow. It bends to one side, so that it does not overlap the reverse one."""
     if start == end:
         points = start * (1 + 1.6 * RADIUS * (1 - np.exp(2j * np.pi * POINTS)) / 1.1)
     else:

@@ -25,11 +25,11 @@ PRIVATE_USE = range(0xE000, 0xF900)  # characters that mean nothing, and so can 
 
 
 class DrawingError(Exception):
-    """Its text says why, as the end of a sentence."""
+    """A figure could not be drawn. The message gives the cause, as the end of a sentence."""
 
 
 class _Converter:
-    """The process is started when it is first needed, and again after a crash."""
+    """Calls vl-convert in a child process, started on first use and again after a crash."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
@@ -65,7 +65,7 @@ class _Converter:
         return pickle.load(self._process.stdout)
 
     def _stop(self) -> int | None:
-        """The result is its exit status, if it was running."""
+        """Kill the process, and return its exit status, or None if there was none."""
         process, self._process = self._process, None
         if process is None:
             return None
@@ -78,9 +78,10 @@ _convert = _Converter().call
 
 
 def to_svg(specification: dict[str, Any]) -> str:
-    """Vega shortens a long label by UTF-16 units, which can cut an emoji in two and so fail.
+    """Render a Vega-Lite specification.
 
-    So it is given a 16-bit character in place of each wider one, padded to about the same width.
+    Vega shortens a long label by UTF-16 units, which can cut an emoji in two and so fail. So each
+    wide character is swapped for a padded 16-bit one while it draws.
     """
     wide: dict[str, str] = {}
     text = json.dumps(_drawable(specification), ensure_ascii=False)

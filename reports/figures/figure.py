@@ -63,7 +63,7 @@ class Figure:
 
 
 def groups(findings: Findings) -> list[list[str]]:
-    """The conditions that are drawn, so few to a group that each has a colour of its own.
+    """Split the drawn conditions into groups that are small enough to tell apart by colour.
 
     Those that share a task stay together, unless that would leave the groups very small.
     """
@@ -73,10 +73,10 @@ def groups(findings: Findings) -> list[list[str]]:
         by_task[repr(task)].append(name)
     apart = len(names) > len(COLOURS) and min(map(len, by_task.values())) >= len(COLOURS) // 2
     found = []
-    for own in by_task.values() if apart else [names]:
-        count = math.ceil(len(own) / len(COLOURS))
-        ends = [len(own) * k // count for k in range(count + 1)]
-        found += [own[first:last] for first, last in itertools.pairwise(ends)]
+    for members in by_task.values() if apart else [names]:
+        count = math.ceil(len(members) / len(COLOURS))
+        ends = [len(members) * k // count for k in range(count + 1)]
+        found += [members[first:last] for first, last in itertools.pairwise(ends)]
     return found
 
 
@@ -87,18 +87,21 @@ def drawn_conditions(findings: Findings) -> list[str]:
 def in_groups(
     draw: Callable[[Findings, list[str]], Figure | None],
 ) -> Callable[[Findings], list[Figure]]:
+    """Decorate a function that draws some conditions, so that it draws one figure a group."""
+
     @functools.wraps(draw)
     def figures(findings: Findings) -> list[Figure]:
         drawn = [figure for names in groups(findings) if (figure := draw(findings, names))]
         if len(drawn) == 1:
             return drawn
-        rest = f" Only the first {MOST_DRAWN} conditions are drawn."
+        limited = len(findings.conditions) > MOST_DRAWN
+        rest = f" Only the first {MOST_DRAWN} conditions are drawn." if limited else ""
         return [
             replace(
                 f,
                 name=f"{f.name}-{k}",
                 title=f"{f.title} ({k} of {len(drawn)})",
-                caption=f.caption + rest * (len(findings.conditions) > MOST_DRAWN),
+                caption=f.caption + rest,
             )
             for k, f in enumerate(drawn, 1)
         ]
@@ -107,6 +110,7 @@ def in_groups(
 
 
 def canvas(width: Any = WIDTH, height: Any = HEIGHT) -> Any:
+    """An empty chart that reads its figure's data."""
     return alt.Chart(alt.NamedData("rows"), width=width, height=height)
 
 
@@ -133,25 +137,3 @@ def log_ticks(low: float, high: float) -> list[float]:
     steps = (1,) if high > 1000 * low else (1, 3) if high > 30 * low else (1, 2, 3, 5)
     ticks = (float(f"{step}e{power}") for power in range(-7, 39) for step in steps)
     return [tick for tick in ticks if low <= tick <= high]
-
-
-def banded_lines(
-    base: Any, conditions: Sequence[str], x: alt.X, y: alt.Y, shape: str, dashed: bool = True
-) -> Any:
-    """Each condition's `value` within `low` and `high`. Lines differ in dash as well as colour."""
-    key = colour(
-        conditions, symbolType="stroke", symbolSize=700, symbolStrokeWidth=2, symbolOpacity=1
-    )
-    lines = base.mark_line(interpolate=shape, strokeWidth=1.8, clip=True).encode(
-        x=x,
-        y=y,
-        color=key,
-        tooltip=["condition:N", "time:Q", alt.Tooltip("value:Q", format=".3~g")],
-    )
-    if dashed:
-        dashes = alt.Scale(domain=conditions, range=DASHES)
-        lines = lines.encode(
-            strokeDash=alt.StrokeDash("condition:N", scale=dashes, legend=key["legend"])
-        )
-    band = base.mark_area(interpolate=shape, opacity=0.15, clip=True)
-    return band.encode(x=x, y="low:Q", y2="high:Q", color=key) + lines

@@ -22,10 +22,15 @@ def panels(
     chart: Any,
     width: int,
 ) -> list[Figure]:
-    """`frames` holds the data of the first few of `among`. `width` is a panel's, with its axis."""
+    """Repeat `chart` for each condition in `frames`, which holds the first few of `among`.
+
+    `width` is that of one panel with its axis, in pixels.
+    """
     if not frames:
         return []
-    data = pd.concat([own.assign(condition=key) for key, own in frames.items()], ignore_index=True)
+    data = pd.concat(
+        [rows.assign(condition=key) for key, rows in frames.items()], ignore_index=True
+    )
     drawn = data.assign(panel=pd.factorize(data["condition"])[0]).drop(columns="condition").round(4)
     charts = (
         chart.transform_filter(alt.datum.panel == k).properties(
@@ -36,10 +41,11 @@ def panels(
     grid = alt.concat(
         *charts, data=alt.NamedData("rows"), columns=max(1, PAGE // width), spacing=18
     )
-    caption += f" The first {MOST_PANELS} conditions are drawn." * (len(among) > MOST_PANELS)
+    if len(among) > MOST_PANELS:
+        caption += f" The first {MOST_PANELS} conditions are drawn."
     return [Figure(name, title, caption, data, grid, drawn)]
 
 
 def panel(width: Any, height: Any) -> Any:
-    """It has no data of its own, and takes its condition's."""
+    """An empty chart for `panels`, which gives it one condition's data."""
     return alt.Chart(width=width, height=height)

@@ -5,6 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from slotlab.reports.figures.charts import shaded
 from slotlab.reports.figures.figure import COLOURS, Figure, canvas
 
 MOST_SLOTS, MOST_SYMBOLS, ROW = 32, 40, 20
@@ -38,15 +39,15 @@ def slot_map(
     data = data.assign(slot=data["slot"].map(labels), panel=pd.factorize(data["measure"])[0])
 
     width = max(16, 8 * gates["symbol"].str.len().max()) if len(gates) else 0
-    panels = {str(name): own for name, own in data.groupby("measure", sort=False)}
-    top = [own for name, own in panels.items() if name.endswith(" gate")]
+    panels = {str(name): part for name, part in data.groupby("measure", sort=False)}
+    top = [part for name, part in panels.items() if name.endswith(" gate")]
     bottom = [panels[name] for name in ("readable", "steps, and costs") if name in panels]
     wide = gates["symbol"].nunique() * width > 260
-    rows = [[own] for own in top] if wide else [top]
+    rows = [[part] for part in top] if wide else [top]
     chart = alt.vconcat(
         *(
             alt.hconcat(
-                *(_panel(own, list(labels.values()), k == 0, step) for k, own in enumerate(row))
+                *(_panel(part, list(labels.values()), k == 0, step) for k, part in enumerate(row))
             )
             for row, step in [*((row, 20 if wide else width) for row in rows), (bottom, 64)]
             if row
@@ -61,13 +62,13 @@ def slot_map(
     return [Figure(f"map-{file}", f"The slots of {condition}", caption, data, chart)]
 
 
-def _panel(own: pd.DataFrame, slots: list[str], labelled: bool, step: int) -> Any:
-    title, columns = own["measure"].iloc[0], list(own["column"].unique())
+def _panel(data: pd.DataFrame, slots: list[str], labelled: bool, step: int) -> Any:
+    title, columns = data["measure"].iloc[0], list(data["column"].unique())
     upright = step >= 7 * max(map(len, columns)) or step > 60
     plain: dict[str, Any] = {"ticks": False, "domain": False}
     cells = (
         canvas(alt.Step(step), alt.Step(ROW))
-        .transform_filter(alt.datum.panel == int(own["panel"].iloc[0]))
+        .transform_filter(alt.datum.panel == int(data["panel"].iloc[0]))
         .encode(
             x=alt.X("column:N", title=title)
             .scale(domain=columns)
@@ -76,9 +77,6 @@ def _panel(own: pd.DataFrame, slots: list[str], labelled: bool, step: int) -> An
         )
     )
     dark = "black" if title.endswith(" gate") else COLOURS[2]
-    shade = alt.Color("value:Q", legend=None).scale(
-        domain=[0, 1], range=["white", dark], interpolate="rgb"
-    )
-    tip = ["slot:N", "column:N", alt.Tooltip("value:Q", format=".3f")]
-    boxes = cells.mark_rect(stroke="#e4e4e4", strokeWidth=0.5).encode(color=shade, tooltip=tip)
-    return boxes + cells.mark_text().encode(text="text:N") if own["text"].any() else boxes
+    tooltip = ["slot:N", "column:N", alt.Tooltip("value:Q", format=".3f")]
+    boxes = shaded(cells, "value", dark, tooltip)
+    return boxes + cells.mark_text().encode(text="text:N") if data["text"].any() else boxes

@@ -7,30 +7,11 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from slotlab.reports.figures.figure import COLOURS, Figure, canvas, drawn_conditions
-from slotlab.reports.figures.slot_map import slot_map
-from slotlab.reports.findings import Findings
-from slotlab.reports.store.names import folder_names
+from slotlab.reports.figures.figure import COLOURS, Figure, canvas
 
-MOST_CONDITIONS, MOST_UNITS = 8, 32
+MOST_UNITS = 32
 ROW, MOST_POINTS = 11, 200
 X = alt.X("step:O", axis=None)
-
-
-def traces(findings: Findings) -> list[Figure]:
-    """Each median learner's trace, and the map of its slots."""
-    files, figures = folder_names(findings.conditions), []
-    drawn = drawn_conditions(findings)[:MOST_CONDITIONS]
-    table, slots, gates = (findings.table(name, drawn) for name in ("traces", "slots", "gates"))
-    for name, own in table.groupby("condition", sort=False):
-        lead = (
-            f"Seed {own['seed'].iloc[0]}, this condition's median learner, with its final weights."
-        )
-        figures.append(
-            trace_figure(str(name), files[str(name)], own.drop(columns="condition"), lead)
-        )
-        figures += slot_map(str(name), own["seed"].iloc[0], files[str(name)], slots, gates)
-    return figures
 
 
 def trace_figure(condition: str, file: str, table: pd.DataFrame, lead: str) -> Figure:
@@ -47,13 +28,14 @@ def trace_figure(condition: str, file: str, table: pd.DataFrame, lead: str) -> F
         _letters(column, "symbol", "symbol", fontWeight="bold"),
         _letters(column, "expected", "right answer"),
         _letters(column, "response", "response").encode(color=marked),
-        *(_heat_map(column, own) for _, own in data.groupby("panel")),
+        *(_heat_map(column, rows) for _, rows in data.groupby("panel")),
     ]
     caption = (
         f"{lead} Each row is a slot or a unit, and a dark gate is open. A trace shows what is "
         "active, not what is used."
     )
-    caption += f" Only the first {MOST_UNITS} rows of each are drawn." * (len(data) < len(table))
+    if len(data) < len(table):
+        caption += f" Only the first {MOST_UNITS} rows of each are drawn."
     chart = alt.vconcat(*panels, spacing=7).resolve_scale(color="independent")
     return Figure(f"trace-{file}", f"Inside {condition}", caption, data, chart)
 
@@ -62,9 +44,9 @@ def long_trace(table: pd.DataFrame) -> Figure:
     """A line for each unit of `memory`, or else of the last activation."""
     names = list(table["activation"].unique())
     name = "memory" if "memory" in names else names[-1]
-    own = table[(table["activation"] == name) & (table["unit"] <= len(COLOURS))]
-    stride = -(-own["step"].max() // MOST_POINTS)
-    stretch = own.assign(step=(own["step"] - 1) // stride * stride + 1).groupby(["step", "unit"])
+    rows = table[(table["activation"] == name) & (table["unit"] <= len(COLOURS))]
+    stride = -(-rows["step"].max() // MOST_POINTS)
+    stretch = rows.assign(step=(rows["step"] - 1) // stride * stride + 1).groupby(["step", "unit"])
     data = stretch["value"].agg(["min", "max", "mean"]).replace([-np.inf, np.inf], np.nan)
     plot = canvas(800, 220).encode(
         x=alt.X("step:Q", title="Step").scale(nice=False),
@@ -74,7 +56,8 @@ def long_trace(table: pd.DataFrame) -> Figure:
         strokeWidth=1.2
     ).encode(y=alt.Y("mean:Q", title=name))
     caption = f"The first {len(COLOURS)} units at most."
-    caption += f" Lines are means over {stride} steps, and bands their range." * int(stride > 1)
+    if stride > 1:
+        caption += f" Lines are means over {stride} steps, and bands their range."
     return Figure("long-trace", "The whole string", caption, data.reset_index(), chart)
 
 
@@ -90,9 +73,9 @@ def _letters(column: alt.Step, field: str, title: str, **font: Any) -> Any:
     )
 
 
-def _heat_map(column: alt.Step, own: pd.DataFrame) -> Any:
-    """Grey for what stays within 0 and 1, as gates do, and two colours for the rest."""
-    values = own["value"][np.isfinite(own["value"])]
+def _heat_map(column: alt.Step, rows: pd.DataFrame) -> Any:
+    """One activation by step and unit: grey if within 0 and 1, like a gate, or else two colours."""
+    values = rows["value"][np.isfinite(rows["value"])]
     if values.between(0, 1).all():
         ends, colours = [0.0, 1.0], ["white", "black"]
     else:
@@ -103,7 +86,7 @@ def _heat_map(column: alt.Step, own: pd.DataFrame) -> Any:
         range=colours,
         interpolate="rgb",
     )
-    length = int(np.clip(ROW * own["unit"].max() - 8, 24, 80))
+    length = int(np.clip(ROW * rows["unit"].max() - 8, 24, 80))
     legend = alt.Legend(
         title=None,
         values=ends,
@@ -116,11 +99,11 @@ def _heat_map(column: alt.Step, own: pd.DataFrame) -> Any:
     axis = {"ticks": False, "domain": False, "labelFontSize": 9, **level}
     return (
         canvas(column, alt.Step(ROW))
-        .transform_filter(alt.datum.panel == int(own["panel"].iloc[0]))
+        .transform_filter(alt.datum.panel == int(rows["panel"].iloc[0]))
         .mark_rect(stroke="#e4e4e4", strokeWidth=0.5, aria=False)
         .encode(
             x=X,
-            y=alt.Y("unit:O", title=own["activation"].iloc[0], axis=axis),
+            y=alt.Y("unit:O", title=rows["activation"].iloc[0], axis=axis),
             color=alt.Color("value:Q", scale=scale, legend=legend),
             tooltip=["symbol:N", "unit:O", alt.Tooltip("value:Q", format=".3f")],
         )

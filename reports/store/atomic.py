@@ -12,7 +12,7 @@ LONGEST_DRAFT = 60  # characters, so that a draft's name fits wherever the file'
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Write to the path that this gives."""
+    """Yield a temporary path, which replaces `path` if the block ends without an error."""
     draft = path.with_name(f".{path.name[-LONGEST_DRAFT:]}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -29,7 +29,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 
 class ReadOnly(FolderError, OSError):
-    """It is an `OSError` too, for callers to whom a file is optional."""
+    """A file cannot be written. Callers to whom it is optional can catch it as `OSError`."""
 
 
 def atomic_write(path: Path, content: bytes | str) -> None:

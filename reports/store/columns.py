@@ -1,57 +1,20 @@
-"""The columns of a run folder's tables, and their types."""
+"""Parquet schemas, made from the tables' declarations."""
 
 from collections.abc import Iterable
 
 import pyarrow as pa
 
-# Each table's columns after `condition` and `seed`. A task's own measures follow, as float64.
-COLUMNS = {
-    "curves": {"epoch": "int64", "loss": "float32", "accuracy": "float32"}
-    | dict.fromkeys(["units", "stages_passed"], "int64"),
-    "events": {"epoch": "int64"}
-    | dict.fromkeys(["event", "stage", "trigger"], "string")
-    | {"units": "int64"},
-    "errors": {"trial_type": "string"}
-    | dict.fromkeys(["trials", "errors", "majority_errors"], "int64"),
-    "slots": {"slot": "int64", "born_at": "int64", "role": "string"}
-    | dict.fromkeys(["retention", "lesion_cost", "memory_cost"], "float64"),
-    "gates": {"slot": "int64", "gate": "string", "symbol": "string", "openness": "float64"},
-    "course": {"epoch": "int64", "measure": "string", "value": "float64"},
-    "scores": {"position": "int64", "stage": "string", "task": "string", "score": "float64"},
-    "visits": {"position": "int64", "stage": "string", "task": "string"}
-    | dict.fromkeys(["epochs", "errors", "epochs_to_learn"], "int64"),
-    "answers": {"task": "string", "case": "string", "target": "int64", "accuracy": "float64"},
-    "suites": {"epoch": "int64"}
-    | dict.fromkeys(["moment", "suite", "part"], "string")
-    | {"level": "float64", "trials": "int64", "errors": "int64", "accuracy": "float64"},
-    "heads": {"head": "string", "measure": "string", "epoch": "int64", "test_score": "float64"},
-    "audit": {"source": "string", "steps": "int64", "sightings": "int64"},
-    "relearning": dict.fromkeys(["test", "start", "status"], "string")
-    | dict.fromkeys(["epochs", "epochs_to_criterion", "epochs_to_solved", "units"], "int64"),
-    "results": {"status": "string"}
-    | dict.fromkeys(
-        ["epochs", "steps", "multiply_adds", "epochs_to_criterion", "epochs_to_solved"], "int64"
-    )
-    | {"epochs_to_final_stage": "int64", "stage": "string"}
-    | dict.fromkeys(["units", "units_used", "weights"], "int64")
-    | {"hit_cap": "bool", "told": "string", "stored_cases": "int64"}
-    | dict.fromkeys(["engine", "device", "node"], "string")
-    | {"probes": "int64"}
-    | dict.fromkeys(["test_loss", "test_accuracy", "majority_accuracy"], "float64"),
-}
-VERDICTS = dict.fromkeys(["domain", "verdict"], "string") | {"exhaustive_to": "int64"}
-VERDICTS |= dict.fromkeys(["witness", "expected", "got", "method"], "string")
-VERDICTS |= dict.fromkeys(["length", "searched_to", "pumped_to"], "int64")
-NULLABLE = (
-    "length",
-    "epochs_to_criterion",
-    "epochs_to_solved",
-    "epochs_to_final_stage",
-    "units_used",
-    "epochs_to_learn",
-)
+from slotlab.training.tables import TABLES
+from slotlab.training.tables.schema import TableSpec
+
+# The built-in tables that every block of seeds writes.
+COLUMNS = {name: spec.columns for name, spec in TABLES.items() if spec.source == "training"}
 
 
-def schema(name: str, present: Iterable[str] = ()) -> pa.Schema:
-    types = {"condition": "string", "seed": "int64"} | (COLUMNS | {"verdicts": VERDICTS})[name]
-    return pa.schema((types | {key: "float64" for key in present if key not in types}).items())
+def schema(table: TableSpec | str, present: Iterable[str] = ()) -> pa.Schema:
+    """The columns that a table always has, then any others in `present`. A name is a built-in's."""
+    spec = TABLES[table] if isinstance(table, str) else table
+    types = {"condition": "string", "seed": "int64"}
+    types |= {column.name: column.dtype for column in spec.columns if column.always}
+    types |= {name: spec.column(name).dtype for name in present if name not in types}
+    return pa.schema(types.items())

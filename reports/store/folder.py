@@ -1,7 +1,6 @@
 """Reads a run folder. `docs/run-folder.md` describes the format."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +10,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slotlab.reports.store.arrays import block_files, read_arrays
-from slotlab.reports.store.columns import NULLABLE, schema
+from slotlab.reports.store.columns import schema
 from slotlab.reports.store.errors import RESTORE, FolderError
 from slotlab.reports.store.names import folder_names, shown_path, spelt_ranges, user_path
-from slotlab.reports.store.records import FORMAT_VERSION, load_manifest, load_study, table_names
+from slotlab.reports.store.records import load_manifest, load_study, table_names, table_specs
 from slotlab.reports.store.release import release_numbers
 from slotlab.reports.store.stored_tables import StoredTables, read_parquet
 from slotlab.reports.store.study_keys import SECTIONS
-
-__all__ = ["FORMAT_VERSION", "MOST_CURVES", "Run", "Settings", "tables_of", "varied"]
 
 MOST_CURVES = 8192  # seeds of a condition, in a figure
 
@@ -27,32 +24,36 @@ Settings = dict[str, dict[str, Any]]  # by condition, then by a key such as "mod
 
 
 class Run:
-    """A run folder. Its tables are data frames, each read when it is first used."""
+    """A run folder. Each table is an attribute: a data frame, read when it is first used.
+
+    `specs` declares the tables and their columns, as `docs/glossary.md` lists them.
+
+    >>> run.results.groupby("condition")["epochs_to_solved"].median()
+    >>> run.settings["gru"]["model.hidden"]
+    7
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = user_path(path).absolute()
         self.manifest = load_manifest(self.path)
         self.release = release_numbers(self.manifest["versions"]["slotlab"])  # that began it
         self.table_names = table_names(self.manifest)
+        self.specs = table_specs(self.path, self.manifest)
+        self._frames: dict[str, pd.DataFrame] = {}
         self.study = load_study(self.path, "study", self.manifest)
         try:
             self.seeds = range(first := self.study["first_seed"], first + self.study["seeds"])
             self.tables = tables_of(self.study)
             if "search" in self.study:
                 self.tables |= tables_of(load_study(self.path, "chosen", self.manifest))
-            self.settings: Settings = {
-                name: {
-                    f"{k}.{key}": value for k, own in tables.items() for key, value in own.items()
-                }
-                for name, tables in self.tables.items()
-            }
+            self.settings: Settings = {name: _flat(tables) for name, tables in self.tables.items()}
             self.folders = folder_names(self.settings)
-            # Among the settings, stages go by their names.
+            # `settings` holds only the stages' names, and `stages` their tables.
             self.stages: dict[str, list[dict[str, Any]]] = {}
-            for name, own in self.settings.items():
-                self.stages[name] = stages = own.get("curriculum.stages", [])
+            for name, settings in self.settings.items():
+                self.stages[name] = stages = settings.get("curriculum.stages", [])
                 if stages:
-                    own["curriculum.stages"] = ", ".join(stage["name"] for stage in stages)
+                    settings["curriculum.stages"] = ", ".join(stage["name"] for stage in stages)
         except FolderError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -65,137 +66,36 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
-    @cached_property
-    def results(self) -> pd.DataFrame:
-        """A row for each condition and seed."""
-        return self.read("results")
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name not in vars(self).get("specs", ()):
+            raise AttributeError(f"a run has no table or attribute {name!r}")
+        return self.table(name)
 
-    @cached_property
-    def curves(self) -> pd.DataFrame:
-        """A row for each condition, seed and logged epoch."""
-        return self.read("curves")
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.specs]
 
-    @cached_property
-    def events(self) -> pd.DataFrame:
-        """A row for each time a learner began a stage, grew, was solved, and so on."""
-        return self.read("events")
-
-    @cached_property
-    def errors(self) -> pd.DataFrame:
-        """A row for each condition, seed and trial type of the final test."""
-        return self.read("errors")
-
-    @cached_property
-    def slots(self) -> pd.DataFrame:
-        """A row for each slot of each analysed learner."""
-        return self.read("slots")
-
-    @cached_property
-    def gates(self) -> pd.DataFrame:
-        """A row for each of those slots, gate and symbol."""
-        return self.read("gates")
-
-    @cached_property
-    def course(self) -> pd.DataFrame:
-        """A row for each analysed learner, look during learning, and measure."""
-        return self.read("course")
-
-    @cached_property
-    def scores(self) -> pd.DataFrame:
-        """A row for each learner's score on each task, at birth and after each stage."""
-        return self.read("scores")
-
-    @cached_property
-    def visits(self) -> pd.DataFrame:
-        """A row for each stage that a learner was in, with the time that it took to learn."""
-        return self.read("visits")
-
-    @cached_property
-    def answers(self) -> pd.DataFrame:
-        """A row for each learner and case of a truth table, at the end."""
-        return self.read("answers")
-
-    @cached_property
-    def suites(self) -> pd.DataFrame:
-        """A row for each learner, moment and stream of a test suite."""
-        return self.read("suites")
-
-    @cached_property
-    def audit(self) -> pd.DataFrame:
-        """A row for each learner and stage or buffer, if something was withheld."""
-        return self.read("audit")
-
-    @cached_property
-    def relearning(self) -> pd.DataFrame:
-        """A row for each learner and relearning test, and one for the fresh net beside it."""
-        return self.read("relearning")
-
-    @cached_property
-    def verdicts(self) -> pd.DataFrame:
-        """A row for each learner and domain. Empty until the run has been verified."""
-        return self.read("verdicts")
-
-    @cached_property
-    def heads(self) -> pd.DataFrame:
-        """A row for each learner and head, if a task of rows has several."""
-        return self.read("heads")
-
-    @cached_property
-    def slices(self) -> pd.DataFrame:
-        """The loss along a line, for the median learner of each condition that learnt rows."""
-        return self._optional("slices")
-
-    @cached_property
-    def sharing(self) -> pd.DataFrame:
-        """A row for each pair of heads, if there are three or more."""
-        return self._optional("sharing")
-
-    @cached_property
-    def search(self) -> pd.DataFrame:
-        """A row for each trial of a search, and each time that it was judged."""
-        if "chosen" in self.manifest and not (path := self.path / "search.parquet").exists():
-            raise FolderError(f"{path} is missing. {RESTORE}")
-        return self._optional("search")
-
-    @cached_property
-    def references(self) -> pd.DataFrame:
-        """A lookup table, an n-gram learner and the majority response, on the test suites."""
-        return self._optional("references")
-
-    @cached_property
-    def traces(self) -> pd.DataFrame:
-        """One learner of each condition, step by step. Empty until the run is complete."""
-        return self._optional("traces")
-
-    @cached_property
-    def surfaces(self) -> pd.DataFrame:
-        """The same learners' decision surfaces, if they have two inputs and no memory."""
-        return self._optional("surfaces")
-
-    def _optional(self, name: str) -> pd.DataFrame:
-        path = self.path / f"{name}.parquet"
-        return (
-            read_parquet(path).to_pandas()
-            if path.exists()
-            else pd.DataFrame(columns=["condition", "seed"])
-        )
+    def table(self, name: str) -> pd.DataFrame:
+        """A whole table, read once and then kept. `run.table("curves")` is `run.curves`."""
+        if name not in self._frames:
+            self._frames[name] = self.read(name)
+        return self._frames[name]
 
     def learners(
         self, condition: str, seed: int | range | None = None, units: int | None = None
     ) -> dict[str, NDArray[Any]]:
-        """The whole state of a condition's learners, as `[learner, ...]` arrays.
+        """The saved state of a condition's learners, as `[learner, ...]` arrays in order of seed.
 
         Nets that grew to different sizes cannot share arrays: then pick a `seed`, or the `units`.
+
+        >>> run.learners("gru", range(8))["weights/readout.weight"].shape
+        (8, 2, 7)
         """
         condition = self.condition(condition)
         blocks, sizes = [], set()
-        wanted = (
-            seed
-            if isinstance(seed, range)
-            else self.seeds
-            if seed is None
-            else range(seed, seed + 1)
-        )
+        if isinstance(seed, range):
+            wanted = seed
+        else:
+            wanted = self.seeds if seed is None else range(seed, seed + 1)
         finished = self.results.loc[self.results["condition"] == condition, "seed"].to_numpy()
         lost = finished[np.isin(finished, wanted)]
         for file in block_files(self.folder_of("learners", condition)):
@@ -207,11 +107,13 @@ class Run:
                     sizes.add(file.units)
         self._refuse_lost(condition, lost)
         if not blocks:
-            own = self.results[self.results["condition"] == condition]
-            what = "seed" if seed is not None and not own["seed"].isin(wanted).any() else "units"
+            results = self.results[self.results["condition"] == condition]
+            what = (
+                "seed" if seed is not None and not results["seed"].isin(wanted).any() else "units"
+            )
             raise FolderError(
                 f"{condition!r} has no learner with {what} {seed if what == 'seed' else units}. "
-                f"There are: {spelt_ranges(own[what].unique()) or 'none yet'}."
+                f"There are: {spelt_ranges(results[what].unique()) or 'none yet'}."
             )
         if len(sizes) > 1:
             raise FolderError(
@@ -223,15 +125,15 @@ class Run:
         return {key: np.concatenate([block[key] for block in blocks])[rows] for key in blocks[0]}
 
     def condition(self, name: str) -> str:
-        """The folder's own spelling of a name, which may differ in its case and its spaces."""
-        alike = [own for own in self.settings if _folded(own) == _folded(name)]
+        """The folder's spelling of a condition's name: `run.condition("GRU")` gives `"gru"`."""
+        alike = [known for known in self.settings if _folded(known) == _folded(name)]
         if name not in self.settings and len(alike) != 1:
-            known = "; " if any("," in own for own in self.settings) else ", "
-            raise FolderError(f"no condition {name!r}. There are: {known.join(self.settings)}.")
+            separator = "; " if any("," in other for other in self.settings) else ", "
+            raise FolderError(f"no condition {name!r}. There are: {separator.join(self.settings)}.")
         return name if name in self.settings else alike[0]
 
     def blocks(self, condition: str) -> Iterator[dict[str, NDArray[Any]]]:
-        """Each of a condition's finished learners once, a file at a time."""
+        """Yield a condition's finished learners, as `[learner, ...]` arrays, one file at a time."""
         left = self.results.loc[self.results["condition"] == condition, "seed"].to_numpy()
         for file in block_files(self.folder_of("learners", condition)):
             block = read_arrays(file.path)
@@ -247,26 +149,40 @@ class Run:
                 f"from {self.folder_of('learners', condition)}. {RESTORE}"
             )
 
-    def in_order(self, table: pd.DataFrame) -> pd.DataFrame:
-        """In the study's order of conditions, and then of seeds."""
+    def in_order(self, table: pd.DataFrame, name: str = "verdicts") -> pd.DataFrame:
+        """Sort the table `name` by condition and seed, and give its nullable columns `Int64`."""
         place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
         table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)
-        return table.astype({key: "Int64" for key in NULLABLE if key in table})
+        nullable = [
+            column.name
+            for column in self.specs[name].columns
+            if column.dtype == "int64" and (column.nullable or column.kind == "censored time")
+        ]
+        return table.astype({key: "Int64" for key in nullable if key in table})
 
     def folder_of(self, kind: str, condition: str) -> Path:
         return self.path / kind / self.folders[condition]
 
     def first_curves(self, condition: str) -> pd.DataFrame:
-        """Enough for a median and quartiles, however many seeds there are."""
+        """The curves of a condition's first `MOST_CURVES` seeds, enough for their quartiles."""
         return self.read("curves", condition, self.seeds[:MOST_CURVES])
 
     def read(
         self, name: str, condition: str | None = None, seeds: range | None = None
     ) -> pd.DataFrame:
-        """A table as it is on disk now, or a part of one."""
-        shelf = StoredTables(self.path, self.table_names)
-        pieces = [schema(name).empty_table(), *shelf.read(name, condition, seeds)]
-        table = self.in_order(pa.concat_tables(pieces, promote_options="permissive").to_pandas())
+        """Read a table from disk now, for all learners or for some.
+
+        >>> run.read("curves", "gru", range(8))  # a row for each of 8 seeds and logged epoch
+        """
+        if name not in self.specs:
+            raise FolderError(f"no table {name!r}. There are: {', '.join(self.specs)}.")
+        if (spec := self.specs[name]).source not in ("training", "verifier"):
+            return self._read_file(name, condition, seeds)
+        stored = StoredTables(self.path, self.table_names).read(name, condition, seeds)
+        joined = pa.concat_tables(
+            [schema(spec).empty_table(), *stored], promote_options="permissive"
+        )
+        table = self.in_order(joined.to_pandas(), name)
         if name == "results":
             table["device"] = table["device"].fillna("cpu")  # format 1 had no other
             table = table.drop(
@@ -276,25 +192,42 @@ class Run:
                 table[key] = table["condition"].map(values)
         return table
 
+    def _read_file(self, name: str, condition: str | None, seeds: range | None) -> pd.DataFrame:
+        """Read a table that is written in one piece, and only if the study calls for it."""
+        if not (path := self.path / f"{name}.parquet").exists():
+            if name == "search" and "chosen" in self.manifest:
+                raise FolderError(f"{path} is missing. {RESTORE}")
+            return pd.DataFrame(columns=["condition", "seed"])
+        table: pd.DataFrame = read_parquet(path).to_pandas()
+        if condition is not None:
+            table = table[table["condition"] == condition]
+        return table[table["seed"].isin(seeds)] if seeds and "seed" in table else table
+
 
 def tables_of(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """From a resolved study, each condition's whole tables."""
+    """Each condition's tables of settings, from a resolved study."""
     return {
-        name: {key: document.get(key, {}) | own.get(key, {}) for key in SECTIONS}
-        for name, own in document["conditions"].items()
+        name: {key: document.get(key, {}) | changes.get(key, {}) for key in SECTIONS}
+        for name, changes in document["conditions"].items()
     }
 
 
 def varied(settings: Mapping[str, Mapping[str, Any]]) -> Settings:
-    """By key and then by condition, the settings that differ. Each key's values share a type."""
+    """The settings that differ, by key and then by condition. A key's values share a type."""
     found = {}
-    for key in dict.fromkeys(key for own in settings.values() for key in own):
-        values = {name: own[key] for name, own in settings.items() if key in own}
+    for key in dict.fromkeys(key for flat in settings.values() for key in flat):
+        values = {name: flat[key] for name, flat in settings.items() if key in flat}
         if len(values) < len(settings) or len(set(map(repr, values.values()))) > 1:
             kinds = set(map(type, values.values()))
             uniform = kinds <= {int, float} or kinds == {bool}
             found[key] = values if uniform else {name: str(value) for name, value in values.items()}
     return found
+
+
+def _flat(tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    return {
+        f"{name}.{key}": value for name, table in tables.items() for key, value in table.items()
+    }
 
 
 def _folded(name: str) -> str:

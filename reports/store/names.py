@@ -12,7 +12,7 @@ LONGEST_SLUG = 220  # bytes, which leaves room for a block's seeds in a name of 
 
 
 def user_path(path: str | Path) -> Path:
-    """With `~` expanded. `Path.expanduser` would raise at a name such as `~draft`."""
+    """Check a path and expand `~`. `Path.expanduser` would raise at a name such as `~draft`."""
     try:
         if b"\0" in os.fsencode(path):
             raise FolderError(f"cannot use {str(path)!r}: a path holds no null character.")
@@ -30,11 +30,13 @@ def shown_path(path: Path) -> str:
 def ranges(numbers: Iterable[int]) -> list[range]:
     """`[0, 1, 2, 7]` gives `[range(0, 3), range(7, 8)]`."""
     steps = itertools.groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0])
-    return [range(run[0][1], run[-1][1] + 1) for run in (list(own) for _, own in steps)]
+    return [range(run[0][1], run[-1][1] + 1) for run in (list(group) for _, group in steps)]
 
 
 def spelt_ranges(numbers: Iterable[int]) -> str:
-    return ", ".join(f"{own[0]}-{own[-1]}" if own[1:] else str(own[0]) for own in ranges(numbers))
+    return ", ".join(
+        f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in ranges(numbers)
+    )
 
 
 def slug(name: str) -> str:
@@ -46,7 +48,7 @@ def slug(name: str) -> str:
 
 def default_folders(name: str) -> Iterator[Path]:
     """`runs/NAME`, `runs/NAME-2`, and so on."""
-    return (Path("runs", slug(name) + f"-{n}" * (n > 1)) for n in itertools.count(1))
+    return (Path("runs", slug(name) + (f"-{n}" if n > 1 else "")) for n in itertools.count(1))
 
 
 def folder_names(names: Iterable[str]) -> dict[str, str]:

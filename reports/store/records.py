@@ -5,8 +5,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from slotlab.reports.store.columns import schema
 from slotlab.reports.store.errors import RESTORE, FolderError, readable
 from slotlab.reports.store.release import release_numbers
+from slotlab.training.tables import TABLES
+from slotlab.training.tables.schema import Column, TableSpec
 
 FORMAT_VERSION = 2
 # The tables of releases whose manifests do not name them.
@@ -40,7 +43,7 @@ def load_manifest(folder: Path) -> dict[str, Any]:
 
 
 def load_study(folder: Path, name: str, manifest: dict[str, Any]) -> dict[str, Any]:
-    """`study.toml`, or `chosen.toml`, which has no conditions until its search is over."""
+    """Read `study.toml`, or `chosen.toml`, which has no conditions until the search is over."""
     path = folder / f"{name}.toml"
     is_due = name in manifest or ("study" not in manifest and (folder / "learners").exists())
     if name == "chosen" and not (path.exists() or is_due):
@@ -52,6 +55,19 @@ def load_study(folder: Path, name: str, manifest: dict[str, Any]) -> dict[str, A
     if is_cut_short or not all(key in document for key in STUDY_KEYS) or not document["conditions"]:
         raise FolderError(f"{path} is incomplete. {RESTORE}")
     return document
+
+
+def table_specs(folder: Path, manifest: dict[str, Any]) -> dict[str, TableSpec]:
+    """The built-in tables, and those that the manifest declares under `table_specs`."""
+    specs = dict(TABLES)
+    try:
+        for entry in manifest.get("table_specs", []):
+            columns = tuple(Column(**column) for column in entry["columns"])
+            schema(spec := TableSpec(**entry | {"columns": columns}))  # refuses an unknown type
+            specs.setdefault(spec.name, spec)
+    except (ValueError, KeyError, TypeError) as error:
+        raise FolderError(f"{folder / 'manifest.json'} is damaged: {error!r:.200}.") from None
+    return specs
 
 
 def table_names(manifest: dict[str, Any]) -> tuple[str, ...]:

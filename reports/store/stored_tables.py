@@ -16,7 +16,10 @@ PART_TABLES = b"tables"  # in the metadata of a block's results: the tables that
 
 
 class StoredTables:
-    """It knows the blocks that were there when it was made. A merge writes `expected`."""
+    """Reads the merged files, and the blocks that were in `parts/` when this was created.
+
+    `expected` names the tables that a merge writes, so that a missing file can be noticed.
+    """
 
     def __init__(self, path: Path, expected: Collection[str] = ()) -> None:
         self.path, self.expected = path, expected
@@ -35,7 +38,7 @@ class StoredTables:
             raise FolderError(f"{file} is missing. {RESTORE}")
 
     def _has_merged(self, name: str) -> bool:
-        """A merge writes the results first, and removes the blocks last."""
+        """Whether the file should exist. A merge writes results first, and removes blocks last."""
         if name == "results":
             return any((self.path / f"{other}.parquet").exists() for other in self.expected)
         if not (file := self.path / "results.parquet").exists():
@@ -47,7 +50,7 @@ class StoredTables:
         )
 
     def _without_parts(self, merged: pa.Table, condition: str) -> pa.Table:
-        """A merge that was cut short leaves rows in both places."""
+        """Drop merged rows that are in a block too, as an interrupted merge leaves them."""
         if condition not in self.parts:
             return merged
         again = pc.field("seed").isin(np.concatenate([s for _, s in self.parts[condition]]))
@@ -56,26 +59,26 @@ class StoredTables:
     def files(self, name: str, condition: str, seeds: range | None = None) -> list[Path]:
         files = [
             part / f"{name}.parquet"
-            for part, own in self.parts.get(condition, [])
-            if seeds is None or (own.min() < seeds.stop and own.max() >= seeds.start)
+            for part, saved in self.parts.get(condition, [])
+            if seeds is None or (saved.min() < seeds.stop and saved.max() >= seeds.start)
         ]
         return [file for file in files if file.exists()]
 
     def read(
         self, name: str, condition: str | None = None, seeds: range | None = None
     ) -> list[pa.Table]:
-        """In pieces, and in no order but that of each seed's own rows."""
+        """A table's rows, in several pieces. Only the order within each seed is kept."""
         wanted = [] if condition is None else [("condition", "=", condition)]
         wanted_seeds = [("seed", ">=", seeds.start), ("seed", "<", seeds.stop)] if seeds else []
         conditions, tables = list(self.parts) if condition is None else [condition], []
         if (file := self.path / f"{name}.parquet").exists():
             merged = read_parquet(file, filters=[*wanted, *wanted_seeds] or None)
-            for each in conditions:
-                merged = self._without_parts(merged, each)
+            for label in conditions:
+                merged = self._without_parts(merged, label)
             tables.append(merged.replace_schema_metadata())
         else:
             self.check(name)
-        for file in (file for own in conditions for file in self.files(name, own, seeds)):
+        for file in (file for label in conditions for file in self.files(name, label, seeds)):
             tables.append(
                 read_parquet(file, filters=wanted_seeds or None).replace_schema_metadata()
             )
@@ -83,7 +86,7 @@ class StoredTables:
 
 
 def read_parquet(path: Path, **options: Any) -> pa.Table:
-    """Python opens the file, since Arrow takes only paths that are valid UTF-8."""
+    """Read a file. Python opens it, since Arrow takes only paths that are valid UTF-8."""
     with readable(path, pa.ArrowException), path.open("rb") as opened:
         return pq.read_table(opened, use_threads=False, **options)
 

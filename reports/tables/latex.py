@@ -30,10 +30,10 @@ PAGE = 48  # lines
 
 
 def latex(table: Table, title: str) -> str:
-    """A long table is cut into several, since a float cannot cross pages."""
+    """The table as LaTeX. A long one is cut into several floats, since none can cross pages."""
     headings = list(table.rows[0])
     sides = "l" + ("l" if table.style == "text" else "r") * (len(headings) - 1)
-    head = _row([textwrap.wrap(own, HEADING_WIDTH) for own in headings], sides, "b")
+    head = _row([textwrap.wrap(heading, HEADING_WIDTH) for heading in headings], sides, "b")
     width, used = max(NARROWEST, ALL_COLUMNS // len(headings)), 0
     pages: list[list[str]] = [[]]
     for row in table.rows:
@@ -49,7 +49,7 @@ def latex(table: Table, title: str) -> str:
             r"\begin{table*}",
             r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{_escaped(caption.strip())}}}\smallskip",
-            *[rf"\label{{tab:{table.name}}}"] * (not number),
+            *([] if number else [rf"\label{{tab:{table.name}}}"]),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{sides}}}",
             *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
@@ -60,8 +60,8 @@ def latex(table: Table, title: str) -> str:
 
 
 def _lines(cell: Cell, width: int) -> list[str]:
-    """An interval goes under its estimate."""
-    return textwrap.wrap(cell.text, width) + [f"({cell.aside})"] * bool(cell.aside)
+    """A cell's wrapped lines, with its aside last."""
+    return textwrap.wrap(cell.text, width) + ([f"({cell.aside})"] if cell.aside else [])
 
 
 def _row(cells: list[list[str]], sides: str, anchor: str) -> str:

@@ -1,7 +1,6 @@
 """The comparisons that a study declares."""
 
-from collections.abc import Sequence
-from typing import Literal, get_args
+from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -12,19 +11,27 @@ from slotlab.studies.config.tables.suites import suite_measures
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError, unknown
 from slotlab.tasks.machine import Machine
+from slotlab.training.tables.measures import MEASURES, Need, measure_named
 
-Scored = Literal[
-    "final-accuracy",
-    "backward-transfer",
-    "forward-transfer",
-    "forgetting",
-    "savings",
-    "last-task-agreement",
-    "last-task",
-]
-Measure = Literal["solved", "criterion", "last-stage", "plateau", "ay-errors", "bx-errors", Scored]
-VERDICTS = ("not-refuted", "not-refuted-trained")
-NEED_TURNS = ("backward-transfer", "forward-transfer", "forgetting", "savings", "last-task")
+# For each need of a measure or a score, whether a condition meets it.
+MEETS: dict[Need, Callable[[Condition], object]] = {
+    "solvable": lambda c: not ((task := build_task(c.task)).lesson or task.predicts),
+    "stages": lambda c: c.curriculum or build_task(c.task).blocks,
+    "turns": lambda c: c.stages().task_of[-1] >= 0,
+    "tracking": lambda c: c.analysis["seeds"] and c.analysis["track"],
+    "context trials": lambda c: build_task(c.task).metrics,
+    "tracked errors": lambda c: c.analysis["seeds"] and "errors" in c.analysis["track"],
+    "streak": lambda c: c.training.get("criterion_streak"),
+    "validation rows": lambda c: (rows := build_task(c.task).lesson) and rows.counts[1],
+    "next words": lambda c: build_task(c.task).predicts,
+}
+UNMET: dict[Need, str] = {
+    "stages": "which has no stages",
+    "turns": "whose tasks are interleaved",
+    "tracking": "which needs analysis.track, and analysis.seeds of 1 or more",
+    "context trials": "whose task has no such trials",
+    "tracked errors": 'which needs "errors" in analysis.track',
+}
 
 
 class Contrast(BaseModel, frozen=True):
@@ -41,7 +48,8 @@ def resolve_contrasts(
     by_name = {condition.name: condition for condition in conditions}
     contrasts = list(dict.fromkeys(found for table in tables for found in _expanded(table, arms)))
     for contrast in contrasts:
-        if contrast.measure in VERDICTS and not verified:
+        measure = MEASURES.get(contrast.measure)
+        if measure and "verify" in measure.needs and not verified:
             raise StudyError(f"a contrast measures {contrast.measure}, which needs [verify].")
         for name in (contrast.condition, contrast.against, *contrast.relative_to):
             _check_measure(contrast.measure, by_name[name])
@@ -49,7 +57,7 @@ def resolve_contrasts(
 
 
 def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
-    """A contrast between named conditions is made at each point of the grid."""
+    """One contrast for each point of the grid at which its conditions are run."""
     contrast = Contrast(**checked(table, settings_of(Contrast), "contrasts."))
     if len(contrast.relative_to) not in (0, 2):
         raise StudyError("contrasts.relative_to takes two conditions: one, and what it is against.")
@@ -84,29 +92,18 @@ def metrics_of(machine: Machine) -> list[str]:
     return [f"test-{kind}", f"train-{kind}"] if machine.lesson else ["test-accuracy"]
 
 
-def _check_measure(measure: str, condition: Condition) -> None:
-    machine = build_task(condition.task)
-    known = [*get_args(Measure), *VERDICTS, *suite_measures(condition.suites), *metrics_of(machine)]
-    if measure in ("solved", "criterion", "last-stage") and (machine.lesson or machine.predicts):
-        raise StudyError(
-            f"nothing solves the task of '{condition.name}', so its contrast needs a measure: "
-            f"{', '.join(metrics_of(machine))}."
-        )
-    known += [f"relearning/{name}" for name in condition.relearning]
-    if measure not in known:
-        raise unknown(f"measure for '{condition.name}' in contrasts:", measure, known)
-    lead = f"a contrast measures {measure} in '{condition.name}', "
-    tracked = condition.analysis["track"] if condition.analysis["seeds"] else []
-    if measure in get_args(Scored) and not (
-        condition.curriculum or build_task(condition.task).blocks
-    ):
-        raise StudyError(lead + "which has no stages.")
-    if measure in NEED_TURNS and condition.stages().task_of[-1] < 0:
-        raise StudyError(lead + "whose tasks are interleaved.")
-    if measure == "plateau" and not tracked:
-        raise StudyError(lead + "which needs analysis.track, and analysis.seeds of 1 or more.")
-    if measure in ("ay-errors", "bx-errors"):
-        if not build_task(condition.task).metrics:
-            raise StudyError(lead + "whose task has no such trials.")
-        if "errors" not in tracked:
-            raise StudyError(lead + 'which needs "errors" in analysis.track.')
+def _check_measure(name: str, condition: Condition) -> None:
+    metrics = metrics_of(build_task(condition.task))
+    known = [key for key, measure in MEASURES.items() if "metric" not in measure.needs]
+    known += [*suite_measures(condition.suites), *metrics]
+    known += [f"relearning/{test}" for test in condition.relearning]
+    if name not in known:
+        raise unknown(f"measure for '{condition.name}' in contrasts:", name, known)
+    for need in measure_named(name).needs:
+        if need == "solvable" and not MEETS[need](condition):
+            raise StudyError(
+                f"nothing solves the task of '{condition.name}', so its contrast needs a measure: "
+                f"{', '.join(metrics)}."
+            )
+        if need in UNMET and not MEETS[need](condition):
+            raise StudyError(f"a contrast measures {name} in '{condition.name}', {UNMET[need]}.")

@@ -6,11 +6,7 @@ from pydantic import BaseModel, Field
 
 from slotlab.studies.config.settings import Table, checked, settings_of
 from slotlab.studies.errors import unknown
-
-QUANTITIES = (
-    *("solved", "units", "epochs", "loops", "test-errors", "test-accuracy", "test-rmse"),
-    *("divergence", "sharing", "errors/TRIAL TYPE"),
-)
+from slotlab.training.tables.measures import QUANTITIES
 
 
 class Published(BaseModel, frozen=True):
@@ -21,13 +17,14 @@ class Published(BaseModel, frozen=True):
 
 
 def resolve_published(tables: Sequence[Table], names: Mapping[str, str]) -> list[Published]:
-    """`names` gives each condition's name without its point of the grid, which stands for all."""
+    """`names` maps each condition to its name without a grid point, which means every point."""
     found = []
     for table in tables:
         entry = Published(**checked(table, settings_of(Published), "published."))
         if entry.quantity not in QUANTITIES and not entry.quantity.startswith("errors/"):
-            raise unknown("published.quantity", entry.quantity, QUANTITIES)
-        if not (meant := [full for full, own in names.items() if entry.condition in (full, own)]):
+            raise unknown("published.quantity", entry.quantity, [*QUANTITIES, "errors/TRIAL TYPE"])
+        meant = [full for full, short in names.items() if entry.condition in (full, short)]
+        if not meant:
             raise unknown("condition in published:", entry.condition, names)
         found += [entry.model_copy(update={"condition": name}) for name in meant]
     return found

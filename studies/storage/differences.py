@@ -21,9 +21,9 @@ LONGEST_VALUE, MOST_LINES = 80, 6
 
 
 def differences(study: Study, folder: Path, manifest: Table) -> list[str]:
-    """Each in a line. Its wording and its `[verify]` may change freely.
+    """One line for each change that forbids extending. Wording and `[verify]` may change freely.
 
-    The manifest is the record, since the folder's copies of the study and code can be edited.
+    The study is compared with the manifest, since the folder's copies of files can be edited.
     """
     files, provenance, versions = study.files(), study.provenance, manifest["versions"]
     new, old = tomllib.loads(files.pop("study.toml").decode()), tomllib.loads(manifest["study"])
@@ -43,7 +43,9 @@ def differences(study: Study, folder: Path, manifest: Table) -> list[str]:
     before, now = tables_of(old), tables_of(new)
     found += [f"the condition '{name}' is gone" for name in before if name not in now]
     found += _changed_search(old.get("search"), new.get("search"), list(before))
-    if any(folder_names(now).get(name, own) != own for name, own in folder_names(before).items()):
+    if any(
+        folder_names(now).get(name, slug) != slug for name, slug in folder_names(before).items()
+    ):
         found.append("a new condition's name is too like an old one's; put it after that one")
     for contrast in old["contrasts"] + new["contrasts"]:
         names = contrast["condition"], contrast["against"], *contrast["relative_to"]
@@ -53,15 +55,15 @@ def differences(study: Study, folder: Path, manifest: Table) -> list[str]:
             change = "gone" if contrast in old["contrasts"] else "new"
             found.append(f"the contrast of '{names[0]}' against '{names[1]}' is {change}")
     where: dict[str, list[str]] = {}
-    for condition in (own for own in study.conditions if own.name in before):
+    for condition in (each for each in study.conditions if each.name in before):
         name, searched = condition.name, "search" in old and not old["search"]["max_epochs"]
         for line in _changed_settings(condition, before[name], now[name], searched):
             where.setdefault(line, []).append(name)
     if not found and not where:
         found += [
             f"the task of '{name}' gives other steps, though its files are the same"
-            for name, mark in manifest["tasks"].items()
-            if provenance.tasks.get(name) != mark
+            for name, checksum in manifest["tasks"].items()
+            if provenance.tasks.get(name) != checksum
         ]
         found += [
             f"the model of '{name.rpartition(' ')[0]}' is another, though its files are the same"
@@ -78,10 +80,10 @@ def differences(study: Study, folder: Path, manifest: Table) -> list[str]:
 def _changed_settings(
     condition: Condition, old: Table, new: Table, searched: bool
 ) -> Iterator[str]:
-    for section, own in new.items():
-        for key in dict.fromkeys([*old[section], *own]):
-            was, now = old[section].get(key), own.get(key)
-            if was is None and old[section] and old[section].get("kind") == own.get("kind"):
+    for section, table in new.items():
+        for key in dict.fromkeys([*old[section], *table]):
+            was, now = old[section].get(key), table.get(key)
+            if was is None and old[section] and old[section].get("kind") == table.get("kind"):
                 # A setting that is younger than the folder had its default.
                 setting = section_settings(condition.tables, section, condition.code).get(key)
                 was = setting and setting.default
@@ -96,10 +98,10 @@ def _changed_settings(
 
 def _changed_search(old: Table | None, new: Table | None, conditions: list[str]) -> list[str]:
     if old is None or new is None:
-        return [f"[search] is {'new' if new else 'gone'}"] * (old != new)
+        return [f"[search] is {'new' if new else 'gone'}"] if old != new else []
     old, new = (
-        own | {"conditions": [own["conditions"].get(name) for name in conditions]}
-        for own in (old, new)
+        search | {"conditions": [search["conditions"].get(name) for name in conditions]}
+        for search in (old, new)
     )
     return [
         _line(f"search.{key}", old.get(key), new[key]) for key in new if old.get(key) != new[key]
@@ -107,15 +109,15 @@ def _changed_search(old: Table | None, new: Table | None, conditions: list[str])
 
 
 def _changed_files(files: dict[str, bytes], folder: Path, manifest: Table) -> Iterator[str]:
-    """Of those that the folder has copies of."""
-    unmarked = {_unmarked(name): content for name, content in files.items()}
-    for name, mark in manifest["files"].items():
-        content = files.get(name, unmarked.get(_unmarked(name)))
+    """Changes to the files that the folder has copies of."""
+    by_plain_name = {_plain_name(name): content for name, content in files.items()}
+    for name, checksum in manifest["files"].items():
+        content = files.get(name, by_plain_name.get(_plain_name(name)))
         if content is None:
-            yield f"{_unmarked(name)} is no longer used"
-        elif digest(content) != mark:
-            yield f"{_unmarked(name)} has changed"
-            if name.endswith(".py") and file_digest(folder / name) == mark:
+            yield f"{_plain_name(name)} is no longer used"
+        elif digest(content) != checksum:
+            yield f"{_plain_name(name)} has changed"
+            if name.endswith(".py") and file_digest(folder / name) == checksum:
                 texts = (folder / name).read_bytes(), content
                 was, now = (text.decode(errors="replace").splitlines() for text in texts)
                 lines = list(difflib.unified_diff(was, now, n=0))[2:]
@@ -125,20 +127,20 @@ def _changed_files(files: dict[str, bytes], folder: Path, manifest: Table) -> It
 def _changed_reads(
     files: dict[str, bytes], provenance: Provenance, manifest: Table
 ) -> Iterator[str]:
-    """Of those that are known by their digests. A project may be moved, so paths do not count."""
+    """Changes to the files that are known only by digest. Paths are ignored, as projects move."""
     now = _contents({name: digest(content) for name, content in files.items()} | provenance.reads)
-    for path, mark in manifest["reads"].items():
-        if (Path(path).name, mark) not in now:
+    for path, checksum in manifest["reads"].items():
+        if (Path(path).name, checksum) not in now:
             yield f"{path} has changed, or is no longer read"
-    for path, mark in manifest.get("late_reads", {}).items():
-        if Path(path).parent.exists() and file_digest(Path(path)) != mark:
+    for path, checksum in manifest.get("late_reads", {}).items():
+        if Path(path).parent.exists() and file_digest(Path(path)) != checksum:
             yield f"{path} has changed"
 
 
 def _added_files(
     study: Study, files: dict[str, bytes], manifest: Table, before: Container[str]
 ) -> Iterator[str]:
-    """Only a new condition may bring one: through code of its own, or by naming it."""
+    """Files that are newly used. Only a new condition may add one, by its code or its settings."""
     known = _contents(manifest["files"] | manifest["reads"] | manifest.get("late_reads", {}))
     now = {name: digest(content) for name, content in files.items()} | study.provenance.reads
     settings = repr([each.tables for each in study.conditions if each.name not in before])
@@ -155,15 +157,17 @@ def _added_files(
 
 
 def _contents(digests: dict[str, str]) -> set[tuple[str, str]]:
-    return {(Path(path).name, mark) for path, mark in digests.items()}
+    return {(Path(path).name, checksum) for path, checksum in digests.items()}
 
 
-def _unmarked(name: str) -> str:
-    """A file's path in `code/`, less the digest that a task or an optimiser has in it."""
+def _plain_name(name: str) -> str:
+    """A file's path in `code/`, without the digest that a task's or an optimiser's has in it."""
     return re.sub(r"-[0-9a-f]{12}\b", "", name).partition("/")[2]
 
 
 def _line(key: str, was: Any, now: Any) -> str:
-    texts = ("not set" if own is None else json.dumps(own) for own in (was, now))
-    was, now = (own[:LONGEST_VALUE] + "..." * (len(own) > LONGEST_VALUE) for own in texts)
+    texts = ("not set" if value is None else json.dumps(value) for value in (was, now))
+    was, now = (
+        text[:LONGEST_VALUE] + ("..." if len(text) > LONGEST_VALUE else "") for text in texts
+    )
     return f"{key} was {was}, and is now {now}"

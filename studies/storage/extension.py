@@ -1,6 +1,6 @@
-"""Under a higher `max_epochs`, the learners that the old cap touched are no longer finished.
+"""Reopens the learners that stopped at `max_epochs`, when a study raises it.
 
-Their block left a continuation: their state just before the cap first mattered. That becomes a
+Their block saved a continuation: their state just before the cap first mattered. That becomes a
 checkpoint, so they end as if the cap had always been higher. With none, they start from birth.
 """
 
@@ -11,22 +11,25 @@ import pandas as pd
 import pyarrow as pa
 
 from slotlab.engine.rule import Population, group, named
-from slotlab.reports.store.columns import COLUMNS, schema
+from slotlab.reports.store.columns import schema
 from slotlab.reports.store.folder import Run
 from slotlab.studies.config.study import Study
 from slotlab.studies.storage.store import Store, write_arrays
-from slotlab.studies.work import packed_tables
+from slotlab.studies.work import block_tables, packed_tables
+from slotlab.training.tables import TABLES
 
-DERIVED = ("verdicts", "traces", "surfaces", "slices", "sharing")
+# Tables that are computed from the finished learners, and so go stale with them.
+DERIVED = [name for name, spec in TABLES.items() if spec.source in ("verifier", "examples")]
 
 
 def reopen_capped(store: Store, study: Study) -> None:
     run, stale = store.run, {}
     raised = [
-        (own, cap)
-        for own in study.conditions
-        if own.name in run.settings
-        and (cap := run.settings[own.name]["training.max_epochs"]) < own.training["max_epochs"]
+        (condition, cap)
+        for condition in study.conditions
+        if condition.name in run.settings
+        and (cap := run.settings[condition.name]["training.max_epochs"])
+        < condition.training["max_epochs"]
     ]
     if not raised:
         return
@@ -46,10 +49,10 @@ def reopen_capped(store: Store, study: Study) -> None:
             *tests.query(f"epochs >= {cap}")["seed"],
         }
         for _, continuation in store.saved("continuations", name):
-            if (own := set(continuation["seed"].tolist())) <= left:
+            if (block := set(continuation["seed"].tolist())) <= left:
                 path = store.path("checkpoints", name, continuation["seed"])
                 write_arrays(path, _checkpoint(run, name, continuation))
-                left, seeds = left - own, seeds | own
+                left, seeds = left - block, seeds | block
         stale[name] = sorted(seeds)
     for name in DERIVED if any(stale.values()) else []:
         (run.path / f"{name}.parquet").unlink(missing_ok=True)
@@ -59,15 +62,14 @@ def reopen_capped(store: Store, study: Study) -> None:
 
 
 def _checkpoint(run: Run, condition: str, continuation: Population) -> Population:
-    """With the rows that its learners had written by then."""
+    """A checkpoint of a continuation, with the rows that its learners had written by then."""
     seeds, tables = continuation["seed"], {}
     for name, counts in group(continuation, "rows").items():
-        if counts.any() and name in COLUMNS:
+        if counts.any() and (spec := block_tables().get(name)):
             rows = run.read(name, condition, range(seeds[0], seeds[-1] + 1))
             limit = rows["seed"].map(pd.Series(counts, seeds))
             rows = rows[rows.groupby("seed").cumcount() < limit]
-            tables[name] = pa.Table.from_pandas(
-                rows, schema(name, rows.columns)
-            ).replace_schema_metadata()
+            table = pa.Table.from_pandas(rows, schema(spec, rows.columns))
+            tables[name] = table.replace_schema_metadata()
     state = {key: array for key, array in continuation.items() if not key.startswith("rows/")}
     return named("state", state) | packed_tables(tables) | {"seed": np.array(seeds)}

@@ -4,25 +4,27 @@ import datetime
 import json
 import platform
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from slotlab.engine.lanes.native import Processor
 from slotlab.reports.store.atomic import atomic_write
-from slotlab.reports.store.columns import COLUMNS
-from slotlab.reports.store.folder import FORMAT_VERSION
+from slotlab.reports.store.records import FORMAT_VERSION
 from slotlab.studies.cluster import cores
 from slotlab.studies.config.provenance import RECORDED, versions_of
 from slotlab.studies.config.study import Study
 from slotlab.studies.digests import digest
 from slotlab.studies.errors import IncompleteRun
+from slotlab.studies.work import block_tables
+from slotlab.training.tables import TABLES
 
 MANIFEST = "manifest.json"
 Manifest = dict[str, Any]
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Empty if there is none, or if it is not slotlab's."""
+    """The folder's manifest, or `{}` if it has none that slotlab wrote."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         return dict(manifest) if manifest["fingerprint"] and manifest["versions"]["slotlab"] else {}
@@ -48,13 +50,15 @@ def record_study(folder: Path, study: Study) -> None:
         "versions": versions | before.get("versions", {}),
         "hardware": before.get("hardware") or _hardware(),
         "tables": study.tables,
-        "table_names": sorted(COLUMNS),
+        "table_names": sorted(block_tables()),
         "study": files.pop("study.toml").decode(),
         "files": {name: digest(content) for name, content in files.items()},
         "reads": provenance.reads,
         "tasks": provenance.tasks,
         "models": provenance.models,
     }
+    if added := [asdict(spec) for name, spec in block_tables().items() if name not in TABLES]:
+        changes["table_specs"] = added  # a reader has no other way to know an observer's tables
     later = before.get("later_versions", [])
     upgraded = {name: new for name, new in versions.items() if new != changes["versions"][name]}
     if upgraded and upgraded not in [entry["versions"] for entry in later]:
@@ -63,7 +67,7 @@ def record_study(folder: Path, study: Study) -> None:
 
 
 def record_late_reads(folder: Path, reads: Mapping[str, str]) -> None:
-    """Files that the user's code first read in training. Every block must have seen the same."""
+    """Record the digests of files that user code first read in training. Raise if one changed."""
     known = read_manifest(folder).get("late_reads", {})
     for path, mark in reads.items():
         if known.get(path, mark) != mark:

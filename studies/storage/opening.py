@@ -27,8 +27,10 @@ MOST_SHOWN = 12  # differences
 
 
 def choose_folder(study: Study, out: str | Path | None) -> Path:
-    """`out`, or else among `runs/NAME`, `runs/NAME-2`, ... this study's, or one that it extends,
-    or the first that is free."""
+    """The folder to run the study in: `out`, if it is given.
+
+    Otherwise, among `runs/NAME`, `runs/NAME-2`, ...: this study's, one it extends, or a free one.
+    """
     if out is not None:
         _refuse_if_taken(folder := user_path(out), study)
         return folder
@@ -61,7 +63,10 @@ def locked(folder: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def open_store(study: Study, folder: Path) -> Iterator[Store]:
-    """Each step can be cut short and done again, since the manifest says which study is held."""
+    """Lock the folder, then create, repair or extend it for this study.
+
+    Each step can be interrupted and done again, since the manifest says which study is held.
+    """
     with locked(folder):
         _refuse_if_taken(folder, study)
         study.remember_as_trusted()

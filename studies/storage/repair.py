@@ -8,7 +8,6 @@ import pandas as pd
 
 from slotlab.reports.store.arrays import block_files, read_arrays
 from slotlab.reports.store.atomic import atomic_write
-from slotlab.reports.store.columns import COLUMNS
 from slotlab.reports.store.errors import FolderError
 from slotlab.reports.store.folder import Run
 from slotlab.reports.store.stored_tables import StoredTables, check_part, read_parquet
@@ -16,6 +15,8 @@ from slotlab.studies.digests import digest, file_digest
 from slotlab.studies.storage.extension import DERIVED
 from slotlab.studies.storage.manifest import read_manifest
 from slotlab.studies.storage.store import Store
+from slotlab.studies.work import block_tables
+from slotlab.training.tables import TABLES
 
 SET_ASIDE = "damaged"  # holds what could still be read, until the run is complete again
 
@@ -30,7 +31,7 @@ def repair(folder: Path) -> None:
         elif file_digest(path) != digest(text.encode()):
             atomic_write(path, text)
     for path in folder.glob("*.parquet"):
-        if path.stem in (*DERIVED, "references", "search") and not _can_read(path):
+        if path.stem in TABLES and TABLES[path.stem].source != "training" and not _can_read(path):
             path.unlink()
     if "chosen" in manifest and not (path := folder / "search.parquet").exists():
         atomic_write(path, pd.DataFrame(columns=["condition", "seed"]).to_parquet())  # none is done
@@ -58,21 +59,20 @@ def _can_read(path: Path) -> bool:
 
 
 def _has_its_tables(run: Run) -> bool:
-    shelf = StoredTables(run.path, run.table_names)
+    stored = StoredTables(run.path, run.table_names)
     try:
-        for name in COLUMNS:
-            shelf.check(name)
+        for name in block_tables():
+            stored.check(name)
     except FolderError:
         return False
     return True
 
 
 def _set_aside(folder: Path) -> None:
-    """Every learner has rows in every table, so all must be trained again."""
+    """Move the tables and learners to `damaged/`. A lost table held rows of every learner."""
     (aside := folder / SET_ASIDE).mkdir(exist_ok=True)
-    tables = [f"{name}.parquet" for name in sorted(COLUMNS, key=lambda name: name != "results")]
-    derived = [f"{name}.parquet" for name in DERIVED]
-    for name in ("parts", *derived, *tables, "learners", "continuations"):
+    tables = [*DERIVED, *sorted(block_tables(), key=lambda name: name != "results")]
+    for name in ("parts", *(f"{table}.parquet" for table in tables), "learners", "continuations"):
         if (folder / name).exists():
             shutil.rmtree(aside / name, ignore_errors=True)
             (folder / name).replace(aside / name)

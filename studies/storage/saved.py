@@ -28,7 +28,7 @@ def saved_condition(run: Run, name: str) -> Condition:
 
 
 def _check_copies(run: Run, name: str) -> None:
-    """Its code must all be there, and its table and state machines must match their digests."""
+    """Raise if a condition's code is missing, or its data or task file has another digest."""
     if any(references_in(run.tables[name])):
         for file in run.manifest.get("files", {}):
             if not (run.path / file).is_file():

@@ -15,11 +15,12 @@ from slotlab.engine.rule import Population, select
 from slotlab.reports.generalisation import result_columns
 from slotlab.reports.store.arrays import block_files, read_arrays
 from slotlab.reports.store.atomic import atomic_path, atomic_write
-from slotlab.reports.store.columns import COLUMNS, schema
+from slotlab.reports.store.columns import schema
 from slotlab.reports.store.folder import Run
 from slotlab.reports.store.stored_tables import PART_TABLES, StoredTables, read_schema
 from slotlab.studies.config.condition import Condition
-from slotlab.studies.work import Tables, Work
+from slotlab.studies.work import Tables, Work, block_tables
+from slotlab.training.tables.schema import TableSpec
 
 SEEDS_AT_ONCE = 4096  # of a merge
 Seeds = Sequence[int] | np.ndarray
@@ -41,7 +42,7 @@ class Store:
         return self.run.folder_of(kind, condition) / f"{seeds[0]}-{seeds[-1]}{size}.safetensors"
 
     def saved(self, kind: str, condition: str) -> Iterator[tuple[Path, Population]]:
-        """Its `checkpoints` or its `continuations`."""
+        """Yield each file of a condition's `checkpoints` or `continuations`, with its arrays."""
         for path in sorted(self.run.folder_of(kind, condition).glob("*.safetensors")):
             yield path, read_arrays(path)
 
@@ -54,8 +55,8 @@ class Store:
         name, seeds, tables = work.job.condition.name, work.job.seeds, work.tables()
         for units, population in learners.items():
             write_arrays(self.path("learners", name, population["seed"], units), population)
-        if own := work.continuation:
-            write_arrays(self.path("continuations", name, own["seed"]), own)
+        if continuation := work.continuation:
+            write_arrays(self.path("continuations", name, continuation["seed"]), continuation)
         part = self.run.path / "parts" / f"{self.run.folders[name]}-{seeds[0]}-{seeds[-1]}"
         results = with_scores(work.job.condition, tables)
         tables["results"] = results.replace_schema_metadata({PART_TABLES: " ".join(tables)})
@@ -65,7 +66,7 @@ class Store:
         self.path("checkpoints", name, seeds).unlink(missing_ok=True)
 
     def tidy(self, missing: Mapping[str, Seeds]) -> None:
-        """Remove what a save that was cut short has left of the learners that have no result."""
+        """Remove what an interrupted save left of the learners that have no result."""
         for part in self.run.path.glob("parts/*"):
             if part.is_dir() and not (part / "results.parquet").exists():
                 shutil.rmtree(part)
@@ -75,33 +76,37 @@ class Store:
             for path, first, last, units in block_files(self.run.folder_of("learners", name)):
                 if np.searchsorted(seeds, first) < np.searchsorted(seeds, last, "right"):
                     block = read_arrays(path)
-                    kept, home = select(block, ~np.isin(block["seed"], seeds)), None
+                    kept, target = select(block, ~np.isin(block["seed"], seeds)), None
                     if len(kept["seed"]):
-                        write_arrays(home := self.path("learners", name, kept["seed"], units), kept)
-                    if home != path:
+                        write_arrays(
+                            target := self.path("learners", name, kept["seed"], units), kept
+                        )
+                    if target != path:
                         path.unlink()
 
     def merge(self, without: Mapping[str, Seeds] | None = None) -> None:
-        """Fold the saved blocks into the folder's tables, less any seeds that are to go."""
-        shelf, without = StoredTables(self.run.path), without or {}
-        if shelf.parts or without:
+        """Merge the saved blocks into the folder's tables, leaving out the seeds in `without`."""
+        stored, without = StoredTables(self.run.path), without or {}
+        if stored.parts or without:
             results = self.run.read("results")
             for name, seeds in without.items():
                 results = results[~((results["condition"] == name) & results["seed"].isin(seeds))]
             write_table(self.run, "results", results)
-            for name in COLUMNS.keys() - {"results"}:
-                self._merge(shelf, name, without)
-            for part, _ in (part for own in shelf.parts.values() for part in own):
+            for spec in block_tables().values():
+                if spec.name != "results":
+                    self._merge(stored, spec, without)
+            for part, _ in (part for blocks in stored.parts.values() for part in blocks):
                 (part / "results.parquet").unlink()
         shutil.rmtree(self.run.path / "parts", ignore_errors=True)
 
-    def _merge(self, shelf: StoredTables, name: str, without: Mapping[str, Seeds]) -> None:
-        """A few seeds at a time, so that memory does not grow with the study."""
-        path, seeds, schemas = self.run.path / f"{name}.parquet", self.run.seeds, [schema(name)]
-        files = [file for own in self.run.settings for file in shelf.files(name, own)]
+    def _merge(self, stored: StoredTables, spec: TableSpec, without: Mapping[str, Seeds]) -> None:
+        """Merge one table, a few seeds at a time, so that memory does not grow with the study."""
+        name, seeds, schemas = spec.name, self.run.seeds, [schema(spec)]
+        path = self.run.path / f"{name}.parquet"
+        files = [file for label in self.run.settings for file in stored.files(name, label)]
         schemas += map(read_schema, [path, *files] if path.exists() else files)
         joint = pa.unify_schemas(schemas, promote_options="permissive").remove_metadata()
-        typed = pa.Schema.from_pandas(self.run.in_order(joint.empty_table().to_pandas()))
+        typed = pa.Schema.from_pandas(self.run.in_order(joint.empty_table().to_pandas(), name))
         joint = joint.with_metadata(typed.metadata)
         with (
             atomic_path(path) as draft,
@@ -111,9 +116,9 @@ class Store:
             for condition in self.run.settings if schemas[1:] else []:
                 kept = ~pc.field("seed").isin(pa.array(without.get(condition, []), pa.int64()))
                 for first in range(0, len(seeds), SEEDS_AT_ONCE):
-                    own = shelf.read(name, condition, seeds[first : first + SEEDS_AT_ONCE])
+                    pieces = stored.read(name, condition, seeds[first : first + SEEDS_AT_ONCE])
                     table = pa.concat_tables(
-                        [joint.empty_table(), *own], promote_options="permissive"
+                        [joint.empty_table(), *pieces], promote_options="permissive"
                     )
                     if len(table):
                         writer.write_table(table.filter(kept).sort_by("seed").cast(joint))

@@ -8,7 +8,6 @@ import pytest
 import slotlab
 from slotlab.checking import checked_lines
 from slotlab.cli import app
-from slotlab.reports.store.columns import COLUMNS, VERDICTS
 from slotlab.studies.config.reading import read_study
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -91,16 +90,15 @@ def test_the_reference_is_that_of_the_schema():
     assert (DOCS / "reference.md").read_text() == "\n".join(lines) + "\n", "run `make reference`"
 
 
-def test_every_column_is_in_the_glossary():
-    glossary = (DOCS / "glossary.md").read_text()
-    columns = {key for own in (*COLUMNS.values(), VERDICTS) for key in own}
-    assert [key for key in columns if f"`{key}`" not in glossary] == []
+def test_the_glossary_lists_the_declared_columns():
+    written = runpy.run_path(str(DOCS / "make_reference.py"))["glossary"]()
+    assert (DOCS / "glossary.md").read_text() == written, "run `make reference`"
 
 
 def test_every_link_leads_somewhere():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings}
+        return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
 
     for page in (*DOCS.glob("*.md"), DOCS.parent / "README.md"):
         for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -118,9 +116,9 @@ def follow(page, write):
         elif language == "python":
             exec(text, {})
         else:
-            for program, *words in (shlex.split(own, comments=True) for own in text.splitlines()):
+            for program, *words in (shlex.split(line, comments=True) for line in text.splitlines()):
                 if program == "slotlab":
-                    words += ["--seeds=4", "--local"] * (words[0] == "run")
+                    words += ["--seeds=4", "--local"] if words[0] == "run" else []
                     app(words, standalone_mode=False)
                 else:
                     assert f"\n{words[0]}:" in (DOCS.parent / "Makefile").read_text()
@@ -172,4 +170,4 @@ def test_the_example_table(write):
     rows = [f"{k % 7},{'ab'[k % 2]},{k / 3},{k / 7},h{k % 7}" for k in range(50)]
     write("patients.csv", "\n".join(["age,outcome,stay,cost,hospital", *rows]))
     study = read_study(write("t.toml", example("tables.md", "toml")))
-    assert [own.recipe().machine.outputs for own in study.conditions] == [1, 3, 3]
+    assert [condition.recipe().machine.outputs for condition in study.conditions] == [1, 3, 3]

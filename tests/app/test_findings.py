@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from slotlab.reports.contrasts import contrasts_of
 from slotlab.reports.findings import Findings
 from slotlab.reports.intervals import Estimate
 
@@ -18,7 +19,7 @@ def test_a_verdict_needs_the_whole_interval_or_a_close_figure(script):
 
     def verdict(test, **estimates):
         finding = rules.Finding("", "", "", "", dict.fromkeys(estimates, (None, test)), "size")
-        results = {key: result(Estimate(*own), 1, str) for key, own in estimates.items()}
+        results = {key: result(Estimate(*ends), 1, str) for key, ends in estimates.items()}
         return rules.verdict(finding, results)
 
     below, clear, unclear = rules.Test("below", 1), (0.8, 0.7, 0.9), (0.9, 0.7, 1.1)
@@ -31,7 +32,10 @@ def test_a_verdict_needs_the_whole_interval_or_a_close_figure(script):
 
 def test_estimates_are_those_of_the_report(script, small_run):
     estimates, findings = script("estimates"), Findings([small_run])
-    row, summary = findings.contrasts.iloc[1], findings.summary.set_index("condition").loc["gru"]
+    row, summary = (
+        contrasts_of(findings).iloc[1],
+        findings.summary.set_index("condition").loc["gru"],
+    )
     ratio = estimates.versus(row["condition"], row["against"])(findings)
     assert (ratio.estimate.high, ratio.seeds) == (row["ratio_high"], 24)
     assert estimates.mean("gru", "solved")(findings).estimate.low == summary["share_solved_low"]

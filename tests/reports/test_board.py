@@ -46,8 +46,8 @@ def test_the_board_command_shows_every_condition_in_a_browser(small_run, browser
                 table.get_by_text(text).first.wait_for()
             for key in {key for settings in small_run.settings.values() for key in settings}:
                 page.locator("tf-hparams-query-pane").get_by_text(key).first.wait_for()
-            own = psutil.Process(server.pid)
-            sockets = [c for p in (own, *own.children()) for c in p.net_connections("inet")]
+            process = psutil.Process(server.pid)
+            sockets = [c for p in (process, *process.children()) for c in p.net_connections("inet")]
         finally:
             server.terminate()
     assert {socket.laddr.ip for socket in sockets} <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}

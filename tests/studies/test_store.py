@@ -80,11 +80,11 @@ def test_jobs_cover_the_missing_seeds_and_rates_share_their_code(study_file):
     queue = Queue(study, backends, missing)
     on_gpu = queue.take("cuda", slots := {"cuda": 1, "cpu": 3}).job.seeds
     blocks = [work.job.seeds for work in iter(lambda: queue.take("cpu", slots), None)]
-    assert [seed for own in (on_gpu, *blocks) for seed in own] == missing["learning_rate=0.1"]
+    assert [seed for block in (on_gpu, *blocks) for seed in block] == missing["learning_rate=0.1"]
     assert len(on_gpu) > 1024 >= max(map(len, blocks))
 
 
-@pytest.mark.parametrize(("own", "size"), [(2048, 1024), (5000, 848), (1000, 512), (20, 16)])
-def test_two_like_workers_get_equal_shares_of_a_condition(own, size):
-    assert equal_share(1024, own, own, 2) == size
+@pytest.mark.parametrize(("seeds", "size"), [(2048, 1024), (5000, 848), (1000, 512), (20, 16)])
+def test_two_like_workers_get_equal_shares_of_a_condition(seeds, size):
+    assert equal_share(1024, seeds, seeds, 2) == size
     assert equal_share(1024, 256, 30 * 256, 2) >= 256
