@@ -55,7 +55,7 @@ class Run(folder.Run):
         """A condition's `[step, input]` tensor for a string, or for table rows numbered from 0.
 
         >>> run.inputs("gru", "1AX").shape
-        torch.Size([3, 9])
+        torch.Size([3, 8])
         """
         import torch
 

@@ -47,21 +47,19 @@ class Findings:
             for line in lined_up(runs)
         ]
         lines = [{label: line[label] for label in line if label in rows_of} for line in lines]
-        self._homes = {label: home for line in lines for label, home in line.items()}
+        self._origins = {label: origin for line in lines for label, origin in line.items()}
         self.namesakes = [list(line) for line in lines if len(line) > 1]  # in several runs
-        self.conditions = list(self._homes)
+        self.conditions = list(self._origins)
         self.slugs = folder_names(self.conditions)  # for the names of files
         self.by_condition = {name: rows_of[name] for name in self.conditions}
-        self.settings: Settings = {k: run.settings[name] for k, (run, name) in self._homes.items()}
-        self.stages = {k: run.stages[name] for k, (run, name) in self._homes.items()}
+        self.settings: Settings = {
+            k: run.settings[name] for k, (run, name) in self._origins.items()
+        }
+        self.stages = {k: run.stages[name] for k, (run, name) in self._origins.items()}
         self.growing = [
-            name
-            for name, flat in self.settings.items()
-            if flat.get("growth.rule", "none") != "none"
+            k for k, v in self.settings.items() if v.get("growth.rule", "none") != "none"
         ]
-        self.cascades = [
-            name for name, flat in self.settings.items() if flat["model.kind"] in CASCADES
-        ]
+        self.cascades = [k for k, v in self.settings.items() if v["model.kind"] in CASCADES]
         self.scored = [
             name
             for name, rows in self.by_condition.items()
@@ -76,7 +74,7 @@ class Findings:
             for name, rows in self.by_condition.items()
             if (column := judged_by(rows, self.settings[name]))
         }
-        self.untimed = list(self.judged_by)
+        self.untimed = list(self.judged_by)  # nothing solves their tasks: rows, or a grammar
         self.diverged = {
             name: int(rows["status"].eq("diverged").sum())
             for name, rows in self.by_condition.items()
@@ -103,7 +101,7 @@ class Findings:
         return int(self.settings[condition]["training.max_epochs"] * self.scale[condition])
 
     def _common_cap(self) -> int:
-        """The lowest cap that cut a learner short. A stream ends by design, so its end is none."""
+        """The lowest cap that cut a learner short. The planned end of a stream does not count."""
         caps, binding = [], []
         for name, results in self.by_condition.items():
             timed = name not in self.untimed or self.untimed == self.conditions
@@ -124,32 +122,19 @@ class Findings:
         for prefix, run, counted in zip(self._prefixes, self.runs, self._counted, strict=True):
             if name not in run.specs:  # an observer's table, from after this run was made
                 continue
-            names = [
-                label
-                for label in run.settings
-                if conditions is None or prefix + label in conditions
-            ]
+            names = [k for k in run.settings if conditions is None or prefix + k in conditions]
             if name == "curves":
                 none = [schema(name).empty_table().to_pandas()]
                 frame = pd.concat([run.first_curves(label) for label in names] or none)
             elif len(frame := run.table(name)) and conditions is not None:
                 frame = frame[frame["condition"].isin(names)]
-            if frame.empty and any(
-                counted[each] and _must_have_rows(run, each, name) for each in names
-            ):
+            if frame.empty and any(counted[k] and _must_have_rows(run, k, name) for k in names):
                 raise FolderError(
                     f"{run.path / name}.parquet has no rows for learners that have finished."
                 )
-            partial = any(seeds != run.seeds for seeds in counted.values())
-            if (
-                partial
-                and len(frame)
-                and run.specs[name].has_seed
-                and run.specs[name].source != "study"
-            ):
-                stops = frame["condition"].map(
-                    {label: seeds.stop for label, seeds in counted.items()}
-                )
+            of_learners = run.specs[name].has_seed and run.specs[name].source != "study"
+            if of_learners and len(frame) and any(seeds != run.seeds for seeds in counted.values()):
+                stops = frame["condition"].map({k: seeds.stop for k, seeds in counted.items()})
                 frame = frame[frame["seed"] < stops]
             labels = frame["condition"].astype(str)
             frames.append(frame.assign(condition=prefix + labels if prefix else labels))
@@ -157,7 +142,7 @@ class Findings:
 
     def run_of(self, condition: str) -> tuple[Run, str]:
         """A condition's run, and its name in that run."""
-        return self._homes[condition]
+        return self._origins[condition]
 
     def learner(self, condition: str, seed: int) -> dict[str, Any]:
         """One learner's saved arrays."""

@@ -64,6 +64,10 @@ class TableSpec:
         return next(declared, number(name, "", always=False))
 
 
+def table(name: str, meaning: str, *columns: Column, **more: Any) -> TableSpec:
+    return TableSpec(name, meaning, columns, **more)
+
+
 def label(name: str, meaning: str, dtype: str = "string") -> Column:
     return Column(name, dtype, meaning, kind="label")
 

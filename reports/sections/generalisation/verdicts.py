@@ -36,10 +36,8 @@ def verdicts(findings: Findings) -> list[Table]:
         row = {"condition": name, "learners": both["seed"].nunique()}
         row |= {"solved": (results["status"] == "solved").sum()}
         for domain, searched in both.groupby("domain"):
-            lengths, left = (
-                searched["length"].dropna().to_numpy(float),
-                searched["witness"].isna().sum(),
-            )
+            lengths = searched["length"].dropna().to_numpy(float)
+            left = searched["witness"].isna().sum()
             row |= {f"{domain}_count": left} | spread(
                 **{f"{domain}_not_refuted": statistics.proportion(left, len(searched))},
                 **{f"{domain}_length": statistics.median(lengths, np.inf)},

@@ -115,11 +115,8 @@ def sizes_in_words(findings: Findings) -> str:
 
 def _cascade(name: str, findings: Findings) -> str:
     results = findings.by_condition[name]
-    units, epochs, solved = (
-        results["units"],
-        results["epochs"].mean(),
-        (results["status"] == "solved").sum(),
-    )
+    units, epochs = results["units"], results["epochs"].mean()
+    solved = (results["status"] == "solved").sum()
     return (
         f"In {quoted(name)}, {solved:,} of {len(results):,} solved it. The mean net had "
         f"{units.mean():.1f} hidden units (range {units.min()} to {units.max()}) and took "
