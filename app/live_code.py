@@ -111,7 +111,7 @@ class _SourceWriter:
                 text += f"\n{name} = {value.__name__}"
             elif value.__name__ != name:
                 text = f"{name} = {text}"
-        elif origin := _import_path(value):
+        elif origin := _origin(value):
             text = f"from {origin[0]} import {origin[1]}"
             text += "" if name == origin[1] else f" as {name}"
         else:
@@ -161,9 +161,7 @@ class _SourceWriter:
             return f"{self._name_for(torch)}.tensor({numbers}, dtype={dtype})"
         if isinstance(value, np.ndarray | np.generic) and value.size <= MAX_ARRAY_SIZE:
             return f"{self._name_for(np)}.array({source(value.tolist(), value.dtype.str)})[()]"
-        if _import_path(value) or (
-            isinstance(value, Definition) and value.__module__ == "__main__"
-        ):
+        if _origin(value) or (isinstance(value, Definition) and value.__module__ == "__main__"):
             return self._name_for(value)
         raise StudyError(
             f"the code uses {name}, with a {type(value).__name__} that cannot be written in a "
@@ -192,7 +190,7 @@ def _import_statements(name: str, module: types.ModuleType) -> str:
     return "\n".join(lines)
 
 
-def _import_path(value: Any) -> tuple[str, str] | None:
+def _origin(value: Any) -> tuple[str, str] | None:
     """The module and the name by which a value can be imported."""
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if isinstance(module, str) and isinstance(name, str) and module != "__main__":
