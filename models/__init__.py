@@ -1,11 +1,11 @@
-"""Who learns. A model is a torch module for one learner and one step.
+"""The built-in models. A model is a torch module for one learner and one step.
 
 __init__(inputs, outputs, ...)   the other arguments are its settings
 initial_state()                  a tuple of tensors
 forward(state, x)                the next state, and the logits
 activations(state, x)            optional: named tensors, such as gates, for the report
 units                            optional: the number of slots or hidden units
-slot_axes()                      optional: each position's slot, for growth, lesions and analysis
+slot_axes()                      optional: each weight's slot, for growth, lesions and analysis
 """
 
 from torch import nn

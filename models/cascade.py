@@ -1,7 +1,7 @@
 """Cascade-correlation nets (Fahlman & Lebiere 1990; Fahlman 1991).
 
 Each hidden unit sees a bias, the inputs and every earlier unit, and the outputs see them all. The
-module has room for `max_units` from birth, and `training/cascade/` installs them one by one.
+module has room for `max_units` from the start, and the cascade trainer installs them one by one.
 """
 
 from typing import Annotated, Literal
@@ -14,31 +14,36 @@ from slotlab.models.types import State
 
 
 def unit(net: Tensor, gaussian: Tensor | bool) -> Tensor:
-    """The sigmoid spans ±0.5. In a mixed pool, `gaussian` is 0 or 1 for each unit."""
+    """A hidden unit's activation: a Gaussian, or a sigmoid that spans ±0.5.
+
+    In a mixed pool of candidates, `gaussian` is 0 or 1 for each unit.
+    """
     if isinstance(gaussian, Tensor):
         return unit(net, True).where(gaussian > 0, unit(net, False))
     return (-0.5 * net * net).exp() if gaussian else net.sigmoid() - 0.5
 
 
 class Cascade(nn.Module):
-    """Cascade-correlation: hidden units are trained one at a time, and then frozen."""
+    """Cascade-correlation: hidden units are trained one at a time, and then frozen.
+
+    Maps `[inputs]` to `[outputs]` logits (the outputs before their sigmoid), with no state.
+    """
 
     recurrent = False
     installed: Tensor
     gaussian: Tensor
 
     def activations(self, state: State, x: Tensor) -> dict[str, Tensor]:
-        seen = torch.cat([torch.ones(1), x])
+        sources = torch.cat([torch.ones(1), x])
         for k in range(len(self.hidden)):
-            net = self.hidden[k, : len(seen)] @ seen
+            net = self.hidden[k, : len(sources)] @ sources
             if self.recurrent:
                 net = net + self.loops[k] * state[0][k]
             kind = self.gaussian[k] if self.activation == "mixed" else self.activation == "gaussian"
-            seen = torch.cat([seen, (self.installed[k] * unit(net, kind))[None]])
-        return {"hidden": seen[1 + len(x) :], "output": self.readout @ seen}
+            sources = torch.cat([sources, (self.installed[k] * unit(net, kind))[None]])
+        return {"hidden": sources[1 + len(x) :], "output": self.readout @ sources}
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
-        """The outputs are given before their sigmoid, and so are logits."""
         now = self.activations(state, x)
         return (now["hidden"],) if self.recurrent else (), now["output"]
 
@@ -49,12 +54,13 @@ class Cascade(nn.Module):
         self,
         inputs: int,
         outputs: int,
-        max_units: Annotated[int, Field(ge=1, le=128, description="the cap on hidden units")] = 25,
+        max_units: Annotated[int, Field(ge=1, le=128, description="most hidden units")] = 25,
         activation: Annotated[
-            Literal["sigmoid", "gaussian", "mixed"], Field(description="sigmoid, gaussian or mixed")
+            Literal["sigmoid", "gaussian", "mixed"],
+            Field(description="hidden units: sigmoid, gaussian or mixed"),
         ] = "sigmoid",
         init_range: Annotated[
-            float, Field(gt=0, le=1000, description="weights start uniform within ± this")
+            float, Field(gt=0, le=1000, description="initial weights are uniform within ± this")
         ] = 1.0,
     ) -> None:
         super().__init__()
@@ -70,6 +76,9 @@ class Cascade(nn.Module):
 
 
 class RecurrentCascade(Cascade):
-    """Recurrent cascade-correlation: each unit also sees its own last value."""
+    """Recurrent cascade-correlation: each unit also sees its own last value.
+
+    Maps `[inputs]` to `[outputs]` logits. The state is the hidden units, `[max_units]`.
+    """
 
     recurrent = True

@@ -1,4 +1,4 @@
-"""Feature nets (Caruana 1997): one net predicts the extra targets, and feeds a second with them."""
+"""Feature nets (Caruana 1997), an alternative to multitask learning."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,10 @@ from slotlab.models.types import Hidden, Layout, State
 
 
 class FeatureNet(nn.Module):
-    """A net for the main target, with another's predictions of the extra ones as further inputs."""
+    """One net predicts the extra targets, and a second uses them to predict the main target.
+
+    Maps `[inputs]` to `[outputs]`, main target first, with no state.
+    """
 
     def __init__(
         self, inputs: int, outputs: int, hidden: Hidden = 16, layout: Layout | None = None
@@ -16,12 +19,8 @@ class FeatureNet(nn.Module):
         if not layout or outputs == layout.main:
             raise ValueError("it needs a task of rows with extra targets as outputs")
         self.units, extras = 2 * hidden, outputs - layout.main
-        self.features = nn.Sequential(
-            nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, extras)
-        )
-        self.main = nn.Sequential(
-            nn.Linear(inputs + extras, hidden), nn.Tanh(), nn.Linear(hidden, layout.main)
-        )
+        self.features = _two_layers(inputs, hidden, extras)
+        self.main = _two_layers(inputs + extras, hidden, layout.main)
 
     def initial_state(self) -> State:
         return ()
@@ -30,3 +29,7 @@ class FeatureNet(nn.Module):
         """No gradient goes back from the main net, so the two share no hidden unit."""
         predicted = self.features(x)
         return (), torch.cat([self.main(torch.cat([x, predicted.detach()], -1)), predicted], -1)
+
+
+def _two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.Tanh(), nn.Linear(hidden, outputs))

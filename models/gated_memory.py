@@ -10,31 +10,33 @@ from torch import Tensor, nn
 from slotlab.models.types import SlotAxes, State
 
 GATES = ("update", "forget", "output")
-WIRED = 6.0  # the weight on an input that a gate is assigned to; it is then 95% open or shut
+WIRED = 6.0  # initial weight from an assigned input, which leaves the gate 95% open or shut
 
 Wiring = list[list[str]]  # for each of the first slots, the inputs that must all be on
 
 
 class GatedMemory(nn.Module):
-    """Slots of cells that share an update, a forget and an output gate (Krueger & Dayan 2009)."""
+    """Slots of cells that share an update, a forget and an output gate (Krueger & Dayan 2009).
+
+    Maps `[inputs]` to `[outputs]` logits. The state is hidden and memory, each `[slots, cells]`.
+    """
 
     def activations(self, state: State, x: Tensor) -> dict[str, Tensor]:
         """Each gate is `[slots, 1]`; memory and hidden are `[slots, cells]`."""
         hidden, memory = state
         drive = torch.cat([x, hidden.flatten()])
-        gates = self.openness(drive)
+        gates = self.gate_values(drive)
         update, forget, output = (gates.get(name, 1.0) for name in GATES)  # switched off is open
         memory = forget * memory + update * self.content(drive).tanh().view_as(memory)
         memory = memory.clamp(-self.bound, self.bound) if self.bound else memory
         hidden = output * memory.tanh()
         return {**gates, "memory": memory, "hidden": hidden}
 
-    def openness(self, drive: Tensor) -> dict[str, Tensor]:
+    def gate_values(self, drive: Tensor) -> dict[str, Tensor]:
         if self.gates is None:
             return {}
-        return dict(
-            zip(self.names, self.gates(drive).sigmoid().view(-1, self.units, 1), strict=True)
-        )
+        values = self.gates(drive).sigmoid().view(-1, self.units, 1)
+        return dict(zip(self.names, values, strict=True))
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
         now = self.activations(state, x)
@@ -57,20 +59,20 @@ class GatedMemory(nn.Module):
         self,
         inputs: int,
         outputs: int,
-        slots: Annotated[int, Field(ge=1, le=256, description="slots of memory")] = 4,
+        slots: Annotated[int, Field(ge=1, le=256, description="number of memory slots")] = 4,
         cells: Annotated[int, Field(ge=1, le=64, description="cells in each slot")] = 2,
-        update_gate: Annotated[bool, Field(description="if false, a slot always writes")] = True,
-        forget_gate: Annotated[bool, Field(description="if false, a slot never forgets")] = True,
-        output_gate: Annotated[bool, Field(description="if false, a slot always shows")] = True,
+        update_gate: Annotated[bool, Field(description="if false, slots always update")] = True,
+        forget_gate: Annotated[bool, Field(description="if false, slots never forget")] = True,
+        output_gate: Annotated[bool, Field(description="if false, slots always output")] = True,
         bound: Annotated[
-            float, Field(ge=0, le=1e30, description="cells stay within ± this; 0 is none")
+            float, Field(ge=0, le=1e30, description="clamp each cell to ± this; 0 is no bound")
         ] = 0.0,
-        init_std: Annotated[float, Field(ge=0, description="spread of the initial weights")] = 0.3,
+        init_std: Annotated[float, Field(ge=0, description="SD of the initial weights")] = 0.3,
         writes_on: Annotated[
-            Wiring, Field(description="inputs at which each slot starts writing")
+            Wiring, Field(description="per slot, the inputs that at first open its update gate")
         ] = [],  # noqa: B006
         shows_on: Annotated[
-            Wiring, Field(description="inputs at which each slot starts showing")
+            Wiring, Field(description="per slot, the inputs that at first open its output gate")
         ] = [],  # noqa: B006
         input_names: Sequence[str] = (),
     ) -> None:
@@ -97,8 +99,8 @@ class GatedMemory(nn.Module):
         if len(wiring) > self.units:
             raise ValueError(f"{len(wiring)} slots are assigned, but there are {self.units}")
         for slot, inputs in enumerate(wiring):
-            if strays := [name for name in inputs if name not in names]:
-                raise ValueError(f"{strays[0]!r} is not an input. There are: {', '.join(names)}")
+            if unknown := [name for name in inputs if name not in names]:
+                raise ValueError(f"{unknown[0]!r} is not an input. There are: {', '.join(names)}")
             if self.gates is not None and gate in self.names and inputs:
                 row = self.names.index(gate) * self.units + slot
                 self.gates.weight[row, [names.index(name) for name in inputs]] += weight

@@ -7,7 +7,10 @@ from slotlab.models.types import Hidden, State
 
 
 class GRU(nn.Module):
-    """Gated recurrent units, with a reset and a keep gate (Cho et al. 2014)."""
+    """Gated recurrent units, with a reset and a keep gate (Cho et al. 2014).
+
+    Maps `[inputs]` to `[outputs]` logits. The state is the hidden units, `[hidden]`.
+    """
 
     def __init__(self, inputs: int, outputs: int, hidden: Hidden = 8) -> None:
         super().__init__()

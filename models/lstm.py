@@ -7,7 +7,10 @@ from slotlab.models.types import Hidden, State
 
 
 class LSTM(nn.Module):
-    """Long short-term memory, with a forget gate (Hochreiter & Schmidhuber 1997)."""
+    """Long short-term memory, with a forget gate (Hochreiter & Schmidhuber 1997).
+
+    Maps `[inputs]` to `[outputs]` logits. The state is hidden and memory, each `[hidden]`.
+    """
 
     def __init__(self, inputs: int, outputs: int, hidden: Hidden = 8) -> None:
         super().__init__()
@@ -26,13 +29,8 @@ class LSTM(nn.Module):
         update, forget, output = update.sigmoid(), forget.sigmoid(), output.sigmoid()
         memory = forget * memory + update * content.tanh()
         hidden = output * memory.tanh()
-        return {
-            "update": update,
-            "forget": forget,
-            "output": output,
-            "memory": memory,
-            "hidden": hidden,
-        }
+        gates = {"update": update, "forget": forget, "output": output}
+        return gates | {"memory": memory, "hidden": hidden}
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
         now = self.activations(state, x)

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from slotlab.models.types import Layout, State
 
-Squash = Literal["tanh", "sigmoid", "relu", "leaky-relu", "elu", "gelu", "linear"]
-SQUASHES: dict[str, Callable[[Tensor], Tensor]] = {
+Activation = Literal["tanh", "sigmoid", "relu", "leaky-relu", "elu", "gelu", "linear"]
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
@@ -34,22 +34,25 @@ def default_width(inputs: int, outputs: int) -> int:
 
 
 class MLP(nn.Module):
-    """A feed-forward net, with any number of hidden layers."""
+    """A feed-forward net, with any number of hidden layers.
+
+    Maps `[inputs]` to `[outputs]`, with no state. The outputs are logits if `output` is linear.
+    """
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
         hidden: Annotated[
-            Layers, Field(description="units in each hidden layer; on rows, it suits the data")
+            Layers, Field(description="units per hidden layer; a dataset's size sets the default")
         ] = (4, 4),
-        activation: Annotated[Squash, Field(description="of the hidden units")] = "tanh",
-        output: Annotated[Squash, Field(description="the activation of the outputs")] = "linear",
+        activation: Annotated[Activation, Field(description="hidden units' activation")] = "tanh",
+        output: Annotated[Activation, Field(description="output units' activation")] = "linear",
         init_std: Annotated[
-            float | None, Field(ge=0, description="spread of normal initial weights; else torch's")
+            float | None, Field(ge=0, description="SD of normal initial weights; else nn.Linear's")
         ] = None,
         private: Annotated[
-            int, Field(ge=0, le=1024, description="further hidden units, for the main target alone")
+            int, Field(ge=0, le=1024, description="extra hidden units, only for the main target")
         ] = 0,
         layout: Layout | None = None,
     ) -> None:
@@ -61,18 +64,14 @@ class MLP(nn.Module):
         widths = [self.shared_inputs, *([hidden] if isinstance(hidden, int) else hidden)]
         if len(widths) > 33:
             raise ValueError(f"it has {len(widths) - 1} hidden layers, and the limit is 32")
-        self.units, self.squash, self.output = (
-            sum(widths[1:]) + private,
-            SQUASHES[activation],
-            SQUASHES[output],
-        )
+        self.units = sum(widths[1:]) + private
+        self.nonlinearity, self.output = ACTIVATIONS[activation], ACTIVATIONS[output]
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in itertools.pairwise(widths))
         self.readout = nn.Linear(widths[-1], outputs)
         self.private = nn.Linear(inputs, private) if private else None
         if private:
-            self.private_readout = nn.Linear(
-                private, layout.main if layout else outputs, bias=False
-            )
+            main = layout.main if layout else outputs
+            self.private_readout = nn.Linear(private, main, bias=False)
         if init_std is not None:
             for weight in self.parameters():
                 nn.init.normal_(weight, std=init_std)
@@ -81,16 +80,16 @@ class MLP(nn.Module):
         return ()
 
     def activations(self, state: State, x: Tensor) -> dict[str, Tensor]:
-        shown, hidden = {}, x[..., : self.shared_inputs] if self.private else x
+        found, hidden = {}, x[..., : self.shared_inputs] if self.private else x
         for number, layer in enumerate(self.layers, 1):
-            shown[f"layer {number}"] = hidden = self.squash(layer(hidden))
+            found[f"layer {number}"] = hidden = self.nonlinearity(layer(hidden))
         outputs = self.readout(hidden)
         if self.private:
-            shown["private"] = self.squash(self.private(x))
-            main = self.private_readout(shown["private"])
-            own = main.shape[-1]
-            outputs = torch.cat([outputs[..., :own] + main, outputs[..., own:]], -1)
-        return shown | {"output": self.output(outputs)}
+            found["private"] = self.nonlinearity(self.private(x))
+            main = self.private_readout(found["private"])
+            width = main.shape[-1]
+            outputs = torch.cat([outputs[..., :width] + main, outputs[..., width:]], -1)
+        return found | {"output": self.output(outputs)}
 
     def forward(self, state: State, x: Tensor) -> tuple[State, Tensor]:
         return (), self.activations(state, x)["output"]

@@ -10,7 +10,10 @@ from slotlab.models.types import Hidden, State
 
 
 class SRN(nn.Module):
-    """A simple recurrent net, whose context trails its hidden layer (Elman 1990)."""
+    """A simple recurrent net, whose context is a running mean of its hidden layer (Elman 1990).
+
+    Maps `[inputs]` to `[outputs]` logits. The state is the context, `[hidden]`.
+    """
 
     def __init__(
         self,
@@ -21,12 +24,12 @@ class SRN(nn.Module):
             float, Field(ge=0, lt=1, description="share of the context kept at each step")
         ] = 0.5,
         activation: Annotated[
-            Literal["tanh", "sigmoid"], Field(description="of the hidden units")
+            Literal["tanh", "sigmoid"], Field(description="activation of the hidden units")
         ] = "tanh",
     ) -> None:
         super().__init__()
         self.units, self.hysteresis = hidden, hysteresis
-        self.squash = torch.tanh if activation == "tanh" else torch.sigmoid
+        self.nonlinearity = torch.tanh if activation == "tanh" else torch.sigmoid
         self.recurrent = nn.Linear(inputs + hidden, hidden)
         self.readout = nn.Linear(hidden, outputs)
         for weight in self.parameters():
@@ -37,7 +40,7 @@ class SRN(nn.Module):
 
     def activations(self, state: State, x: Tensor) -> dict[str, Tensor]:
         (context,) = state
-        hidden = self.squash(self.recurrent(torch.cat([x, context])))
+        hidden = self.nonlinearity(self.recurrent(torch.cat([x, context])))
         context = self.hysteresis * context + (1 - self.hysteresis) * hidden
         return {"hidden": hidden, "context": context}
 

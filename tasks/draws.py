@@ -15,7 +15,7 @@ GOLDEN = U64(0x9E3779B97F4A7C15)
 def portable(function: Callable[..., None]) -> Callable[..., None]:
     """Compile a loop that also runs on a GPU, if one of its arguments is an array there.
 
-    Each turn of `prange` is then a thread. Such a loop has no `if`, and returns nothing.
+    Each iteration of `prange` is then a thread. Such a loop has no `if`, and returns nothing.
     """
     compiled = numba.njit(cache=True)(function)
 
@@ -40,6 +40,7 @@ def _mix(z: Any) -> Any:
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def starts(seeds: Any, purpose: Any, occasions: Any) -> Any:
+    """Hash each seed with a purpose and an occasion, in place, to give a stream's first counter."""
     for k in range(len(seeds)):
         seeds[k] = _mix(_mix(_mix(seeds[k] + GOLDEN) + purpose) + occasions[k])
     return seeds
@@ -47,6 +48,7 @@ def starts(seeds: Any, purpose: Any, occasions: Any) -> Any:
 
 @portable
 def fill(counter: Any, out: Any) -> None:
+    """Fill `[row, learner]` with uniform numbers in [0, 1), advancing each learner's counter."""
     for row in range(len(out)):
         for k in prange(len(counter)):
             counter[k] += GOLDEN
@@ -65,6 +67,7 @@ def draw(
     trial_type: Any,
     task: Any,
 ) -> None:
+    """Sample `[step, learner]` transitions by the alias method. Each outcome is a packed word."""
     learners = len(state)
     column, coin = np.empty(learners, np.uint32), np.empty(learners, np.uint32)
     words = np.empty(learners, np.uint64)
@@ -93,6 +96,7 @@ def _unpack(words: Any, shift: int, row: Any) -> None:
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def mixed(features: Any, draws: Any) -> Any:
+    """Turn `[step, input, learner]` uniforms into inputs, each from its own random symbol."""
     symbols = len(features)
     for step in range(len(draws)):
         for unit in range(features.shape[1]):
@@ -120,7 +124,7 @@ def sightings(following: Any, hit: Any, state: Any, symbols: Any) -> Any:
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def wipes(spans: Any, since: Any, coins: Any) -> Any:
-    """After `span` steps or, by a coin, one more. `coins` becomes the result."""
+    """When to wipe the state: every `span` steps or, by a coin, one more. Overwrites `coins`."""
     for step in range(len(coins)):
         for k in range(len(spans)):
             due = spans[k] > 0 and since[k] >= spans[k] + (coins[step, k] < 0.5)
@@ -145,7 +149,7 @@ def moments(table: Any, rows: Any) -> Any:
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def add_up(totals: Any, records: Any) -> None:
-    """Step by step, so that the bits of `[row, learner]` totals never depend on the block."""
+    """Add records to `[row, learner]` totals in step order, so any seed block gives equal bits."""
     for step in range(len(records)):
         for row in range(len(totals)):
             for k in range(totals.shape[1]):
@@ -154,7 +158,7 @@ def add_up(totals: Any, records: Any) -> None:
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
 def play(following: Any, episodes: Any, choices: Any, counter: Any, state: Any, out: Any) -> None:
-    """A learner's choices are its place of rest, its first episode, and how many it has."""
+    """Play recorded episodes. `choices` has each learner's rest state, first episode and count."""
     for step in range(len(out)):
         for k in range(len(state)):
             counter[k] += GOLDEN

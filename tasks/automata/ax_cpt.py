@@ -18,29 +18,29 @@ CUES, PROBES, WAIT = "AB", "XY", "."
 
 
 class Trial(NamedTuple):
-    cue: str = ""  # none between trials
+    cue: str = ""  # empty between trials
     waited: int = 0
 
 
 def ax_cpt(
     delay: Annotated[int, Field(ge=0, le=100, description="steps between cue and probe")] = 1,
     ax: Annotated[float, Field(gt=0, le=1, description="share of trials that are AX")] = 0.7,
-    ay: Annotated[float, Field(ge=0, le=1, description="share that are AY")] = 0.1,
-    bx: Annotated[float, Field(ge=0, le=1, description="share that are BX")] = 0.1,
-    by: Annotated[float, Field(ge=0, le=1, description="share that are BY")] = 0.1,
+    ay: Annotated[float, Field(ge=0, le=1, description="share of trials that are AY")] = 0.1,
+    bx: Annotated[float, Field(ge=0, le=1, description="share of trials that are BX")] = 0.1,
+    by: Annotated[float, Field(ge=0, le=1, description="share of trials that are BY")] = 0.1,
 ) -> Machine:
-    """Answer R to an X whose cue, before a delay, was A."""
+    """AX-CPT: answer R to an X if the cue before the delay was an A, and otherwise L."""
     shares = {"AX": ax, "AY": ay, "BX": bx, "BY": by}
     if abs(sum(shares.values()) - 1) > 1e-9:
         raise ValueError(f"ax, ay, bx and by add up to {sum(shares.values()):.10g}, not to 1")
-    cued = {cue: shares[cue + "X"] + shares[cue + "Y"] for cue in CUES}
+    cue_shares = {cue: shares[cue + "X"] + shares[cue + "Y"] for cue in CUES}
 
     def probability(trial: Trial, symbol: str, ending: float) -> float:
-        if not trial.cue or not cued[trial.cue]:
-            return cued.get(symbol, 0)
+        if not trial.cue or not cue_shares[trial.cue]:
+            return cue_shares.get(symbol, 0)
         if symbol == WAIT:
             return 1 - ending
-        return ending * shares.get(trial.cue + symbol, 0) / cued[trial.cue]
+        return ending * shares.get(trial.cue + symbol, 0) / cue_shares[trial.cue]
 
     def transition(trial: Trial, symbol: str) -> Transition:
         chance, pair = probability(trial, symbol, trial.waited >= delay), trial.cue + symbol

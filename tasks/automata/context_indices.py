@@ -1,4 +1,4 @@
-"""Signs of anticipation in a cue–probe task (Gonthier et al. 2016).
+"""Indices of proactive control in a cue–probe task (Gonthier et al. 2016).
 
 A learner that acts on the cue errs when the expected probe fails to come (AY). One that waits for
 the probe errs when it follows the wrong cue (BX).
@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from slotlab.tasks.machine import Counts
 
-z = np.vectorize(NormalDist().inv_cdf, otypes=[float])
+probit = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 
 
 @dataclass(frozen=True)
 class ContextIndices:
-    """The task's own names for the three trial types."""
+    """Computes the indices. Each field is the task's name for that trial type."""
 
     ax: str
     ay: str
@@ -29,5 +29,5 @@ class ContextIndices:
             "ay_errors": errors[self.ay] / np.where(trials[self.ay], trials[self.ay], np.nan),
             "bx_errors": errors[self.bx] / np.where(trials[self.bx], trials[self.bx], np.nan),
             "proactive_index": (ay - bx) / (ay + bx),
-            "d_prime_context": z(1 - ax) - z(bx),
+            "d_prime_context": probit(1 - ax) - probit(bx),
         }

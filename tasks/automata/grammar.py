@@ -3,7 +3,7 @@
     boys who Mary chases walk .
     dog who sees cats who girl feeds hears John .
 
-With bounded depth it is a finite machine, so the true probabilities of the next word are exact.
+Depth is bounded, so the grammar is finite-state and the next word's probabilities are exact.
 """
 
 import functools
@@ -16,52 +16,41 @@ from slotlab.tasks.machine import Machine, Transition
 
 NOUNS = {"one": ("boy", "girl", "cat", "dog"), "many": ("boys", "girls", "cats", "dogs")}
 NAMES = ("Mary", "John")
-VERBS = {
-    "chase": 1.0,
-    "feed": 1.0,
-    "see": 0.5,
-    "hear": 0.5,
-    "walk": 0.0,
-    "live": 0.0,
-}  # take an object
-WORDS = (
-    *NOUNS["one"],
-    *NOUNS["many"],
-    *NAMES,
-    *(v + s for s in ("s", "") for v in VERBS),
-    "who",
-    ".",
-)
+# The probability that each verb takes an object.
+VERBS = {"chase": 1.0, "feed": 1.0, "see": 0.5, "hear": 0.5, "walk": 0.0, "live": 0.0}
+VERB_FORMS = (*(verb + "s" for verb in VERBS), *VERBS)
+WORDS = (*NOUNS["one"], *NOUNS["many"], *NAMES, *VERB_FORMS, "who", ".")
 NAMED, NESTED = 0.2, 0.25  # assumed: the share of names, and the chance of a further clause
 
 
 class Item(NamedTuple):
-    """Something that is still to come."""
+    """A constituent that the sentence still has to produce."""
 
     kind: str
     depth: int = 0
     number: str = ""
-    chance: float = 1  # that it comes at all
-    gapped: bool = False  # its verb's object is the noun before the clause
+    chance: float = 1  # the probability that it is produced at all
+    gapped: bool = False  # the verb has no object, since the noun before the clause serves as one
 
 
 Stack = tuple[Item, ...]
+NextWords = dict[str, tuple[float, Stack]]  # each word's probability, and the stack after it
 SENTENCE = Item("subject"), Item("stop")
 
 
 def grammar(
     complex: Annotated[
-        float, Field(ge=0, le=1, description="share of subjects with a clause")
+        float, Field(ge=0, le=1, description="share of subjects that have a relative clause")
     ] = 0.75,
     informative: Annotated[
         float, Field(ge=0, le=1, description="share of clauses whose verb agrees with their noun")
     ] = 0.5,
-    depth: Annotated[int, Field(ge=1, le=4, description="most clauses within clauses")] = 2,
+    depth: Annotated[int, Field(ge=1, le=4, description="deepest nesting of clauses")] = 2,
 ) -> Machine:
     """Predict the next word of sentences with agreement across "who" clauses (Elman 1993)."""
 
     @functools.cache
-    def next_words(stack: Stack) -> dict[str, tuple[float, Stack]]:
+    def next_words(stack: Stack) -> NextWords:
         item, rest = stack[0], stack[1:]
         if item.chance < 1:
             skipped = _weighted(next_words(rest), 1 - item.chance)
@@ -71,37 +60,36 @@ def grammar(
                 return {".": (1, SENTENCE)}
             case "who":
                 return {"who": (1, (item._replace(kind="clause"), *rest))}
-            case (
-                "clause"
-            ):  # "who chases cats" says what number its noun had; "who cats chase" does not
-                own = next_words((item._replace(kind="verb"), *rest))
+            case "clause":  # "who chases cats" shows its noun's number; "who cats chase" does not
+                agreeing = next_words((item._replace(kind="verb"), *rest))
                 other = next_words((Item("subject", item.depth, gapped=True), *rest))
-                return _weighted(own, informative) | _weighted(other, 1 - informative)
+                return _weighted(agreeing, informative) | _weighted(other, 1 - informative)
             case "verb":
-                verbs = {verb: p for verb, p in VERBS.items() if p or not item.gapped}
-                return {
-                    verb + "s" * (item.number == "one"): (
-                        1 / len(verbs),
-                        (Item("object", item.depth, chance=p), *rest)
-                        if p and not item.gapped
-                        else rest,
-                    )
-                    for verb, p in verbs.items()
-                }
+                return verbs(item, rest)
         return nouns(item, rest)
 
-    def nouns(item: Item, rest: Stack) -> dict[str, tuple[float, Stack]]:
+    def verbs(item: Item, rest: Stack) -> NextWords:
+        allowed = {verb: p for verb, p in VERBS.items() if p or not item.gapped}
+        ending = "s" if item.number == "one" else ""
+        found: NextWords = {}
+        for verb, p in allowed.items():
+            objects = [Item("object", item.depth, chance=p)] if p and not item.gapped else []
+            found[verb + ending] = 1 / len(allowed), (*objects, *rest)
+        return found
+
+    def nouns(item: Item, rest: Stack) -> NextWords:
         main = item.kind == "subject" and not item.depth
         named = NAMED * (1 - complex if main else 1)
         clause = complex / (1 - named) if main else NESTED * complex * (item.depth < depth)
-        found: dict[str, tuple[float, Stack]] = {}
+        found: NextWords = {}
         for number, words in (*NOUNS.items(), ("one", NAMES)):
-            verb = [Item("verb", item.depth, number, gapped=item.gapped)] * (item.kind == "subject")
-            who = [Item("who", item.depth + 1, number, min(clause, 1))] * (
-                words != NAMES and clause > 0
-            )
+            after = rest
+            if item.kind == "subject":
+                after = Item("verb", item.depth, number, gapped=item.gapped), *after
+            if words != NAMES and clause > 0:
+                after = Item("who", item.depth + 1, number, min(clause, 1)), *after
             share = named if words == NAMES else (1 - named) / 2
-            found |= _weighted(dict.fromkeys(words, (1, (*who, *verb, *rest))), share / len(words))
+            found |= _weighted(dict.fromkeys(words, (1, after)), share / len(words))
         return found
 
     def transition(stack: Stack, word: str) -> Transition:
@@ -125,7 +113,5 @@ def grammar(
     return replace(machine, predicts=True)
 
 
-def _weighted(
-    words: dict[str, tuple[float, Stack]], weight: float
-) -> dict[str, tuple[float, Stack]]:
+def _weighted(words: NextWords, weight: float) -> NextWords:
     return {word: (weight * p, stack) for word, (p, stack) in words.items() if weight}

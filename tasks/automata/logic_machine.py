@@ -20,13 +20,13 @@ from slotlab.tasks.truth_table import Section, TruthTable
 
 Cue = Literal["scalar", "one-hot", "once", "none"]
 Numbers = NDArray[np.int32]
-START = 2  # the state with no operator in mind, and no case begun
+START = 2  # the state with no operator to remember, and no case begun
 
 
 class Step(NamedTuple):
-    operator: str  # none after a cue that came once
-    bits: str  # none in that cue
-    first: bool  # of its case
+    operator: str  # empty in the operand steps under the cue "once"
+    bits: str  # empty in the cue step under the cue "once"
+    first: bool  # whether this step begins its case
 
 
 @dataclass(frozen=True)
@@ -45,19 +45,19 @@ class Presentation:
     def machine(self, shares: Mapping[str, float], recue: float) -> Machine:
         """A mixture of operators. Under "once", a new cue follows a case with the chance `recue`.
 
-        A lone operator's machine answers by its rule whatever the cue, as a net that forgets does.
+        With one operator, the machine applies it whatever the cue, like a net that has forgotten.
         """
         taught = list(shares)
         transitions = functools.partial(self._transitions, shares, recue * (len(taught) > 1))
-        places, (probability, response, trial_type, following) = tabulated(START, transitions)
-        operator, bits, _ = self._parts(places)
+        states, (probability, response, trial_type, following) = tabulated(START, transitions)
+        operator, bits, _ = self._unpack(states)
         first = np.where(bits > 1, bits >> (np.frexp(bits)[1] - 2).clip(0), 0)
         variables = {"operator": operator, "first operand": first}
-        quiz, symbols = self._quiz(taught), list(self.steps)
-        shown = [[*section.lead, *sum(section.cases[:4], ())] for section in quiz.sections]
+        truth_table, symbols = self._truth_table(taught), list(self.steps)
+        shown = [[*section.lead, *sum(section.cases[:4], ())] for section in truth_table.sections]
         machine = Machine(
             tuple(symbols),
-            tuple(self._seen[0]),
+            tuple(self._features[0]),
             ("0", "1"),
             tuple(taught),
             100 * self.steps_per_case,
@@ -66,7 +66,7 @@ class Presentation:
             response=response.astype(np.int32),
             trial_type=trial_type.astype(np.int32),
             following=following.astype(np.int32),
-            features=self._seen[1],
+            features=self._features[1],
             variables={
                 name: numbered([value or None for value in values.tolist()])
                 for name, values in variables.items()
@@ -76,27 +76,27 @@ class Presentation:
             metrics=None,
             openers=openers_of(response, following),
             outputs=1,
-            truth_table=quiz,
+            truth_table=truth_table,
         )
-        return (
-            machine.swept(int(self.cue == "once" and len(taught) == 1)) if self.sweep else machine
-        )
+        if self.sweep:
+            return machine.swept(int(self.cue == "once" and len(taught) == 1))
+        return machine
 
-    def _parts(self, places: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-        """A state is one number, which packs these three.
+    def _unpack(self, states: Numbers) -> tuple[Numbers, Numbers, Numbers]:
+        """Unpack states, each of which holds three fields in one integer.
 
-        operator    that has to be kept in mind, from 1; 0 is none
-        bits        of an unfinished case, after a leading 1
+        operator    the one to remember, numbered from 1; 0 is none
+        bits        the operands of an unfinished case, after a leading 1
         cued        1 if the step before was a cue
         """
-        return places >> (self.inputs + 1), (places >> 1) % 2**self.inputs, places % 2
+        return states >> (self.inputs + 1), (states >> 1) % 2**self.inputs, states % 2
 
     def _transitions(
-        self, shares: Mapping[str, float], recue: float, places: Numbers
+        self, shares: Mapping[str, float], recue: float, states: Numbers
     ) -> tuple[NDArray[Any], ...]:
-        """The probability, response, trial type and next state, each as `[place, symbol]`."""
+        """The probability, response, trial type and next state, each as `[state, symbol]`."""
         names, taught, once = ["", *self.tables], list(shares), self.cue == "once"
-        kept, bits, cued = self._parts(places[:, None])
+        kept, bits, cued = self._unpack(states[:, None])
         given, length, value, first = self._columns
         operands = 0.5**length
         drawn = np.array([shares.get(name, 0) / sum(shares.values()) for name in names])[given]
@@ -132,21 +132,21 @@ class Presentation:
 
     @cached_property
     def _answers(self) -> NDArray[np.int8]:
-        """`[operator, case]`. With no operator, no answer is asked for."""
+        """The answers, as `[operator, case]`. Row 0, for no operator, is -1: no answer is asked."""
         tables = [[-1] * 2**self.inputs, *([*map(int, table)] for table in self.tables.values())]
         return np.array(tables, np.int8)
 
     @cached_property
     def steps(self) -> dict[str, Step]:
-        """By symbol."""
+        """The step that each symbol stands for."""
         once = self.cue == "once"
         steps = {name: Step(name, "", True) for name in self.tables if once}
         for name in [""] if once else self.tables:
             for case in ["00", "11"] if self.serial else cases(self.inputs):
-                steps |= self._spelt(name, case)
+                steps |= self._case_steps(name, case)
         return steps
 
-    def _spelt(self, name: str, case: str) -> list[tuple[str, Step]]:
+    def _case_steps(self, name: str, case: str) -> list[tuple[str, Step]]:
         if self.serial:
             marks = (":", *"+" * (len(case) - 1))
             pairs = zip(marks, case, strict=True)
@@ -154,11 +154,11 @@ class Presentation:
         return [(f"{name}:{case}" if name else case, Step(name, case, True))]
 
     @cached_property
-    def _seen(self) -> tuple[list[str], NDArray[np.float32]]:
+    def _features(self) -> tuple[list[str], NDArray[np.float32]]:
         """The input units, and their values at each symbol."""
-        values = list(map(self._active, self.steps))
-        units = list(dict.fromkeys(unit for own in values for unit in own))
-        return units, np.array([[own.get(unit, 0) for unit in units] for own in values], np.float32)
+        rows = list(map(self._active, self.steps))
+        units = list(dict.fromkeys(unit for row in rows for unit in row))
+        return units, np.array([[row.get(unit, 0) for unit in units] for row in rows], np.float32)
 
     def _active(self, symbol: str) -> dict[str, float]:
         step, units = self.steps[symbol], dict[str, float]()
@@ -170,16 +170,11 @@ class Presentation:
             return units | {"operand": step.bits == "1", "first": step.first and bool(step.bits)}
         return units | {f"operand {k}": bit == "1" for k, bit in enumerate(step.bits, 1)}
 
-    def _quiz(self, taught: list[str]) -> TruthTable:
+    def _truth_table(self, taught: list[str]) -> TruthTable:
         number, once = {symbol: k for k, symbol in enumerate(self.steps)}, self.cue == "once"
-        sections = [
-            Section(
-                (number[name],) if once else (),
-                [
-                    tuple(number[symbol] for symbol, _ in self._spelt("" if once else name, case))
-                    for case in cases(self.inputs)
-                ],
-            )
-            for name in taught
-        ]
+        sections = []
+        for name in taught:
+            steps = (self._case_steps("" if once else name, case) for case in cases(self.inputs))
+            symbols = [tuple(number[symbol] for symbol, _ in case) for case in steps]
+            sections.append(Section((number[name],) if once else (), symbols))
         return TruthTable(sections, cases(self.inputs))

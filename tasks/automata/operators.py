@@ -1,6 +1,6 @@
 """Boolean operators: by name, by truth table, or at random.
 
-A truth table lists the answers in counting order, so for two operands those to 00, 01, 10 and 11.
+A truth table lists the answers in counting order: with two operands, to 00, 01, 10 and 11.
 """
 
 import difflib
@@ -9,7 +9,7 @@ import random
 import re
 from collections.abc import Callable, Sequence
 
-# The order is that of their codes. The first four are the classic stream's.
+# In the order of their default codes. The first four make up the classic stream.
 NAMED: dict[str, Callable[[Sequence[bool]], bool]] = {
     "AND": all,
     "OR": any,
@@ -37,7 +37,7 @@ def cases(inputs: int) -> list[str]:
 
 
 def read_operators(written: Sequence[Written], inputs: int, seed: int) -> list[tuple[str, str]]:
-    """The name and the truth table of each."""
+    """The name and the truth table of each operator that a study lists."""
     draw = random.Random(seed).random  # the one method whose results Python keeps the same
     found: list[tuple[str, str]] = []
     unnamed: dict[str, str] = {}
@@ -60,11 +60,11 @@ def read_operators(written: Sequence[Written], inputs: int, seed: int) -> list[t
     return found
 
 
-def pick(name: str, known: Sequence[str], where: str) -> str:
-    """The known name, in whatever letter case it was written."""
-    if (own := name.strip().upper().replace("_", "-")) in known:
-        return own
-    nearest = difflib.get_close_matches(own, known, n=1, cutoff=0)[0]
+def resolve_name(name: str, known: Sequence[str], where: str) -> str:
+    """The entry of `known` that `name` matches in any letter case. Raises ValueError if none."""
+    if (normalised := name.strip().upper().replace("_", "-")) in known:
+        return normalised
+    nearest = difflib.get_close_matches(normalised, known, n=1, cutoff=0)[0]
     raise ValueError(
         f"unknown operator {name!r}{where}. The nearest is '{nearest}'. Valid: {', '.join(known)}"
     )
@@ -73,7 +73,7 @@ def pick(name: str, known: Sequence[str], where: str) -> str:
 def _table(text: str, body: str, inputs: int) -> str:
     table = re.sub(r"[\s,]", "", body)
     if not table.isdecimal():
-        pick(text.rpartition("=")[2], [*NAMED, "RANDOM"], "")
+        resolve_name(text.rpartition("=")[2], [*NAMED, "RANDOM"], "")
     if set(table) - set("01"):
         raise ValueError(f"the truth table {text!r} may hold only 0 and 1")
     if len(table) != 2**inputs:

@@ -29,34 +29,33 @@ class Place(NamedTuple):
 
 def reber() -> Machine:
     """Predict the symbols that may come next in the Reber grammar."""
-    arcs = {Place(node): {s: Place(to) for s, to in own.items()} for node, own in GRAMMAR.items()}
+    arcs = {Place(node): {s: Place(to) for s, to in row.items()} for node, row in GRAMMAR.items()}
     return _machine(arcs, "BTSXSEBPTVPXVVEBTXXVPSE")
 
 
 def embedded_reber() -> Machine:
-    """The same, inside a T or a P that has to be remembered until it comes again."""
+    """Predict the embedded Reber grammar, which needs a T or a P remembered until it recurs."""
     arcs = {
         Place("start"): {"B": Place("fork")},
         Place("fork"): {branch: Place("inner", branch) for branch in "TP"},
         Place("end"): {"E": Place("start")},
     }
     for branch in "TP":
-        for node, own in GRAMMAR.items():
-            inside = {s: Place("join" if to == "start" else to, branch) for s, to in own.items()}
+        for node, row in GRAMMAR.items():
+            inside = {s: Place("join" if to == "start" else to, branch) for s, to in row.items()}
             arcs[Place("inner" if node == "start" else node, branch)] = inside
         arcs[Place("join", branch)] = {branch: Place("end")}
     return _machine(arcs, "BTBTSXSETEBPBPTVPXVVEPE")
 
 
 def _machine(arcs: dict[Place, dict[str, Place]], example: str) -> Machine:
-    allowed = {place: "".join(s for s in SYMBOLS if s in own) for place, own in arcs.items()}
+    allowed = {place: "".join(s for s in SYMBOLS if s in row) for place, row in arcs.items()}
     embedded = Place("fork") in arcs
 
     def transition(place: Place, symbol: str) -> Transition:
         if symbol == "B" and not embedded:  # it starts a string, wherever it comes
-            return Transition(
-                float(symbol in arcs[place]), allowed[Place("1")], "choice", Place("1")
-            )
+            first = Place("1")
+            return Transition(float(symbol in arcs[place]), allowed[first], "choice", first)
         if symbol not in arcs[place]:
             return Transition(0, None, "forced", place)
         after = arcs[place][symbol]

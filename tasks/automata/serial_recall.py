@@ -30,22 +30,22 @@ def serial_recall(
     length: Annotated[int, Field(ge=1, le=9, description="items in a list")] = 3,
     items: Annotated[int, Field(ge=2, le=26, description="items to choose from")] = 10,
     lists: Annotated[
-        int, Field(ge=0, description="lists to train on, with as many others to test; 0 is all")
+        int, Field(ge=0, description="lists to train on, with as many held out; 0 trains on all")
     ] = 0,
-    split_seed: Annotated[int, Field(ge=0, description="picks those lists")] = 0,
+    split_seed: Annotated[int, Field(ge=0, description="seed that picks the lists")] = 0,
 ) -> Machine:
-    """Hear a list of items, and give each back when its position is asked for."""
+    """Serial recall: see a list of items, then give each back when its position is cued."""
     names, positions = ascii_uppercase[:items], range(1, length + 1)
-    training, test = (_beginnings(part) for part in _split(names, length, lists, split_seed))
+    training, test = (_prefix_counts(part) for part in _split(names, length, lists, split_seed))
 
-    def probability(beginnings: Counter[str], trial: Trial, symbol: str) -> float:
+    def probability(prefixes: Counter[str], trial: Trial, symbol: str) -> float:
         if len(trial.shown) == length:
             return symbol == f"R{trial.recalled + 1}"
         if not symbol.startswith(f"E{len(trial.shown) + 1}"):
             return 0
-        if not beginnings[trial.shown]:  # only a string that is typed in gets here
+        if not prefixes[trial.shown]:  # only a string that is typed in gets here
             return 1 / items
-        return beginnings[trial.shown + symbol[-1]] / beginnings[trial.shown]
+        return prefixes[trial.shown + symbol[-1]] / prefixes[trial.shown]
 
     def transition(trial: Trial, symbol: str) -> Transition:
         chance, k = probability(training, trial, symbol), int(symbol[1])
@@ -53,10 +53,9 @@ def serial_recall(
             in_turn = k <= len(trial.shown) + 1
             after = Trial(trial.shown[: k - 1] + symbol[-1]) if in_turn else trial
             return Transition(chance, None, "encode", after)
+        after = trial
         if len(trial.shown) == length:
             after = Trial(trial.shown, k) if k < length else Trial()
-        else:
-            after = trial
         return Transition(chance, trial.shown[k - 1 : k] or None, f"position {k}", after)
 
     def active(symbol: str) -> list[str]:
@@ -64,7 +63,7 @@ def serial_recall(
         return [f"position {symbol[1]}", *flag]
 
     def variables(trial: Trial) -> dict[str, str | None]:
-        """An item counts only while it waits behind another step, so that an echo is not memory."""
+        """Each stored item, once another step has followed it: an echo of input is not memory."""
         latest = 0 if trial.recalled else len(trial.shown)
         return {
             f"item {k}": trial.shown[k - 1]
@@ -73,21 +72,17 @@ def serial_recall(
             for k in positions
         }
 
+    position_names = [f"position {k}" for k in positions]
     recall = [f"R{k}" for k in positions]
     examples = itertools.islice(itertools.cycle(names[::-1] + names[::2]), 0, None, 2)
     return Machine.explore(
         Trial(),
         transition,
         symbols=[f"E{k}-{item}" for k in positions for item in names] + recall,
-        inputs=(
-            *(f"position {k}" for k in positions),
-            "encode",
-            "recall",
-            *(f"item {item}" for item in names),
-        ),
+        inputs=(*position_names, "encode", "recall", *(f"item {item}" for item in names)),
         active=active,
         responses=names,
-        trial_types=("encode", *(f"position {k}" for k in positions)),
+        trial_types=("encode", *position_names),
         epoch_steps=50 * length,  # 25 lists
         example=" ".join(
             " ".join([*(f"E{k}-{next(examples)}" for k in positions), *recall])
@@ -109,5 +104,5 @@ def _split(names: str, length: int, lists: int, seed: int) -> tuple[list[str], l
     return every[: lists or total], every[lists : 2 * lists]
 
 
-def _beginnings(lists: Sequence[str]) -> Counter[str]:
+def _prefix_counts(lists: Sequence[str]) -> Counter[str]:
     return Counter(items[:k] for items in lists for k in range(len(items) + 1))

@@ -2,7 +2,7 @@
 
     digit stages        2PQP1Q2PP       R for as long as the last digit was 2
                         RRRRLLRRR
-    cue stages          1APQP2AQ        R after A; or, in the other reading, only under a 1
+    cue stages          1APQP2AQ        R after A; with `by_digit`, only if the last digit was 1
                         LLRLLLLR
 
 The fillers, here P and Q, are no part of 12AX itself.
@@ -16,9 +16,9 @@ from pydantic import Field
 from slotlab.tasks.automata.twelve_ax import DIGITS, FILLERS, TARGETS, alphabet
 from slotlab.tasks.machine import Machine, Transition
 
-GAPS = (2, 4, 8, 16)  # assumed
+GAPS = (2, 4, 8, 16)  # `max_gap` of each digit stage (assumed)
 
-Fillers = Annotated[int, Field(ge=1, le=len(FILLERS), description="filler symbols, from P on")]
+Fillers = Annotated[int, Field(ge=1, le=len(FILLERS), description="number of filler symbols")]
 
 
 def shaping(task: Mapping[str, Any], by_digit: bool) -> list[dict[str, Any]]:
@@ -38,7 +38,7 @@ def shaping(task: Mapping[str, Any], by_digit: bool) -> list[dict[str, Any]]:
 
 class Context(NamedTuple):
     digit: str = ""  # the last digit
-    steps: int = 0  # since that digit
+    steps: int = 0  # steps since that digit
     cued: bool = False  # the last symbol was the stage's cue
 
 
@@ -46,45 +46,44 @@ def digit_stage(
     max_gap: Annotated[int, Field(ge=1, le=200, description="most fillers between digits")] = 4,
     fillers: Fillers = 2,
 ) -> Machine:
-    """A part of 12AX: answer L after a 1 and R after a 2, across a gap of fillers."""
+    """A shaping stage of 12AX: answer L after a 1 and R after a 2, across a gap of fillers."""
 
-    def drawn(context: Context, symbol: str, ending: float) -> float:
+    def given_ending(context: Context, symbol: str, ending: float) -> float:
         ending = ending if context.digit else 1
         return ending / 2 if symbol in DIGITS else (1 - ending) * (symbol in FILLERS) / fillers
 
     def transition(context: Context, symbol: str) -> Transition:
-        chance = drawn(context, symbol, _ending(context.steps, max_gap))
+        chance = given_ending(context, symbol, _ending(context.steps, max_gap))
         after = Context(context.digit, min(context.steps + 1, max_gap))
         after = Context(symbol) if symbol in DIGITS else after
         kind = "digit" if symbol in DIGITS else "filler"
         return Transition(chance, "R" if after.digit == "2" else "L", kind, after)
 
-    return _machine(
-        transition, ("fillers", drawn), fillers, ("digit", "filler"), "2PPP1P2PP1PPPP2P"
-    )
+    loop = "fillers", given_ending
+    return _machine(transition, loop, fillers, ("digit", "filler"), "2PPP1P2PP1PPPP2P")
 
 
 def cue_stage(
-    cue: Annotated[Literal["A", "B"], Field(description="R is right directly after this")] = "A",
+    cue: Annotated[Literal["A", "B"], Field(description="answer R directly after this")] = "A",
     by_digit: Annotated[
-        bool, Field(description="only under that cue's digit: 1 for A, 2 for B")
+        bool, Field(description="answer R only if the last digit fits the cue: 1 for A, 2 for B")
     ] = False,
     max_pairs: Annotated[int, Field(ge=1, le=100, description="most pairs between digits")] = 4,
     fillers: Fillers = 2,
 ) -> Machine:
-    """A part of 12AX: answer R directly after a cue.
+    """A shaping stage of 12AX: answer R directly after a cue.
 
     A pair is the cue or a filler, and then a filler.
     """
 
-    def drawn(context: Context, symbol: str, ending: float) -> float:
+    def given_ending(context: Context, symbol: str, ending: float) -> float:
         filler, ending = (symbol in FILLERS) / fillers, ending if context.digit else 1
         if context.steps % 2:
             return filler
         return (ending * (symbol in DIGITS) + (1 - ending) * (filler + (symbol == cue))) / 2
 
     def transition(context: Context, symbol: str) -> Transition:
-        chance = drawn(context, symbol, _ending(context.steps // 2, max_pairs))
+        chance = given_ending(context, symbol, _ending(context.steps // 2, max_pairs))
         if symbol in DIGITS:
             return Transition(chance, "L", "digit", Context(symbol))
         steps = context.steps + (1 if context.steps < 2 * max_pairs else -1)  # pairs go on for ever
@@ -96,9 +95,8 @@ def cue_stage(
         return Transition(chance, "R", "target", after)
 
     kinds = ("digit", "cue", "filler", "target", "wrong digit")
-    return _machine(
-        transition, ("pairs", drawn), fillers, kinds, "1APPPAP2APPP1PPAP".replace("A", cue)
-    )
+    example = "1APPPAP2APPP1PPAP".replace("A", cue)
+    return _machine(transition, ("pairs", given_ending), fillers, kinds, example)
 
 
 def _ending(count: int, most: int) -> float:

@@ -18,8 +18,8 @@ Held = tuple[str, ...]  # each store's item, or ""
 
 
 def store_ignore_recall(
-    stores: Annotated[int, Field(ge=1, le=2, description="stores to keep apart")] = 1,
-    items: Annotated[int, Field(ge=2, le=26, description="items, named from A on")] = 5,
+    stores: Annotated[int, Field(ge=1, le=2, description="number of independent stores")] = 1,
+    items: Annotated[int, Field(ge=2, le=26, description="number of different items")] = 5,
 ) -> Machine:
     """Store an item, ignore others, and recall it on demand."""
     names = ascii_uppercase[:items]

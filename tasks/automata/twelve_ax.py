@@ -20,6 +20,7 @@ from slotlab.tasks.machine import Machine, Transition
 DIGITS, CUES, PROBES = "12", "ABC", "XYZ"
 TARGETS = {"1": "AX", "2": "BY"}
 FILLERS = "PQSTUVW"  # only the stages of shaping draw them; R is a response
+TRIAL_TYPES = ("digit", "cue", "target", "wrong digit", "wrong probe", "wrong cue", "other pair")
 
 Variant = Literal["standard", "follows-digit", "quarter"]
 
@@ -57,17 +58,17 @@ def pair_probability(variant: Variant, digit: str, pair: str) -> float:
 
 
 def twelve_ax(
-    variant: Annotated[Variant, Field(description="how often each pair comes")] = "standard",
+    variant: Annotated[Variant, Field(description="frequencies of the pairs")] = "standard",
     transparent: Annotated[
-        bool, Field(description="C and Z do not part a cue from its probe")
+        bool, Field(description="C and Z between a cue and its probe are ignored")
     ] = False,
     min_pairs: Annotated[int, Field(ge=1, le=100, description="fewest pairs in an outer loop")] = 1,
     max_pairs: Annotated[int, Field(ge=1, le=100, description="most pairs in an outer loop")] = 4,
     fillers: Annotated[
-        int, Field(ge=0, le=len(FILLERS), description="unused inputs, for the stages of shaping")
+        int, Field(ge=0, le=len(FILLERS), description="extra symbols that only shaping uses")
     ] = 0,
     test_pairs: Annotated[
-        int, Field(ge=0, le=100, description="pairs in each outer loop of the test; 0 is as ever")
+        int, Field(ge=0, le=100, description="pairs per test outer loop; 0 uses the training range")
     ] = 0,
 ) -> Machine:
     """Answer R to AX after a 1, and to BY after a 2 (O'Reilly & Frank 2006)."""
@@ -75,19 +76,18 @@ def twelve_ax(
         raise ValueError(f"min_pairs ({min_pairs}) is more than max_pairs ({max_pairs})")
 
     def probability(context: Context, symbol: str, least: int, most: int) -> float:
-        return drawn(context, symbol, (context.pairs >= least) / max(most - context.pairs + 1, 1))
+        ending = (context.pairs >= least) / max(most - context.pairs + 1, 1)
+        return given_ending(context, symbol, ending)
 
-    def drawn(context: Context, symbol: str, ending: float) -> float:
+    def given_ending(context: Context, symbol: str, ending: float) -> float:
         if not context.digit:
             return (symbol in DIGITS) / 2
 
         def chance(cue: str, probes: str = PROBES) -> float:
             return sum(pair_probability(variant, context.digit, cue + probe) for probe in probes)
 
-        if context.opened:
-            return (
-                chance(context.opened, symbol) / chance(context.opened) if symbol in PROBES else 0
-            )
+        if cue := context.opened:
+            return chance(cue, symbol) / chance(cue) if symbol in PROBES else 0
         if symbol in DIGITS:
             return ending / 2
         return (1 - ending) * chance(symbol) if symbol in CUES else 0
@@ -111,15 +111,7 @@ def twelve_ax(
         transition,
         symbols=alphabet(fillers),
         responses=("L", "R"),
-        trial_types=(
-            "digit",
-            "cue",
-            "target",
-            "wrong digit",
-            "wrong probe",
-            "wrong cue",
-            "other pair",
-        ),
+        trial_types=TRIAL_TYPES,
         epoch_steps=25 * (1 + min_pairs + max_pairs),  # 25 outer loops, on average
         example="1AXBYCZAX2AXBYBXBY1CXAYAX",
         variables=lambda context: {
@@ -129,5 +121,5 @@ def twelve_ax(
         },
         held_out=partial(probability, least=test_pairs, most=test_pairs) if test_pairs else None,
         metrics=ContextIndices("target", "wrong probe", "wrong cue"),
-        loop=("pairs", drawn),
+        loop=("pairs", given_ending),
     )

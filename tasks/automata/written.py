@@ -13,28 +13,24 @@ from pydantic import BaseModel, Field, ValidationError
 
 from slotlab.tasks.machine import Machine, Transition, check_names
 
-MOST_TRANSITIONS, EXAMPLE = 2_000_000, 16
+MOST_TRANSITIONS, EXAMPLE_LENGTH = 2_000_000, 16
 UNASKED = "unasked"  # the trial type of a step that asks for nothing
 
 
 class Entry(BaseModel, extra="forbid", strict=True):
-    p: float | None = Field(None, ge=0, le=1, description="its chance; else a share of the rest")
-    respond: str | int | None = Field(None, description="the right response; else any will do")
-    next: str | None = Field(
-        None, min_length=1, description="the state that follows; else the same"
-    )
-    type: str | None = Field(None, description="its trial type; else its response")
+    p: float | None = Field(None, ge=0, le=1, description="probability; by default shares the rest")
+    respond: str | int | None = Field(None, description="correct response; by default any will do")
+    next: str | None = Field(None, min_length=1, description="next state; by default the same one")
+    type: str | None = Field(None, description="trial type; by default the response")
 
 
 class Written(BaseModel, extra="forbid", strict=True):
-    states: dict[str, dict[str, Entry]] = Field(
-        min_length=1, description="by name, and then by symbol"
-    )
-    start: str | None = Field(None, description="the first state; else the first that is written")
+    states: dict[str, dict[str, Entry]] = Field(min_length=1, description="by state, then symbol")
+    start: str | None = Field(None, description="initial state; by default the first listed")
     epoch_steps: int = Field(150, ge=1, le=10_000_000, description="steps in an epoch")
     example: str | None = Field(None, description="a string for the report to trace")
     variables: dict[str, dict[str, str | int]] = Field(
-        {}, description="what a memory might hold: by name, its value in some of the states"
+        {}, description="what a memory might hold: each variable's value in some of the states"
     )
 
     @staticmethod
@@ -46,7 +42,7 @@ class Written(BaseModel, extra="forbid", strict=True):
         except tomllib.TOMLDecodeError as error:
             raise ValueError(f"it is not valid TOML: {error}") from None
         except ValidationError as error:
-            problem = max(error.errors(), key=lambda own: own["type"] == "extra_forbidden")
+            problem = max(error.errors(), key=lambda found: found["type"] == "extra_forbidden")
             table = Entry if problem["loc"][1:] else Written
             known = f"it is not one of {', '.join(table.model_fields)}"
             cause = known if problem["type"] == "extra_forbidden" else problem["msg"].lower()
@@ -57,7 +53,7 @@ class Written(BaseModel, extra="forbid", strict=True):
         return next(iter(self.states)) if self.start is None else self.start
 
     def machine(self) -> Machine:
-        """A symbol that a state leaves out never comes there."""
+        """Build the task. A symbol that a state does not list has probability 0 there."""
         self._check_names()
         rows = {name: self._row(name) for name in self.states}
         entries = [entry for row in rows.values() for entry in row.values()]
@@ -78,7 +74,7 @@ class Written(BaseModel, extra="forbid", strict=True):
             trial_types=kinds,
             epoch_steps=self.epoch_steps,
             example=self.example or " ".join(self._tour(rows)),
-            variables=lambda state: {name: own.get(state) for name, own in self.variables.items()},
+            variables=lambda state: {k: values.get(state) for k, values in self.variables.items()},
         )
         machine.read(machine.example)
         return machine
@@ -115,15 +111,15 @@ class Written(BaseModel, extra="forbid", strict=True):
             for state, row in self.states.items()
             for symbol, entry in row.items()
         }
-        named |= {f"variables.{k}.{s}": s for k, own in self.variables.items() for s in own}
+        named |= {f"variables.{k}.{s}": s for k, values in self.variables.items() for s in values}
         for where, state in named.items():
             if state not in self.states:
                 raise ValueError(f"{where}: there is no state {state!r}")
 
     def _tour(self, rows: dict[str, dict[str, Transition]]) -> list[str]:
-        """A legal string, which takes the transitions that it has used least."""
+        """An example string, which takes the least used legal transition at each step."""
         state, path = self.first, list[tuple[str, str]]()
-        for _ in range(EXAMPLE):
+        for _ in range(EXAMPLE_LENGTH):
             legal = [(state, symbol) for symbol, entry in rows[state].items() if entry.probability]
             path.append(min(legal, key=path.count))
             state = rows[state][path[-1][1]].following
