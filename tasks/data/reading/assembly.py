@@ -1,4 +1,4 @@
-"""Makes a dataset of a sheet, from the part that the study gives each column."""
+"""Builds a `Dataset` from a sheet, by the role that the study gives each column."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from slotlab.tasks.data.dataset import Dataset, Units, identical_rows
 from slotlab.tasks.data.reading.columns import Categories
 from slotlab.tasks.data.reading.leaks import Screen
-from slotlab.tasks.data.reading.reader import Column, Reader, side_by_side
+from slotlab.tasks.data.reading.reader import Column, Reader, input_matrix
 
 KINDS = ("categories", "numbers", "symbols")
 
@@ -29,7 +29,7 @@ class Roles(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """Those that go by name, with the target first."""
+        """The columns that are given by name, not by position, with the target first."""
         every = (column for setting in self._fields for column in self.columns(setting))
         return [column for column in every if isinstance(column, str)]
 
@@ -42,26 +42,26 @@ def assemble(reader: Reader, roles: Roles, screening: type[Screen] = Screen) -> 
     """Raises one ValueError that names every column at fault."""
     sheet, rows_read = reader.sheet, len(reader.sheet.places)
     at = _positions(reader, roles)
-    learnt, apart = at["target"] + at["extra_targets"], at["group"] + at["stage_by"]
-    others = [k for k in range(len(sheet.names)) if k not in learnt + apart]
+    targets_at, labels_at = at["target"] + at["extra_targets"], at["group"] + at["stage_by"]
+    others = [k for k in range(len(sheet.names)) if k not in targets_at + labels_at]
     offered = at["inputs"] if roles.inputs else others
-    offered = [k for k in dict.fromkeys(offered) if k not in at["exclude"] + learnt]
+    offered = [k for k in dict.fromkeys(offered) if k not in at["exclude"] + targets_at]
 
-    targets = reader.targets(learnt)
+    targets = reader.targets(targets_at)
     screen = screening(sheet, targets, at["inputs"], reader.kinds)
     parts = reader.inputs(offered, screen)
     group, stages = (
         reader.labels(at[role][0], role) if at[role] else None for role in ("group", "stage_by")
     )
-    reader.refuse_problems()
+    reader.raise_problems()
     if not any(part.names for part in parts):
         raise ValueError("; ".join(["no column is left to be an input", *screen.notes()]))
 
-    x, scaled, x_units = side_by_side(parts)
+    x, scaled, x_units = input_matrix(parts)
     y_units = Units.plain(len(targets))
     for k, (head, values) in enumerate(targets.values()):
         if not head.classes:
-            y_units.offset[k], y_units.unit[k] = reader.units_of(values, is_target=True)
+            y_units.offset[k], y_units.unit[k] = reader.offset_and_unit(values, is_target=True)
     y = Units.stored(np.stack([values for _, values in targets.values()], 1), *y_units)
     groups = identical_rows(x)
     if reader.are_replicates(groups, y[:, 0]):
@@ -82,7 +82,7 @@ def assemble(reader: Reader, roles: Roles, screening: type[Screen] = Screen) -> 
         y,
         tuple(head for head, _ in targets.values()),
         scaled,
-        _joined(groups, group.codes) if group else groups,
+        _merged_groups(groups, group.codes) if group else groups,
         x_units,
         y_units,
         stage=stage,
@@ -95,7 +95,7 @@ def assemble(reader: Reader, roles: Roles, screening: type[Screen] = Screen) -> 
 
 
 def _positions(reader: Reader, roles: Roles) -> dict[str, list[int]]:
-    """For each setting, the positions of its columns. It also gives the reader their kinds."""
+    """The positions of the columns that each setting names. Also fills in `reader.kinds`."""
     sheet = reader.sheet
     if roles.target is None:
         if sheet.target is None:
@@ -103,18 +103,18 @@ def _positions(reader: Reader, roles: Roles) -> dict[str, list[int]]:
             raise ValueError(f"task.target is missing. Give it one of the columns: {listed}")
         roles = roles._replace(target=sheet.target)
     at = {setting: reader.find(setting, roles.columns(setting)) for setting in roles._fields}
-    if not at["target"]:  # without it, the other columns cannot be judged
-        reader.refuse_problems()
-    learnt = at["target"] + at["extra_targets"]
+    if not at["target"]:  # without a target, the other columns cannot be judged
+        reader.raise_problems()
+    targets_at = at["target"] + at["extra_targets"]
     faults = {
         k: "is a target, so it cannot be an input or a target again"
-        for k in learnt
-        if k in at["inputs"] or learnt.count(k) > 1
+        for k in targets_at
+        if k in at["inputs"] or targets_at.count(k) > 1
     }
-    for k in {*learnt} & {*at["symbols"]}:
+    for k in {*targets_at} & {*at["symbols"]}:
         faults[k] = "is a target, so it cannot be in task.symbols"
-    if sheet.target is not None and sheet.names[learnt[0]] != sheet.target:
-        faults[learnt[0]] = f"is task.target, but the y of (X, y) is {sheet.target!r}"
+    if sheet.target is not None and sheet.names[targets_at[0]] != sheet.target:
+        faults[targets_at[0]] = f"is task.target, but the y of (X, y) is {sheet.target!r}"
     for kind in KINDS:
         for k in at[kind]:
             if reader.kinds.setdefault(k, kind) != kind:
@@ -128,12 +128,11 @@ def _in_order_of_arrival(stages: Categories) -> tuple[NDArray[np.uint8], tuple[s
     return np.argsort(order).astype(np.uint8)[stages.codes], tuple(stages.names[k] for k in order)
 
 
-def _joined(first: NDArray[np.int32], second: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Rows are together if either grouping has them so, even by way of other rows."""
+def _merged_groups(first: NDArray[np.int32], second: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Merge two groupings: rows share a group if either links them, even through other rows."""
     from scipy import sparse
 
     size = int(first.max() + second.max()) + 2
     links = sparse.coo_array((np.ones(len(first)), (first, size - 1 - second)), shape=(size, size))
-    return np.asarray(
-        sparse.csgraph.connected_components(links, directed=False)[1][first], np.int32
-    )
+    _, component = sparse.csgraph.connected_components(links, directed=False)
+    return np.asarray(component[first], np.int32)

@@ -1,7 +1,6 @@
-"""Reads a table as releases before 0.4 did, so that their saved nets meet the same inputs.
+"""Reads a table as releases before 0.4 did, so that their saved nets get the same inputs.
 
-It serves only to open their run folders. Each such file has been accepted once, so nothing here
-looks for faults.
+Only their run folders need this. Each such file was accepted once, so nothing here checks it.
 """
 
 from dataclasses import replace
@@ -34,6 +33,7 @@ from slotlab.tasks.data.reading.sheets import PLAIN_NUMBER
 from slotlab.tasks.data.reading.text_files import read_text
 
 MARKERS = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?"]  # only in a column of numbers
+NUMBER_CELL = f"^{PLAIN_NUMBER}$"
 
 
 def table_before_0_4(path: str, header: bool | None = None, **settings: Any) -> Dataset:
@@ -48,8 +48,8 @@ def table_before_0_4(path: str, header: bool | None = None, **settings: Any) -> 
 
 class _Reader(Reader):
     def values(self, k: int, is_target: bool = False) -> Numbers | Categories:
-        column, sure = self.sheet.columns[k], k in self.kinds
-        is_category = pa.types.is_dictionary(column.type) and not sure
+        column, declared = self.sheet.columns[k], k in self.kinds
+        is_category = pa.types.is_dictionary(column.type) and not declared
         if is_category or self.kinds.get(k, "numbers") != "numbers":
             return as_categories(column)
         if is_numeric(column):
@@ -60,8 +60,8 @@ class _Reader(Reader):
                 return Numbers(as_floats(text))
             except pa.ArrowInvalid:
                 pass
-        text = Markers().blanked(text, MARKERS)
-        if sure or (_share(text[:SAMPLE], r"\d") >= 0.5 and _share(text, f"^{PLAIN_NUMBER}$") == 1):
+        text = Markers().with_nulls(text, MARKERS)
+        if declared or (_share(text[:SAMPLE], r"\d") >= 0.5 and _share(text, NUMBER_CELL) == 1):
             return Numbers(as_floats(pc.replace_substring(text, ",", ".")))
         return as_categories(column)
 
@@ -71,7 +71,7 @@ class _Reader(Reader):
     def are_replicates(self, groups: NDArray[np.int32], target: NDArray[np.float32]) -> bool:
         return False
 
-    def units_of(self, values: NDArray[np.float64], is_target: bool) -> tuple[float, float]:
+    def offset_and_unit(self, values: NDArray[np.float64], is_target: bool) -> tuple[float, float]:
         spread = np.ptp(np.nan_to_num(values, nan=values[0]))
         is_far = not is_target and np.nanmin(np.r_[np.abs(values), 1e31]) > 1e4 * spread
         return float(values[0]) if is_far else 0, 1

@@ -1,4 +1,4 @@
-"""Recognises a column that is a target again, in other codes or units."""
+"""Detects target leakage: a column that is a copy of a target, in other codes or units."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from slotlab.tasks.data.reading.columns import FEW_VALUES, SAMPLE, Categories, Numbers
 
-CHANCE = 1e-4  # that any of a table's unrelated columns is taken for a copy
+FALSE_ALARM_RATE = 1e-4  # the probability that any unrelated column is taken for a copy
 NEIGHBOURS = 5  # on each side of a boundary between bins
 Floats = NDArray[np.float64]
 
@@ -40,19 +40,20 @@ def as_copy(column: Numbers | Categories, target: Floats, classes: int, among: i
     return _compared(np.where(column.codes < 0, np.nan, column.codes), True, target, classes, among)
 
 
-def _compared(x: NDArray[Any], named: bool, y: Floats, classes: int, among: int) -> Copy | None:
-    """`named` is whether `x` holds codes of categories, which have no order."""
+def _compared(x: NDArray[Any], nominal: bool, y: Floats, classes: int, among: int) -> Copy | None:
+    """`nominal` is whether `x` holds codes of categories, which have no order."""
     for stride in dict.fromkeys([max(1, len(x) // SAMPLE), 1]):  # a sample rules out most columns
         known = ~(np.isnan(x[::stride]) | np.isnan(y[::stride]))
         values, target = x[::stride][known].astype(float), y[::stride][known]
-        if named and not classes:
+        if nominal and not classes:
             codes = np.unique(values, return_inverse=True)[1]
             values = (np.bincount(codes, target) / np.bincount(codes))[codes]
         if not (_follows_classes if classes else _is_monotone)(values, target):
             return None
     levels = np.unique(values)
-    relabellings = math.lgamma(len(levels) + 1) if named or classes else 0
-    if len(levels) < 2 or _log_chance(values, target) + relabellings > math.log(CHANCE / among):
+    relabellings = math.lgamma(len(levels) + 1) if nominal or classes else 0
+    bound = math.log(FALSE_ALARM_RATE / among)
+    if len(levels) < 2 or _log_chance(values, target) + relabellings > bound:
         return None
     if classes:
         present, firsts = np.unique(target, return_index=True)
@@ -62,7 +63,7 @@ def _compared(x: NDArray[Any], named: bool, y: Floats, classes: int, among: int)
         is_dummy = len(levels) == 2 and sharing.min() == 1
         return Copy(int(present[which[sharing.argmin()]])) if is_dummy else None
     is_coarse = len(levels) <= FEW_VALUES and len(np.unique(target)) > len(levels)
-    return None if is_coarse and not _cuts_the_target(values, target) else Copy()
+    return None if is_coarse and not _bins_the_target(values, target) else Copy()
 
 
 def _follows_classes(values: Floats, target: Floats) -> bool:
@@ -73,14 +74,14 @@ def _follows_classes(values: Floats, target: Floats) -> bool:
 
 
 def _is_monotone(values: Floats, target: Floats) -> bool:
-    """Whether it never falls, or never rises, as the target rises."""
+    """Whether the values never fall, or never rise, as the target rises."""
     return any(
         (np.diff(signed[np.lexsort((signed, target))]) >= 0).all() for signed in (values, -values)
     )
 
 
-def _cuts_the_target(values: Floats, target: Floats) -> bool:
-    """Whether its few levels are bins of the target, and not groups that a cause has set apart.
+def _bins_the_target(values: Floats, target: Floats) -> bool:
+    """Whether a column's few levels are bins of the target, not groups that differ for a cause.
 
     A bin's edge falls among close neighbours, whereas groups have a gap between them.
     """
@@ -93,7 +94,7 @@ def _cuts_the_target(values: Floats, target: Floats) -> bool:
 
 
 def _log_chance(values: Floats, target: Floats) -> float:
-    """Of just this table of counts, if the rows were paired at random (as in Fisher's test)."""
+    """The log probability of this contingency table under random pairing (Fisher's exact test)."""
 
     def log_orders(labels: NDArray[Any]) -> float:
         counts = np.unique(labels, return_counts=True)[1]

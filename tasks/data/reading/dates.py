@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from slotlab.tasks.data.reading.numerals import matches
+from slotlab.tasks.data.reading.numerals import matches, stray_cell_error
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Floats = NDArray[np.float64]
@@ -43,7 +43,7 @@ def from_temporal(column: Any) -> tuple[Floats, str]:
 
 
 def parse_dates(cells: Any, order: DateOrder | None) -> tuple[Floats, str] | None:
-    """The values of these different cells, and what they are. None if most are neither kind."""
+    """Distinct cells as days or hours, and which of the two. None if most are neither."""
 
     def mostly(pattern: str) -> bool:
         return bool(matches(cells[:1000], pattern).mean() > 0.5)
@@ -59,7 +59,8 @@ def parse_dates(cells: Any, order: DateOrder | None) -> tuple[Floats, str] | Non
         days = _days(named, "mixed", year_first=order == "ymd")
     else:
         return None
-    _refuse_strays(cells, np.isnan(days), "dates")
+    if np.isnan(days).any():
+        raise stray_cell_error(cells, np.isnan(days), "dates")
     if np.ptp(days) > LONGEST_SPAN and not matches(cells, r"\d{4}").all():
         raise ValueError("has years of two digits, whose century is in doubt. Write them in full")
     return days, DATES
@@ -95,18 +96,14 @@ def _days(cells: Any, layout: str, year_first: bool = False) -> Floats:
     """NaN where a cell does not suit the layout. A time with no zone is taken as UTC."""
     import pandas as pd  # it is slow to import
 
-    moments = pd.to_datetime(
-        pd.Series(cells.to_pylist(), dtype=object),
-        format=layout,
-        yearfirst=year_first,
-        utc=True,
-        errors="coerce",
-    )
+    text = pd.Series(cells.to_pylist(), dtype=object)
+    moments = pd.to_datetime(text, format=layout, yearfirst=year_first, utc=True, errors="coerce")
     return from_temporal(pa.chunked_array([pa.array(moments)]))[0]
 
 
 def _hours(cells: Any) -> Floats:
-    _refuse_strays(cells, ~matches(cells, TIME), "times")
+    if (strays := ~matches(cells, TIME)).any():
+        raise stray_cell_error(cells, strays, "times")
     parts = pc.extract_regex(cells, TIME)
     days, hours, minutes, seconds = (
         pc.utf8_lpad(parts.field(name), 1, "0").cast(pa.float64()).to_numpy()
@@ -114,14 +111,6 @@ def _hours(cells: Any) -> Floats:
     )
     if (hours[matches(parts.field("seconds"), "^$")] > 24).any() and seconds.any():
         raise ValueError("mixes times of two parts and of three. Write them all as h:mm:ss")
-    on_a_dial, afternoon = (matches(parts.field("half"), half) for half in (".", "[pP]"))
-    hours = np.where(on_a_dial, hours % 12 + 12 * afternoon, hours) + minutes / 60 + seconds / 3600
+    has_am_pm, afternoon = (matches(parts.field("half"), half) for half in (".", "[pP]"))
+    hours = np.where(has_am_pm, hours % 12 + 12 * afternoon, hours) + minutes / 60 + seconds / 3600
     return np.asarray(np.where(matches(cells, "^-"), -hours, hours + 24 * days))
-
-
-def _refuse_strays(cells: Any, strays: NDArray[np.bool_], kind: str) -> None:
-    if strays.any():
-        raise ValueError(
-            f"looks like {kind}, but has {cells[int(strays.argmax())].as_py()[:40]!r}. Mend that, "
-            "put it in task.missing, or list the column in task.categories"
-        )

@@ -18,12 +18,12 @@ SUMMARY = (
     r"(?i)^(?:(?:grand |sub-?)?totals?\b.*|sum|summe|gesamt|totale|totaal|all|overall|mean|average|"
     r"avg|median|min(?:imum)?|max(?:imum)?|count|sd|std\.?(?: ?dev\.?)?|standard deviation):?$"
 )
-LAST_ROWS = 10  # in which summaries and footnotes are looked for
+LAST_ROWS = 10  # rows at the end of a sheet that are searched for summaries and footnotes
 FEWEST_ROWS = 5
 
 
 def drop_extra_rows(parser: Parser, footer: int | None) -> None:
-    """If `footer` is given, so many last rows are left out, and no totals are looked for."""
+    """Drop the rows in place. With `footer`, that many last rows go, and totals are not sought."""
     sheet = parser.sheet
     _drop(sheet, _repeated_headers(sheet), "repeated the header")
     if footer is not None:
@@ -44,7 +44,7 @@ def _drop(sheet: Sheet, rows: NDArray[np.bool_], reason: str) -> None:
 
 
 def _repeated_headers(sheet: Sheet) -> NDArray[np.bool_]:
-    """As where files were joined end to end."""
+    """Rows that repeat the header, as where files were concatenated."""
     same = np.full(len(sheet.places), not all(name.isdigit() for name in sheet.names))
     for name, column in zip(sheet.names, sheet.columns, strict=True):
         if name and same.any():
@@ -54,7 +54,7 @@ def _repeated_headers(sheet: Sheet) -> NDArray[np.bool_]:
 
 
 def _summaries_at_the_end(sheet: Sheet) -> NDArray[np.bool_]:
-    """The last rows, as far up as each has a label such as Mean, or a note in its first cell."""
+    """The trailing rows that each have a label such as Mean, or only a note in the first cell."""
     rows = len(sheet.places)
     last = min(LAST_ROWS, rows // 2)
     extra, filled = np.zeros(last, bool), np.zeros((len(sheet.columns), last), bool)
@@ -106,14 +106,14 @@ def _last_row_if_sums(parser: Parser) -> NDArray[np.bool_]:
 
 
 def _number_columns(parser: Parser, ends: int = 0) -> Iterator[NDArray[np.float64]]:
-    """With `ends`, only so many rows from the top and from the bottom."""
+    """The values of each numeric column. With `ends`, only that many first and last rows."""
     for column in parser.sheet.columns:
         if 0 < 2 * ends < len(column):
             column = pa.chunked_array([*column[:ends].chunks, *column[-ends:].chunks])
         try:
             numbers = parser.numbers(column)
         except (ValueError, NotImplementedError):
-            continue  # it is named later, if it is used
+            continue  # the reader reports this column later, if it is used
         if numbers and numbers.kind.startswith("numbers"):
             yield numbers.values
 

@@ -15,7 +15,7 @@ from slotlab.tasks.data.reading import workbooks
 from slotlab.tasks.data.reading.sheets import TARGET_KEY, Sheet
 from slotlab.tasks.data.reading.text_files import read_text
 
-DAMAGE = pa.ArrowException, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error
+READ_ERRORS = pa.ArrowException, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 ENCODING_ADVICE = 'Set task.encoding, to "cp1252" or "utf-16" for example, or save it as UTF-8'
 
 
@@ -41,15 +41,15 @@ def read_sheet(
             return _typed_sheet(TYPED[suffix](path))
         if is_workbook:
             return workbooks.read_workbook(path, header, names, sheet)
-        return read_text(path, header, names, _known(encoding))
+        return read_text(path, header, names, _checked_encoding(encoding))
     except UnicodeError:
         raise ValueError(f"it is not {encoding.upper()} text. {ENCODING_ADVICE}") from None
-    except DAMAGE as error:
+    except READ_ERRORS as error:
         advice = f". {ENCODING_ADVICE}" if "UTF8" in str(error) else ""
         raise ValueError(f"it cannot be read: {str(error)[:300]}{advice}") from None
 
 
-def _known(encoding: str) -> str:
+def _checked_encoding(encoding: str) -> str:
     try:
         "a".encode(encoding)
     except LookupError:

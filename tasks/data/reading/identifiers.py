@@ -1,4 +1,4 @@
-"""Recognises the columns that only say which row, or whose, a row is.
+"""Detects identifier columns, such as row numbers and patient ids.
 
 A file is often sorted by its target, so a net could read the answer from such a column.
 """
@@ -16,16 +16,16 @@ from slotlab.tasks.data.reading.numerals import matches
 
 # These match a whole name, once it is in lower case with one space between its words.
 PERSON = "patient|pat|subject|subj|participant|respondent"
-THING = (
+ITEM = (
     f"{PERSON}|row|line|record|entry|case|obs|observation|sample|specimen|serial|person|user|"
     "customer|client|student|employee|passenger|animal|instance|example"
 )
 NUMBER = "no|nr|num|number|#"
 NO_NAME = r"|unnamed \d+( \d+)?|index level \d+|level \d+"
-PAPER = "invoice|order|account|ticket|transaction|chart|phone|registration|admission|study"
+FORM = "invoice|order|account|ticket|transaction|chart|phone|registration|admission|study"
 ID = "id|uid|uuid|guid|identifier"
 NAMES_AN_ID = (
-    rf"(({THING}) ?)?({ID})|({THING}|{PAPER}) ?(code )?({NUMBER})|({THING}) ?(idx|index|code|key)"
+    rf"(({ITEM}) ?)?({ID})|({ITEM}|{FORM}) ?(code )?({NUMBER})|({ITEM}) ?(idx|index|code|key)"
 )
 MAY_REPEAT = rf"(.* )?({ID})( ({NUMBER}))?|id .*|pid|mrn|idx|index"
 IF_UNIQUE = rf"(.* )?(no|nr|#|key)|{NUMBER}|s ?n|s[lr]? ?no|row ?names?"
@@ -58,10 +58,10 @@ def names_a_quantity(name: str) -> bool:
 
 
 def is_identifier(name: str, position: int, column: Any) -> bool:
-    """Whether its name says so, and its cells agree."""
+    """Whether the column's name suggests an identifier, and its cells agree."""
     words = words_of(name)
     is_from_r = position == 0 and name in ("X", "...1", "V1")  # what R calls an unnamed column
-    patterns = NO_NAME, NAMES_AN_ID, THING, MAY_REPEAT, IF_UNIQUE
+    patterns = NO_NAME, NAMES_AN_ID, ITEM, MAY_REPEAT, IF_UNIQUE
     if not (is_from_r or any(re.fullmatch(pattern, words) for pattern in patterns)):
         return False
     if position == 0 and re.fullmatch(NO_NAME, words):
@@ -69,9 +69,8 @@ def is_identifier(name: str, position: int, column: Any) -> bool:
     cells = pc.unique(as_text(column)).drop_null()
     rows = len(column) - column.null_count
     if is_from_r:
-        return is_nearly_unique(len(cells), rows) and list(cells.to_pylist()) == [
-            *map(str, range(1, rows + 1))
-        ]
+        row_numbers = list(map(str, range(1, rows + 1)))
+        return is_nearly_unique(len(cells), rows) and cells.to_pylist() == row_numbers
     if matches(cells[:SAMPLE], r"^-?\d*[.,]\d*[1-9]0*$").any():  # a measurement
         return False
     has_digits = matches(cells[:SAMPLE], r"\d").mean() > 0.5 if len(cells) else False
@@ -79,7 +78,7 @@ def is_identifier(name: str, position: int, column: Any) -> bool:
         return len(cells) > 2
     if is_nearly_unique(len(cells), rows):
         return True
-    may_repeat = f"{NO_NAME}|{MAY_REPEAT}" + (f"|{THING}" if has_digits else "")
+    may_repeat = f"{NO_NAME}|{MAY_REPEAT}" + (f"|{ITEM}" if has_digits else "")
     return len(cells) > FEW_VALUES and bool(re.fullmatch(may_repeat, words))
 
 
@@ -87,12 +86,12 @@ def is_nearly_unique(different: int, rows: int) -> bool:
     return rows >= FEWEST_ROWS and different >= NEARLY_ALL * rows
 
 
-def counts_in_step_with(
+def is_sorted_row_number(
     values: NDArray[np.float64], is_first: bool, target: NDArray[np.float64], classes: int
 ) -> bool:
-    """Whether it looks like a row number, by which rows with like targets are neighbours.
+    """Whether a column looks like a row number in a file that is sorted by the target.
 
-    Such a column may as well be a true cause, so only the user can say.
+    Such a column could also be a true predictor, so only the user can decide.
     """
     rows, sample = len(values), values[:SAMPLE]
     if rows < 2 * FEWEST_ROWS or (sample % 1).any() or len(np.unique(sample)) < len(sample):

@@ -11,7 +11,7 @@ from slotlab.tasks.data.reading.sheets import TARGET_KEY
 
 
 def as_arrow(data: Any) -> Any:
-    """A frame's index is left out, and an array's columns are named by their positions."""
+    """An Arrow table, without a frame's index. An array's columns are named by position."""
     if not (isinstance(data, tuple | list) and len(data) == 2):
         frame, metadata = _as_frame(data), None
     else:
@@ -52,7 +52,7 @@ def _as_column(values: "pd.Series[Any]") -> Any:
     if kind not in ("interval", "mixed", "mixed-integer"):
         return pa.array(values, from_pandas=True)
     if any(isinstance(cell, list | dict | np.ndarray) for cell in values[:100]):
-        return pa.array([[str(cell)] for cell in values])  # refused by name, if it is used
+        return pa.array([[str(cell)] for cell in values])  # the reader refuses it, if it is used
     cells = zip(values, values.isna(), strict=True)  # as a text file would have them
     text = pa.array([None if absent else str(cell) for cell, absent in cells], pa.string())
     return text.dictionary_encode() if are_categories or kind == "interval" else text

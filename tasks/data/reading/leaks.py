@@ -10,18 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.tasks.data.dataset import Head
+from slotlab.tasks.data.reading import identifiers
 from slotlab.tasks.data.reading.columns import Categories, Numbers
 from slotlab.tasks.data.reading.copies import as_copy
 from slotlab.tasks.data.reading.dates import DATES, TIMES
-from slotlab.tasks.data.reading.identifiers import (
-    counts_in_step_with,
-    is_identifier,
-    is_nearly_unique,
-    names_a_quantity,
-    names_a_time_or_dose,
-    names_a_variable,
-    words_of,
-)
 from slotlab.tasks.data.reading.sheets import Sheet
 
 Target = tuple[Head, NDArray[np.float64]]
@@ -29,7 +21,7 @@ FEWEST_ALIKE = 30  # rows in which an input equals the target, for that to be no
 
 
 class Screen:
-    """Sees each column that would be an input."""
+    """Checks each candidate input column for identifiers and for target leakage."""
 
     def __init__(
         self,
@@ -38,7 +30,7 @@ class Screen:
         named: Collection[int],
         typed: Collection[int],
     ) -> None:
-        """The study has the `named` columns in its `inputs`, and gives the kind of the `typed`."""
+        """`named` are the columns in task.inputs, and `typed` those with a declared kind."""
         self.sheet, self.targets, self.named = sheet, list(targets.values()), named
         self.wanted = {*named, *typed}
         self.left_out: dict[str, list[int]] = {}  # by the reason
@@ -47,49 +39,49 @@ class Screen:
         self._equal: set[int] = set()
 
     def leaves_out(self, k: int) -> bool:
-        """Before the column is read."""
+        """Whether column `k` is empty or an identifier. This is asked before it is parsed."""
         column = self.sheet.columns[k]
         if k in self.wanted:
             return False
         if column.null_count == len(column):
             return self._leave_out(k, "empty")
-        if k in self.sheet.index or is_identifier(self.sheet.names[k], k, column):
+        if k in self.sheet.index or identifiers.is_identifier(self.sheet.names[k], k, column):
             repeats = self.sheet.names[k] and len(column.unique()) < len(column) - column.null_count
             advice = " that repeats, which task.group would keep on one side of the split"
             return self._leave_out(k, "an index or identifier" + (advice if repeats else ""))
         return False
 
     def leaves_out_text(self, k: int, text: Categories) -> bool:
-        if k not in self.wanted and is_nearly_unique(len(text.names), len(text.codes)):
+        if k not in self.wanted and identifiers.is_nearly_unique(len(text.names), len(text.codes)):
             return self._leave_out(k, "text that differs in nearly every row")
         return False
 
     def compare(self, k: int, column: Numbers | Categories) -> None:
-        """Note whether it gives a target away."""
+        """Record whether column `k` leaks a target."""
         name = self.sheet.names[k]
         for number, (head, target) in enumerate(self.targets):
             classes = len(head.classes)
             if isinstance(column, Numbers):
                 if len(target) >= FEWEST_ALIKE and np.array_equal(column.values, target):
                     self._equal.add(k)
-                elif not classes and _is_a_setting(name, column, head, target):
+                elif not classes and _is_a_regressor(name, column, head, target):
                     continue
             if copy := as_copy(column, target, classes, len(self.sheet.names)):
                 if copy.of_class is None:
-                    self._suspects[k] = (
-                        f"is a copy of the target {head.name!r}, or a recoding of it"
-                    )
+                    fault = f"is a copy of the target {head.name!r}, or a recoding of it"
+                    self._suspects[k] = fault
                     return
                 self._dummies.setdefault(head, {})[k] = copy.of_class
             elif not number and isinstance(column, Numbers) and _may_count_rows(name, column):
                 known = ~np.isnan(target)
-                if counts_in_step_with(column.values[known], k == 0, target[known], classes):
+                values = column.values[known]
+                if identifiers.is_sorted_row_number(values, k == 0, target[known], classes):
                     self._suspects[k] = (
                         f"looks like a row number or an id, and gives away the target {head.name!r}"
                     )
 
     def problems(self, inputs: int) -> list[str]:
-        """Once all have been compared. The only input is taken to be meant, whatever it is."""
+        """The leaks, after every `compare`. A table's only input is always accepted."""
         if inputs < 2:
             return []
         problems = []
@@ -114,7 +106,7 @@ class Screen:
         return notes + [f"an input, though it {fault}: {self.sheet.label(k)}" for k, fault in kept]
 
     def copies_of_the_main_target(self) -> tuple[str, ...]:
-        """The extra targets that would give it away if they were inputs."""
+        """The extra targets that would leak the main target if they were inputs."""
         (main, target), copies = self.targets[0], []
         for head, values in self.targets[1:]:
             codes = np.nan_to_num(values, nan=-1).astype(np.int32) if head.classes else None
@@ -125,8 +117,11 @@ class Screen:
         return tuple(copies)
 
     def _faults(self) -> dict[int, str]:
-        """One class may have a trait of its own, as birds have feathers. That is a dummy variable
-        only if its name says so, or if the other classes have theirs too."""
+        """What is wrong with each suspect column.
+
+        One class may have a trait of its own, as birds have feathers. Such a column is a dummy
+        variable only if its name says so, or if the other classes have such columns too.
+        """
         faults = dict(self._suspects)
         for head, dummies in self._dummies.items():
             is_a_set = len(set(dummies.values())) >= len(head.classes) - 1
@@ -142,23 +137,23 @@ class Screen:
 
 
 def _mentions(name: str, other: str) -> bool:
-    return f" {words_of(other)} " in f" {words_of(name)} "
+    return f" {identifiers.words_of(other)} " in f" {identifiers.words_of(name)} "
 
 
 def _may_count_rows(name: str, column: Numbers) -> bool:
-    return column.kind == "numbers" and not names_a_quantity(name)
+    return column.kind == "numbers" and not identifiers.names_a_quantity(name)
 
 
-def _is_a_setting(name: str, column: Numbers, head: Head, target: NDArray[np.float64]) -> bool:
-    """Whether it is a time, a dose or a grid of x, with which a target may well rise steadily."""
+def _is_a_regressor(name: str, column: Numbers, head: Head, target: NDArray[np.float64]) -> bool:
+    """Whether a column is a time, a dose or a grid of x, with which a target may rise steadily."""
     if _mentions(name, head.name) or _mentions(head.name, name):
         return False
     if column.kind in (DATES, TIMES):  # a target that is a date, too, may be a fixed time from it
         return len(np.unique((column.values - target)[~np.isnan(column.values - target)])) > 1
-    if names_a_time_or_dose(name):
-        return not names_a_time_or_dose(head.name)
+    if identifiers.names_a_time_or_dose(name):
+        return not identifiers.names_a_time_or_dose(head.name)
     is_unnamed_grid = name.isdigit() and (column.values % 1).any()  # whole numbers could be ids
-    if not (names_a_variable(name) or is_unnamed_grid):
+    if not (identifiers.names_a_variable(name) or is_unnamed_grid):
         return False
     steps = np.diff(column.values)
     return bool(np.allclose(steps, steps[0], rtol=1e-2, atol=0))

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 SPREADSHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!")
 DASHES = ("-", "--", "–", "—", ".", "..")
-ANYWHERE = ("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?", "missing")
-ANYWHERE += SPREADSHEET_ERRORS  # type: ignore[assignment]
+WORDS = ("", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n", "?", "missing")
+ANYWHERE = (*WORDS, *SPREADSHEET_ERRORS)
 AMONG_NUMBERS = (*ANYWHERE, *DASHES, "none", "unknown")
 ANSWERS = ({"yes", "no"}, {"y", "n"}, {"true", "false"})
 NINES = [sign * (10**digits - 1) for digits in range(2, 9) for sign in (1, -1)]
@@ -20,19 +20,19 @@ NINES = [sign * (10**digits - 1) for digits in range(2, 9) for sign in (1, -1)]
 
 @dataclass(frozen=True)
 class Markers:
-    """The usual markers, with those that a study adds and without those that it denies."""
+    """Markers of a missing value: the usual ones, plus task.missing, less task.not_missing."""
 
     added: Sequence[str | float] = ()
     denied: Sequence[str | float] = ()
 
-    def blanked(self, text: Any, usual: Sequence[str] = AMONG_NUMBERS) -> Any:
+    def with_nulls(self, text: Any, usual: Sequence[str] = AMONG_NUMBERS) -> Any:
         """A column of text, with null in place of each marker."""
         markers = {*usual, *_lowered(self.added)} - _lowered(self.denied)
         is_marker = pc.is_in(pc.utf8_lower(text), pa.array(sorted(markers), pa.string()))
         return pc.if_else(is_marker, None, text)
 
-    def among_words(self, words: Sequence[str], is_target: bool) -> set[str]:
-        """Those of a column's different words that are markers, judged beside the others."""
+    def markers_in(self, words: Sequence[str], is_target: bool) -> set[str]:
+        """Which of a column's distinct words are markers. Some depend on the other words."""
         usual, settled = set(ANYWHERE), _lowered([*self.added, *self.denied])
         if "+" not in words:
             usual |= set(DASHES)
@@ -52,8 +52,8 @@ class Markers:
         markers = (usual | _lowered(self.added)) - _lowered(self.denied)
         return {word for word in words if word.lower() in markers}
 
-    def among_values(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        """With NaN for the added numbers. A code such as -999 that is not listed is refused."""
+    def with_nans(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The values, with NaN for added markers. An unlisted code such as -999 is refused."""
         if numbers := _numbers(self.added):
             values = np.where(np.isin(values, numbers), np.nan, values)
         for end in (np.fmin.reduce(values), np.fmax.reduce(values)):

@@ -22,9 +22,10 @@ BAND = (
     rf"(?i)^(?:(?:[<>]=?|[≤≥]|under|over|below|above|up to|(?:less|more) than) ?{BOUND}"
     rf"|{BOUND} ?(?:\+|(?:or|and) \w+|(?:-|–|—|to) ?{BOUND})(?: ?{UNIT})?)$"
 )
+ResolveMark = Callable[[str], str | None]
 
 
-def written(decimal: str = ".,", unit: str = UNIT) -> str:
+def number_pattern(decimal: str = ".,", unit: str = UNIT) -> str:
     """The pattern of a whole cell that is a number, with either of these decimal marks."""
     digits = "|".join(DIGITS[mark] for mark in decimal)
     return (
@@ -40,28 +41,35 @@ def matches(text: Any, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(found.to_numpy(zero_copy_only=False))
 
 
+def stray_cell_error(cells: Any, strays: NDArray[np.bool_], kind: str) -> ValueError:
+    return ValueError(
+        f"looks like {kind}, but has {cells[int(strays.argmax())].as_py()[:40]!r}. Mend that, "
+        "put it in task.missing, or list the column in task.categories"
+    )
+
+
 def possible_marks(cells: Any) -> str:
     """The decimal marks under which all these cells are numbers."""
-    return "".join(mark for mark in DIGITS if _suits(cells, mark).all())
+    return "".join(mark for mark in DIGITS if _fits_mark(cells, mark).all())
 
 
-def _suits(cells: Any, decimal: str) -> NDArray[np.bool_]:
-    """Looser than `written` about what surrounds the digits, and far quicker to compile."""
+def _fits_mark(cells: Any, decimal: str) -> NDArray[np.bool_]:
+    """Looser than `number_pattern` about what surrounds the digits, and far quicker to compile."""
     return matches(cells, rf"^[^\d.,]{{0,6}}(?:{DIGITS[decimal]})(?:[eE][+-]?\d+)?[^\d.,]*$")
 
 
 def parse_numbers(
-    cells: Any, decimal: str | None, settle: Callable[[str], str | None]
+    cells: Any, decimal: str | None, resolve_mark: ResolveMark
 ) -> tuple[NDArray[np.float64], str]:
-    """The values of cells that each match `written()`, and their common unit or currency.
+    """The values of cells that each match `number_pattern()`, and their common unit or currency.
 
-    Where every cell suits both decimal marks, `settle` is given the one that they hold, and says
-    which is the decimal mark, if it can. Raises ValueError.
+    If every cell fits both decimal marks, `resolve_mark` is given the mark that they hold, and
+    returns the decimal mark, or None if it cannot tell. Raises ValueError.
     """
-    decimal = _decimal_mark(cells, decimal, settle)
+    decimal = _decimal_mark(cells, decimal, resolve_mark)
     if matches(cells, r"^[+-]?[\d.,]+$").all():  # taking the cells apart is slow
         return _values(cells, decimal), ""
-    parts = pc.extract_regex(cells, written(decimal))
+    parts = pc.extract_regex(cells, number_pattern(decimal))
     units = pc.binary_join_element_wise(parts.field("currency"), parts.field("unit"), "")
     named = [unit for unit in pc.unique(units).to_pylist() if unit]
     bare = matches(units, "^$")
@@ -79,18 +87,18 @@ def parse_numbers(
     return (values / 100, "") if named == ["%"] else (values, "".join(named))
 
 
-def _decimal_mark(cells: Any, decimal: str | None, settle: Callable[[str], str | None]) -> str:
+def _decimal_mark(cells: Any, decimal: str | None, resolve_mark: ResolveMark) -> str:
     possible = possible_marks(cells)
     if not possible or (decimal and decimal not in possible):
-        odd = [cells.filter(~_suits(cells, mark))[0].as_py() for mark in decimal or ".,"]
+        odd = [cells.filter(~_fits_mark(cells, mark))[0].as_py() for mark in decimal or ".,"]
         clash = f'task.decimal is "{decimal}"' if decimal else f"also {odd[-1]!r}"
         raise ValueError(f"has {odd[0]!r}, but {clash}. Give all its numbers one decimal mark")
     marked = cells.filter(matches(cells, "[.,]")) if len(possible) > 1 else []
     if decimal or not len(marked):
         return decimal or possible[0]
     example = marked[0].as_py()
-    if settled := settle("." if "." in example else ","):
-        return settled
+    if resolved := resolve_mark("." if "." in example else ","):
+        return resolved
     raise ValueError(
         f'has {example!r}, whose mark could be for decimals or thousands. Set task.decimal to "." '
         'or ","'

@@ -1,4 +1,4 @@
-"""Turns a sheet's columns into inputs and targets, and gathers all that is wrong with them."""
+"""Turns a sheet's columns into inputs and targets, and collects every problem with them."""
 
 import contextlib
 import difflib
@@ -35,18 +35,18 @@ class Encoded(NamedTuple):
 
 
 class Reader:
-    """It keeps a note of each column's kind. Rows with no main target are left out."""
+    """Reads columns, and records each one's kind. Rows with no main target are left out."""
 
     def __init__(self, parser: Parser) -> None:
         self.parser, self.sheet = parser, parser.sheet
-        self.kinds: dict[int, str] = {}  # those that the study gives
-        self.found: dict[str, list[str]] = {}  # the columns of each kind, in words
+        self.kinds: dict[int, str] = {}  # the kinds that the study declares, by position
+        self.found: dict[str, list[str]] = {}  # for the summary: the columns of each kind found
         self.problems: list[str] = []
         self._has_unreadable_input = False
         if (rows := len(self.sheet.places)) < 3:
             raise ValueError(f"it has {rows} rows of data")
 
-    def refuse_problems(self) -> None:
+    def raise_problems(self) -> None:
         """Raise one ValueError with every problem so far, if there is any."""
         problems = list(dict.fromkeys(self.problems))
         if problems[1:]:
@@ -57,7 +57,7 @@ class Reader:
             raise ValueError(".\n  ".join(problems))
 
     def find(self, setting: str, wanted: Sequence[Column]) -> list[int]:
-        """The positions of those of these columns that exist."""
+        """The positions of these columns. One that does not exist is recorded as a problem."""
         positions = []
         for column in wanted:
             try:
@@ -67,10 +67,10 @@ class Reader:
         return positions
 
     def targets(self, positions: list[int]) -> dict[int, tuple[Head, NDArray[np.float64]]]:
-        """Those that can be read, by position."""
+        """The targets that can be read, by position. Drops the rows with no main target."""
         targets = {}
         for k in positions:
-            with self._blaming(k):
+            with self._collecting_errors(k):
                 targets[k] = self._target(k)
         if not positions or positions[0] not in targets:
             return targets
@@ -83,18 +83,16 @@ class Reader:
         """A number is one input, and a category or a symbol has one for each of its values."""
         parts, known_problems = [], len(self.problems)
         for k in positions:
-            with self._blaming(k):
+            with self._collecting_errors(k):
                 if not screen.leaves_out(k) and (part := self._input(k, screen)):
                     parts.append(part)
-        unreadable = len(self.problems) - known_problems
-        self._has_unreadable_input = any(
-            "task.exclude" not in p for p in self.problems[known_problems:]
-        )
-        self.problems += screen.problems(inputs=len(parts) + unreadable)
+        unreadable = self.problems[known_problems:]
+        self._has_unreadable_input = any("task.exclude" not in problem for problem in unreadable)
+        self.problems += screen.problems(inputs=len(parts) + len(unreadable))
         return parts
 
     def labels(self, k: int, role: str) -> Categories | None:
-        with self._blaming(k):
+        with self._collecting_errors(k):
             labels = as_categories(self.sheet.columns[k])
             if (labels.codes < 0).any():
                 raise ValueError(f"has empty cells, so it cannot be task.{role}. Fill them in")
@@ -107,28 +105,27 @@ class Reader:
         return None
 
     def values(self, k: int, is_target: bool = False) -> Numbers | Categories:
-        column, sure = self.sheet.columns[k], k in self.kinds
-        if self.kinds.get(k, "numbers") == "numbers" and (
-            found := self.parser.numbers(column, sure)
-        ):
+        column, declared = self.sheet.columns[k], k in self.kinds
+        may_be_numbers = self.kinds.get(k, "numbers") == "numbers"
+        if may_be_numbers and (found := self.parser.numbers(column, declared)):
             return found
-        return self.parser.categories(column, sure, is_target)
+        return self.parser.categories(column, declared, is_target)
 
     def are_classes(self, distinct: NDArray[np.float64], rows: int) -> bool:
-        """Whether a target with these different numbers is one of classes."""
+        """Whether a numeric target with these distinct values is read as classes."""
         return len(distinct) <= min(FEW_VALUES, max(2, rows / 2)) and not (distinct % 1).any()
 
     def are_replicates(self, groups: NDArray[np.int32], target: NDArray[np.float32]) -> bool:
         """Whether rows with the same inputs are separate trials of a few treatments.
 
-        They are then no duplicates, and keeping them together would leave some treatments untaught.
+        Such rows are not duplicates, and one split for each would leave some treatments untrained.
         """
         if groups.max() >= FEW_VALUES:
             return False
         varies = np.array([np.ptp(target[groups == k]) > 0 for k in range(groups.max() + 1)])
         return bool(varies[groups].mean() > 0.5)
 
-    def units_of(self, values: NDArray[np.float64], is_target: bool) -> tuple[float, float]:
+    def offset_and_unit(self, values: NDArray[np.float64], is_target: bool) -> tuple[float, float]:
         return Units.suiting(values)
 
     def _target(self, k: int) -> tuple[Head, NDArray[np.float64]]:
@@ -162,7 +159,7 @@ class Reader:
         if isinstance(found, Numbers):
             screen.compare(k, found)
             self._note(k, found.kind, np.isnan(found.values))
-            offset, unit = self.units_of(found.values, is_target=False)
+            offset, unit = self.offset_and_unit(found.values, is_target=False)
             return Encoded(Units.stored(found.values, offset, unit), [name], offset, unit)
         codes, names = found
         most = min(MOST_CATEGORIES, max(FEW_VALUES, len(codes) // 2))
@@ -187,8 +184,8 @@ class Reader:
         return Encoded(letters, [f"{name}[{at}]={letter}" for at in places for letter in alphabet])
 
     @contextlib.contextmanager
-    def _blaming(self, k: int) -> Iterator[None]:
-        """Note what is wrong with this column, and go on to the others."""
+    def _collecting_errors(self, k: int) -> Iterator[None]:
+        """Record an error as a problem with column `k`, so that the others are still read."""
         try:
             yield
         except (ValueError, NotImplementedError) as error:
@@ -208,10 +205,9 @@ class Reader:
                 )
             # A Parquet file has its index last, but nobody counts it among the columns.
             return wanted if wanted >= 0 else (wanted - len(self.sheet.index)) % len(names)
-        found = [k for k, name in enumerate(names) if name == wanted.strip()]
-        found = found or [
-            k for k, n in enumerate(names) if n.casefold() == wanted.strip().casefold()
-        ]
+        name = wanted.strip()
+        found = [k for k, other in enumerate(names) if other == name]
+        found = found or [k for k, other in enumerate(names) if other.casefold() == name.casefold()]
         if found[1:]:
             raise ValueError(
                 f"the columns {found[0]} and {found[1]} are both {wanted!r}. Give a position"
@@ -226,16 +222,13 @@ class Reader:
         return found[0]
 
 
-def side_by_side(parts: list[Encoded]) -> tuple[NDArray[np.float32], NDArray[np.bool_], Units]:
+def input_matrix(parts: list[Encoded]) -> tuple[NDArray[np.float32], NDArray[np.bool_], Units]:
     """All the inputs as `[row, input]`, which of them are numbers, and their units."""
     rows, width = len(parts[0].values), sum(len(part.names) for part in parts)
     if rows * width > MOST_NUMBERS:
         raise ValueError(f"rows × inputs is {rows * width:,}, and the limit is {MOST_NUMBERS:,}")
-    x, scaled, units = (
-        np.zeros((rows, width), np.float32),
-        np.zeros(width, bool),
-        Units.plain(width),
-    )
+    x = np.zeros((rows, width), np.float32)
+    scaled, units = np.zeros(width, bool), Units.plain(width)
     at = 0
     for values, names, offset, unit in parts:
         if values.dtype == np.float32:

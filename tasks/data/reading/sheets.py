@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from slotlab.tasks.data.reading.missing import AMONG_NUMBERS
 
-LOOKED_AT = 200  # rows at the top of a file, from which its layout is judged
+HEAD_ROWS = 200  # rows at the top of a file, from which its layout is judged
 PLAIN_NUMBER = r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?"
 TARGET_KEY = b"slotlab.target"  # in a Parquet file's metadata: the column that was the y of (X, y)
 
@@ -23,17 +23,17 @@ Rows = list[list[str]]
 class Sheet:
     names: list[str]
     columns: list[Any]  # Arrow arrays. Text has been trimmed, and is null where it was empty
-    places: NDArray[np.int64]  # of each row among the file's rows of data, from 0
+    places: NDArray[np.int64]  # each row's position among the file's rows of data, from 0
     notes: list[str] = field(default_factory=list)
     separator: str = ""  # between the cells of a text file
     index: frozenset[int] = frozenset()  # the columns that were a data frame's index
-    target: str | None = None  # if the file says which it is
+    target: str | None = None  # the target column, if the file's metadata names one
 
     def __post_init__(self) -> None:
-        self.length = len(self.places)  # with the rows that are left out later
+        self.length = len(self.places)  # includes the rows that are left out later
 
     def keep(self, rows: NDArray[np.bool_]) -> None:
-        """Leave out the other rows."""
+        """Keep the rows where the mask is true, in place."""
         if not rows.all():
             self.columns = [column.filter(rows) for column in self.columns]
             self.places = self.places[rows]
@@ -78,7 +78,7 @@ def title_notes(rows_above: Rows) -> list[str]:
 
 
 def sheet_of_text(columns: list[Any], header: bool | None, notes: list[str]) -> Sheet:
-    """From columns of text that begin at the table's first row. Blank rows are left out."""
+    """A sheet from text columns that begin at the table's first row. Blank rows are left out."""
     for k, column in enumerate(columns):
         column = pc.utf8_trim_whitespace(column)
         columns[k] = pc.if_else(pc.equal(column, ""), None, column)
@@ -102,7 +102,7 @@ def is_plain_number(cell: str) -> bool:
 
 
 def _has_header(first: list[str], columns: list[Any]) -> bool:
-    below = [[cell for cell in column[1:LOOKED_AT].to_pylist() if cell] for column in columns]
+    below = [[cell for cell in column[1:HEAD_ROWS].to_pylist() if cell] for column in columns]
     words = [
         not is_plain_number(name)
         for name, cells in zip(first, below, strict=True)

@@ -1,4 +1,6 @@
-"""A table of the user's own."""
+"""The `table` task: a dataset from the user's file."""
+
+# ruff: noqa: B006
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,32 +17,38 @@ Cells = list[str | int | float]
 def table(
     path: Annotated[str, Field(description="a text, Excel, Parquet, Feather or NumPy file")],
     target: Annotated[
-        Column | None, Field(description="a column, by name or by position from 0; the y of (X, y)")
+        Column | None, Field(description="column to learn: name or position from 0; y of (X, y)")
     ] = None,
-    extra_targets: Annotated[Columns, Field(description="further columns to learn")] = [],  # noqa: B006
-    inputs: Annotated[Columns, Field(description="if not all the others but identifiers")] = [],  # noqa: B006
-    exclude: Annotated[Columns, Field(description="columns that are not inputs")] = [],  # noqa: B006
-    group: Annotated[Column | None, Field(description="its rows stay on one side")] = None,
-    stage_by: Annotated[Column | None, Field(description="its values are taught in turn")] = None,
+    extra_targets: Annotated[Columns, Field(description="further columns to learn")] = [],
+    inputs: Annotated[
+        Columns, Field(description="input columns; by default all the rest but identifiers")
+    ] = [],
+    exclude: Annotated[Columns, Field(description="columns that are not inputs")] = [],
+    group: Annotated[
+        Column | None, Field(description="rows with one value in this column stay in one split")
+    ] = None,
+    stage_by: Annotated[
+        Column | None, Field(description="column whose values are taught in turn, as stages")
+    ] = None,
     sheet: Annotated[
-        Column | None, Field(description="of a workbook: a name or a position")
+        Column | None, Field(description="the workbook's sheet, by name or position")
     ] = None,
-    encoding: Annotated[str, Field(description="of a text file")] = "utf-8",
-    header: Annotated[bool | None, Field(description="whether the first row is names")] = None,
+    encoding: Annotated[str, Field(description="a text file's encoding")] = "utf-8",
+    header: Annotated[bool | None, Field(description="whether row 1 has column names")] = None,
     footer: Annotated[
-        int | None, Field(ge=0, description="last rows to leave out; else totals are looked for")
+        int | None, Field(ge=0, description="last rows to drop; by default totals are detected")
     ] = None,
     decimal: Annotated[Literal[".", ","] | None, Field(description="the decimal mark")] = None,
     date_order: Annotated[
-        Literal["dmy", "mdy", "ymd"] | None, Field(description="of dates such as 01/02/2024")
+        Literal["dmy", "mdy", "ymd"] | None, Field(description="how to read dates like 01/02/2024")
     ] = None,
-    missing: Annotated[Cells, Field(description="further markers of a missing value")] = [],  # noqa: B006
-    not_missing: Annotated[Cells, Field(description="usual markers that are values here")] = [],  # noqa: B006
-    categories: Annotated[Columns, Field(description="columns to read as such")] = [],  # noqa: B006
-    numbers: Annotated[Columns, Field(description="targets that are not classes")] = [],  # noqa: B006
-    symbols: Annotated[Columns, Field(description="columns to split by letter")] = [],  # noqa: B006
+    missing: Annotated[Cells, Field(description="further markers of a missing value")] = [],
+    not_missing: Annotated[Cells, Field(description="missing-value markers to keep")] = [],
+    categories: Annotated[Columns, Field(description="columns to read as categories")] = [],
+    numbers: Annotated[Columns, Field(description="columns to read as numbers, not classes")] = [],
+    symbols: Annotated[Columns, Field(description="columns to read letter by letter")] = [],
 ) -> Dataset:
-    """Learn one column of a file from the others."""
+    """Learn one column of a table file from the other columns."""
     # These import pyarrow, which is slow.
     from slotlab.tasks.data.reading.assembly import Roles, assemble
     from slotlab.tasks.data.reading.columns import Parser

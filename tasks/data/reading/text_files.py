@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from slotlab.tasks.data.dataset import LARGEST_FILE
 from slotlab.tasks.data.reading.sheets import (
-    LOOKED_AT,
+    HEAD_ROWS,
     Rows,
     Sheet,
     first_row,
@@ -50,7 +50,7 @@ DECOMPRESSORS: dict[str, Callable[[Path], Any]] = {
 def read_text(path: Path, header: bool | None, names: Sequence[str], encoding: str) -> Sheet:
     content = _as_utf8(path, encoding)
     with io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="") as text:
-        lines = list(itertools.islice(text, LOOKED_AT))
+        lines = list(itertools.islice(text, HEAD_ROWS))
     separator, rows, starts = _split(lines)
     top, width = first_row(rows, names), usual_width(rows)
     body: bytes | memoryview = _from_line(content, starts[top])
@@ -59,7 +59,7 @@ def read_text(path: Path, header: bool | None, names: Sequence[str], encoding: s
     elif any(f'{separator} "' in line for line in lines):  # Arrow sees only a quote that leads
         body = re.sub(re.escape(separator.encode()) + b' +"', f'{separator}"'.encode(), body)
     if header is not False and len(rows[top]) != width:
-        body = _with_even_header(bytes(body), rows[top:], separator.encode())
+        body = _with_matching_header(bytes(body), rows[top:], separator.encode())
     columns, footnotes = _parse(body, separator, width)
     del content, body
     notes = title_notes(rows[:top])
@@ -87,7 +87,7 @@ def _as_utf8(path: Path, encoding: str) -> bytes:
 def _split(lines: list[str]) -> tuple[str, Rows, list[int]]:
     """The separator, the rows that it gives, and the line on which each of them starts.
 
-    It is the first separator that gives most rows the same number of cells, and several.
+    The separator is the first that gives most rows the same number of cells, and more than one.
     """
     spaced = [line.replace("\t", " ").strip() for line in lines]
     options = {s: _rows(spaced if s == " " else lines, s) for s in SEPARATORS}
@@ -119,7 +119,7 @@ def _from_line(content: bytes, line: int) -> memoryview:
     return memoryview(content)[ends[-1] if ends else 3 * content.startswith(b"\xef\xbb\xbf") :]
 
 
-def _with_even_header(body: bytes, rows: Rows, separator: bytes) -> bytes:
+def _with_matching_header(body: bytes, rows: Rows, separator: bytes) -> bytes:
     """Mend a header that has one cell more or fewer than the rows, where the cause is plain."""
     header, *rest = re.split(rb"(?=[\r\n])", body, maxsplit=1)
     surplus = len(rows[0]) - usual_width(rows)
@@ -135,10 +135,9 @@ def _with_even_header(body: bytes, rows: Rows, separator: bytes) -> bytes:
 
 
 def _are_row_names(cells: list[str]) -> bool:
-    """R writes them with no name in the header. They all differ, and are not measurements."""
-    return len(set(cells)) == len(cells) and not any(
-        re.fullmatch(r"-?\d*[.,]\d+", c) for c in cells
-    )
+    """Whether cells are R's row names, which have no header: all distinct, and no decimals."""
+    has_decimals = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)
+    return len(set(cells)) == len(cells) and not has_decimals
 
 
 def _parse(body: bytes | memoryview, separator: str, width: int) -> tuple[list[Any], list[str]]:

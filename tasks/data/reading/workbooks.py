@@ -9,7 +9,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
 from slotlab.tasks.data.reading.sheets import (
-    LOOKED_AT,
+    HEAD_ROWS,
     Rows,
     Sheet,
     first_row,
@@ -33,7 +33,7 @@ def read_workbook(
     except CalamineError as error:
         advice = "If it is text, give it the suffix .csv"
         raise ValueError(f"it cannot be read as a workbook: {error}. {advice}") from None
-    top = first_row(head := _as_rows(cells[:LOOKED_AT]), names)
+    top = first_row(head := _as_rows(cells[:HEAD_ROWS]), names)
     notes = [f"they are from the sheet {title!r}"] if len(titles) > 1 else []
     columns = list(zip(*cells[top:], strict=True))
     text = [pa.chunked_array([list(map(_as_text, column))], pa.string()) for column in columns]
@@ -62,7 +62,7 @@ def _only_table(book: CalamineWorkbook, titles: list[str], names: Sequence[str])
     if len(titles) == 1:
         return titles[0]
     sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
-    heads = {title: _as_rows(sheet.to_python(nrows=LOOKED_AT)) for title, sheet in sheets.items()}
+    heads = {title: _as_rows(sheet.to_python(nrows=HEAD_ROWS)) for title, sheet in sheets.items()}
     tables = [t for t, rows in heads.items() if sum(sum(map(bool, row)) > 1 for row in rows) > 2]
     found = [title for title in tables if rows_with_names(heads[title], names[:1])] or tables
     if len(found) != 1:
