@@ -21,7 +21,7 @@ from slotlab.engine.rule import (
 )
 from slotlab.engine.stand_ins import StandIns
 
-FROZEN_STEPS = 32  # in one call of a frozen run
+FROZEN_STEPS = 32  # steps in one call of a run with frozen weights
 CPU = torch.device("cpu")
 
 
@@ -39,29 +39,28 @@ class Batched:
 
     def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
         cohort = self.load(population)
-        tensors, own = cohort.uploaded(), cohort.uploaded(cases)
-        records = cohort.advance(tensors, own, True)
+        tensors, case_tensors = cohort.uploaded(), cohort.uploaded(cases)
+        records = cohort.advance(tensors, case_tensors, True)
         while not tensors[until].all():
-            records = cohort.advance(tensors, own, True)
+            records = cohort.advance(tensors, case_tensors, True)
         return cohort.arrays, cohort.downloaded(tensors, records, True)
 
     def window(self, given: Tensors, learns: bool) -> Tensors:
-        """From the learners' tensors and `case/...`, what changes and `record/...`."""
+        """One window, from learners' tensors and `case/...` to changed ones and `record/...`."""
         weights, fixed, optimizer = (group(given, k) for k in ("weights", "fixed", "optimizer"))
         weights = {key: weight.detach().requires_grad_(learns) for key, weight in weights.items()}
         # With any other layout, vmap may copy a weight for every row of a batch.
-        cases = {key: own.movedim(-1, 0).contiguous() for key, own in group(given, "case").items()}
+        cases = {key: t.movedim(-1, 0).contiguous() for key, t in group(given, "case").items()}
         with self._on_device(), torch.set_grad_enabled(learns):
-            state, records = vmap(self._life)(weights, fixed, group(given, "state"), cases)
-            after = named("state", state) | {
-                f"record/{k}": r.movedim(0, -1) for k, r in records.items()
-            }
+            state, records = vmap(self._unroll)(weights, fixed, group(given, "state"), cases)
+            after = named("state", state)
+            after |= {f"record/{key}": record.movedim(0, -1) for key, record in records.items()}
             if learns:
                 assert self.rule.update
                 # Learners are independent, so the gradient of their sum is each one's own.
                 loss = records["loss"].sum() / self.rule.window
-                slopes = torch.autograd.grad(loss, [*weights.values()], materialize_grads=True)
-                gradients = dict(zip(weights, slopes, strict=True))
+                found = torch.autograd.grad(loss, [*weights.values()], materialize_grads=True)
+                gradients = dict(zip(weights, found, strict=True))
                 with StandIns():
                     weights, optimizer = vmap(self.rule.update)(
                         _detached(weights), gradients, optimizer, fixed
@@ -69,7 +68,7 @@ class Batched:
                 after |= named("weights", weights) | named("optimizer", optimizer)
         return _detached(after)
 
-    def _life(
+    def _unroll(
         self, weights: Tensors, fixed: Tensors, state: Tensors, cases: Tensors
     ) -> tuple[Tensors, Tensors]:
         with StandIns():
@@ -78,22 +77,22 @@ class Batched:
                 return {}, step(weights, fixed, state, cases)[1]
             records = []
             for case in zip(*cases.values(), strict=True):
-                own = dict(zip(cases, case, strict=True))
-                state, record = self.rule.step(weights, fixed, state, own)
+                step_case = dict(zip(cases, case, strict=True))
+                state, record = self.rule.step(weights, fixed, state, step_case)
                 records.append(record)
         return state, {key: torch.stack([record[key] for record in records]) for key in record}
 
     def _on_device(self) -> contextlib.AbstractContextManager[Any]:
-        """So that the tensors which a rule makes for itself are there too."""
+        """A context in which the tensors that a rule creates are on the device too."""
         return contextlib.nullcontext() if self.device == CPU else self.device
 
 
 class BatchedCohort:
-    """Its arrays are on the host between calls, and on the device during one."""
+    """A cohort whose arrays are on the host between calls, and on the device during one."""
 
     def __init__(self, engine: Batched, population: Population) -> None:
         self.arrays = {key: np.array(array, order="C") for key, array in population.items()}
-        self._engine, self._remembers = engine, bool(group(population, "state"))
+        self._engine, self._has_state = engine, bool(group(population, "state"))
 
     def train(self, cases: Steps) -> Steps:
         if count(cases) % (window := self._engine.rule.window):
@@ -109,17 +108,17 @@ class BatchedCohort:
         return self._engine.load(select(self.arrays, rows))
 
     def uploaded(self, arrays: Steps | None = None) -> Tensors:
-        """Copies of these arrays, or of the learners' own."""
+        """Copies on the device of these arrays, or by default of the learners' arrays."""
         arrays = arrays or {k: a for k, a in self.arrays.items() if k.partition("/")[0] in GROUPS}
         device = self._engine.device
         return {k: torch.from_numpy(np.array(a, np.float32)).to(device) for k, a in arrays.items()}
 
     def advance(self, tensors: Tensors, cases: Tensors, learns: bool) -> Tensors:
-        """Take these steps, and give their records. `tensors` moves on in place."""
+        """Take these steps, and return their records. `tensors` is updated in place."""
         steps, parts = len(next(iter(cases.values()))), []
-        length = self._engine.rule.window if learns else FROZEN_STEPS if self._remembers else steps
+        length = self._engine.rule.window if learns else FROZEN_STEPS if self._has_state else steps
         for start in range(0, steps, length):
-            piece = {f"case/{key}": own[start : start + length] for key, own in cases.items()}
+            piece = {f"case/{key}": tensor[start : start + length] for key, tensor in cases.items()}
             after = self._engine.window(tensors | piece, learns)
             after = {key: tensor.clone() for key, tensor in after.items()}
             parts.append(group(after, "record"))

@@ -41,7 +41,7 @@ class Selection:
         return self.sum() / self.mask.expand_as(self.values).sum()
 
     def under(self, mask: Tensor) -> Tensor:
-        """Its values, for use with another mask. They are NaN where the two masks disagree."""
+        """The values, for use with another mask. They are NaN where the two masks disagree."""
         if mask.shape != self.mask.shape:
             raise DataDependentShape
         return self.values if mask is self.mask else self.values.where(mask == self.mask, torch.nan)
@@ -96,7 +96,7 @@ def mask_of(x: Tensor, index: Any) -> Tensor | None:
 
 
 def assign(x: Tensor, mask: Tensor, value: Any) -> bool:
-    """Do `x[mask] = value`. It is False if `value` has an entry for each that the mask chooses."""
+    """Do `x[mask] = value`. Returns False instead if `value` has an entry per chosen element."""
     if isinstance(value, Selection):
         value = value.under(mask)
     elif isinstance(value, Tensor) and value.numel() == 1:

@@ -21,22 +21,21 @@ from slotlab.engine.rule import (
 
 
 def minibatched(rule: Rule, size: int) -> Rule:
-    """`size` must divide the window of a rule that learns."""
+    """The rule with `size` cases per step. `size` must divide the window of a rule that learns."""
 
     def step(
         weights: Tensors, fixed: Tensors, state: Tensors, cases: Tensors
     ) -> tuple[Tensors, Tensors]:
         _, records = torch.vmap(rule.step, (None, None, None, 0))(weights, fixed, state, cases)
-        return {}, named("each", records) | (
-            {"loss": records["loss"].mean()} if rule.update else {}
-        )
+        loss = {"loss": records["loss"].mean()} if rule.update else {}
+        return {}, named("each", records) | loss
 
     shapes = {key: (size, *shape) for key, shape in rule.case_shapes.items()}
     return replace(rule, step=step, window=max(1, rule.window // size), case_shapes=shapes)
 
 
 class Minibatched:
-    """Makes the engine of a bunched rule serve as that of the rule itself."""
+    """Wraps the engine of a minibatched rule, so that it takes the original rule's cases."""
 
     def __init__(self, engine: Engine, size: int) -> None:
         self.engine, self.size, self.name = engine, size, engine.name
@@ -44,15 +43,15 @@ class Minibatched:
     def hold(self, array: NDArray[Any]) -> Any:
         return array
 
-    def load(self, population: Population) -> "BunchedCohort":
-        return BunchedCohort(self.engine.load(population), self.size)
+    def load(self, population: Population) -> "MinibatchedCohort":
+        return MinibatchedCohort(self.engine.load(population), self.size)
 
     def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
         after, records = self.engine.repeat(population, _folded(cases, self.size), until)
         return after, _unfolded(records, count(cases))
 
 
-class BunchedCohort:
+class MinibatchedCohort:
     def __init__(self, cohort: Cohort, size: int) -> None:
         self.arrays, self._cohort, self._size = cohort.arrays, cohort, size
 
@@ -62,8 +61,8 @@ class BunchedCohort:
     def run(self, cases: Steps) -> Steps:
         return _unfolded(self._cohort.run(_folded(cases, self._size)), count(cases))
 
-    def kept(self, rows: NDArray[Any]) -> "BunchedCohort":
-        return BunchedCohort(self._cohort.kept(rows), self._size)
+    def kept(self, rows: NDArray[Any]) -> "MinibatchedCohort":
+        return MinibatchedCohort(self._cohort.kept(rows), self._size)
 
 
 def _folded(cases: Steps, size: int) -> Steps:

@@ -24,7 +24,7 @@ class StandIns(TorchFunctionMode):
             function = _cell(name)
         elif name in LAYERS:
             return _recurrent_layers(name, *args)
-        elif name == "_weight_norm":  # neither vmap nor lanes has it whole
+        elif name == "_weight_norm":  # neither vmap nor lanes has this operation
             direction, length, axis = args
             return direction * (length / torch.norm_except_dim(direction, 2, axis))
         elif name == "__getitem__":
@@ -42,7 +42,7 @@ def _of_fixed_shape(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     try:
         return function(*args, **kwargs)
     except RuntimeError as error:
-        if "dynamic shape" in str(error):  # vmap's words
+        if "dynamic shape" in str(error):  # vmap's error message
             raise DataDependentShape from None
         raise
 

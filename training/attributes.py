@@ -12,7 +12,7 @@ from slotlab.engine.rule import Tensors
 
 PLAIN = int, float, str, np.number, np.ndarray, list, tuple, dict
 FUNCTIONS = types.FunctionType, types.BuiltinFunctionType
-TORCHS_OWN = frozenset(vars(nn.Module()))  # hooks and the like
+TORCH_ATTRIBUTES = frozenset(vars(nn.Module()))  # hooks and the like
 
 
 def all_tensors(module: nn.Module) -> Tensors:
@@ -31,18 +31,18 @@ def trained_weights(module: nn.Module) -> Tensors:
 
 
 def plain_attributes(module: nn.Module) -> dict[str, Any]:
-    """Its numbers, names and functions outside tensors, and the class of each of its layers."""
+    """A module's numbers, strings and functions outside tensors, and the class of each layer."""
     found: dict[str, Any] = {}
     for path, layer in module.named_modules():
         found[path] = type(layer).__name__
         for name, value in vars(layer).items():
-            if name not in TORCHS_OWN and isinstance(value, PLAIN + FUNCTIONS):
+            if name not in TORCH_ATTRIBUTES and isinstance(value, PLAIN + FUNCTIONS):
                 found[f"{path}.{name}" if path else name] = value
     return found
 
 
 def differing_attribute(first: dict[str, Any], module: nn.Module) -> str | None:
-    """One in which the module differs from the `plain_attributes` of another seed's."""
+    """The name of an attribute that differs from `first`, another seed's `plain_attributes`."""
 
     def same(x: Any, y: Any) -> bool:
         if x is y:
@@ -52,7 +52,7 @@ def differing_attribute(first: dict[str, Any], module: nn.Module) -> str | None:
         if isinstance(x, list | tuple) and isinstance(y, list | tuple):
             return len(x) == len(y) and all(map(same, x, y))
         if isinstance(x, Tensor) and isinstance(y, Tensor):
-            # A list may hold the module's own tensors, for which each learner lends its own.
+            # A list may hold the module's own tensors, which each learner replaces with its own.
             return any(y is held for held in all_tensors(module).values()) or torch.equal(x, y)
         if isinstance(x, np.ndarray | np.number):
             return np.array_equal(x, y)
@@ -67,5 +67,5 @@ def differing_attribute(first: dict[str, Any], module: nn.Module) -> str | None:
 def _attributes(module: nn.Module) -> Iterator[tuple[str, Any]]:
     for path, part in module.named_modules():
         for name, value in vars(part).items():
-            if name not in TORCHS_OWN:
+            if name not in TORCH_ATTRIBUTES:
                 yield f"{path}.{name}" if path else name, value

@@ -1,4 +1,4 @@
-"""Runs one module's code on another learner's tensors."""
+"""Calls a module's methods with another learner's tensors, like `torch.func.functional_call`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +14,7 @@ FACTORIES = {torch.zeros: Tensor.new_zeros, torch.ones: Tensor.new_ones}
 
 
 class Borrower(nn.Module):
-    """Wraps a module, so that any of its methods can be called with tensors lent to it by name."""
+    """Wraps a module, so that any of its methods can run with its tensors replaced by name."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class Borrower(nn.Module):
         self.held = all_tensors(model), derived_tensors(model)
 
     def call(self, tensors: Tensors, like: Tensor, function: Callable[..., Any], *args: Any) -> Any:
-        """`function(*args)` while the model has these tensors. `like` is one of the learner's."""
+        """`function(*args)` while the model has `tensors`. `like` is any tensor of the learner."""
         by_path = {f"model.{name}": tensor for name, tensor in tensors.items()}
         aliases = _Aliases(*self.held, tensors, like)
         given = aliases, function, args
@@ -34,11 +34,11 @@ class Borrower(nn.Module):
 
 
 class _Aliases(TorchFunctionMode):
-    """`functional_call` replaces attributes. This replaces tied, listed and enclosed tensors."""
+    """Replaces tied tensors and those in lists or closures, which `functional_call` misses."""
 
-    def __init__(self, held: Tensors, derived: Tensors, lent: Tensors, like: Tensor) -> None:
+    def __init__(self, held: Tensors, derived: Tensors, swapped: Tensors, like: Tensor) -> None:
         super().__init__()
-        self.lent = {id(held[name]): tensor for name, tensor in lent.items()}
+        self.swapped = {id(held[name]): tensor for name, tensor in swapped.items()}
         self.derived = {id(tensor): name for name, tensor in derived.items()}
         self.like = like
 
@@ -56,4 +56,4 @@ class _Aliases(TorchFunctionMode):
             return type(value)(map(self._replaced, value))
         if name := self.derived.get(id(value)):
             raise ValueError(f"self.{name} is computed from a parameter; compute it in forward")
-        return self.lent.get(id(value), value)
+        return self.swapped.get(id(value), value)

@@ -9,19 +9,19 @@ from torch import Tensor
 class Loss(ABC):
     @abstractmethod
     def of(self, logits: Tensor, target: Tensor) -> Tensor:
-        """`target` is one-hot, or the probabilities of the responses."""
+        """The loss. `target` is one-hot, or the probabilities of the responses."""
 
     @abstractmethod
     def logits(self, outputs: Tensor) -> Tensor:
-        """One for each response. A single output chooses between two."""
+        """One logit for each response. A single output chooses between two responses."""
 
     @abstractmethod
     def apart(self, outputs: Tensor, teacher: Tensor, temperature: Tensor) -> Tensor:
-        """The loss when another net's outputs are the target."""
+        """The distillation loss, with the outputs of a `teacher` net as the target."""
 
     @abstractmethod
     def tilt(self, outputs: Tensor, signs: Tensor) -> Tensor:
-        """From random signs, a vector whose covariance is the loss's curvature in the outputs."""
+        """From random signs, a vector whose covariance is the loss's Hessian in the outputs."""
 
 
 class CrossEntropy(Loss):
@@ -47,7 +47,7 @@ class CrossEntropy(Loss):
 
 
 class SquaredError(Loss):
-    """The mean over outputs, which are taken as they are."""
+    """Mean squared error of the raw outputs."""
 
     def of(self, logits: Tensor, target: Tensor) -> Tensor:
         return (logits - target).square().mean(-1)

@@ -1,8 +1,8 @@
-"""Finds what a user's code changes besides its results, and the line that changes it.
+"""Detects side effects in a user's code, and finds the line that causes them.
 
-The code is traced once for all learners and steps, so such a change would happen only once. A
+The code is traced once for all learners and steps, so a side effect would happen only once. A
 comparison with plain torch misses one that matters only later, such as a counter that ends a
-warm-up. So this looks at everything that the code can reach, before and after it runs.
+warm-up. So this compares everything that the code can reach, before and after it runs.
 """
 
 import collections
@@ -26,22 +26,22 @@ from torch.overrides import TorchFunctionMode
 from slotlab.training.attributes import all_tensors, derived_tensors
 
 LIBRARIES = sys.stdlib_module_names | {"numpy", "slotlab", "torch"}
-PEEKS = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item", "tolist", "numpy"}
-PEEKS |= {"equal", "allclose", "is_nonzero"}
+TO_PYTHON = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item", "tolist"}
+TO_PYTHON |= {"numpy", "equal", "allclose", "is_nonzero"}
 RANDOM = "the random number generators"
 GENERATORS = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
-MOST_ITEMS = 1000  # that are looked at in one list or dict
+MOST_ITEMS = 1000  # items that are inspected in one list or dict
 
 Snapshot = dict[str, object]
 
 
 def check_no_side_effects(make: Callable[[], Any], run: Callable[[Any], object]) -> None:
-    """Run some code on a new object. Raises ValueError if it changes that, or anything else."""
+    """Call `run(make())`. Raises ValueError if that changes the object, or anything it reaches."""
     subject = make()
     derived = derived_tensors(subject) if isinstance(subject, nn.Module) else {}
     recomputed = {f"self.{name}" for name in derived}
     before = _snapshot(subject, recomputed)
-    with NoPeekingOrWriting(all_tensors(subject) if isinstance(subject, nn.Module) else {}):
+    with _TraceGuard(all_tensors(subject) if isinstance(subject, nn.Module) else {}):
         run(subject)
     if not (changed := _first_change(before, _snapshot(subject, recomputed))):
         return
@@ -52,7 +52,7 @@ def check_no_side_effects(make: Callable[[], Any], run: Callable[[Any], object])
 
 
 def users_line(frame: types.FrameType | None = None) -> str:
-    """Such as ", at cell.py, line 3 (h = x)", for the innermost call that is not a library's."""
+    """The innermost line of the user's code, as in ", at cell.py, line 3 (h = x)"."""
     frame = frame or sys._getframe()
     while frame and _is_library(frame.f_globals.get("__name__")):
         frame = frame.f_back
@@ -60,18 +60,18 @@ def users_line(frame: types.FrameType | None = None) -> str:
 
 
 def line_of(code: types.CodeType, number: int = 0) -> str:
-    """The same for a line of a function, by default its first."""
+    """A line of a function, by default its first, in the format of `users_line`."""
     number = number or code.co_firstlineno
     text = linecache.getline(code.co_filename, number).strip()
     return f", at {Path(code.co_filename).name}, line {number} ({text})"
 
 
-class NoPeekingOrWriting(TorchFunctionMode):
-    """Refuses to show Python a learner's numbers, or to write to the module's own tensors."""
+class _TraceGuard(TorchFunctionMode):
+    """Refuses to convert a tensor to a Python value, or to write to the module's own tensors."""
 
     def __init__(self, tensors: dict[str, Tensor]) -> None:
         super().__init__()
-        self.names = {_memory(tensor): name for name, tensor in tensors.items() if tensor.numel()}
+        self.names = {_address(tensor): name for name, tensor in tensors.items() if tensor.numel()}
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
@@ -80,7 +80,7 @@ class NoPeekingOrWriting(TorchFunctionMode):
         listed = name in ("tensor", "as_tensor", "new_tensor") and any(
             isinstance(arg, list | tuple) and any(map(torch.is_tensor, arg)) for arg in args
         )
-        if name in PEEKS or listed:
+        if name in TO_PYTHON or listed:
             raise ValueError(
                 "it turns a tensor into a Python value, as `if` and .item() do. "
                 "Keep it a tensor: choose with torch.where, and join with torch.stack"
@@ -88,7 +88,7 @@ class NoPeekingOrWriting(TorchFunctionMode):
         held = [
             (tensor, tensor._version, owner)
             for tensor in (*args, *(kwargs or {}).values())
-            if isinstance(tensor, Tensor) and (owner := self.names.get(_memory(tensor)))
+            if isinstance(tensor, Tensor) and (owner := self.names.get(_address(tensor)))
         ]
         result = function(*args, **(kwargs or {}))
         for tensor, version, owner in held:
@@ -105,12 +105,12 @@ class NoPeekingOrWriting(TorchFunctionMode):
         return result
 
 
-def _memory(tensor: Tensor) -> int:
+def _address(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
 def _changing_line(subject: Any, run: Callable[[Any], object], ignored: Container[str]) -> str:
-    """Run it again, and look after each of the user's lines."""
+    """Run the code again, to find the first of the user's lines that changes anything."""
     before, last, found = _snapshot(subject, ignored), "", ""
 
     def follow(frame: types.FrameType, event: str, _: object) -> Any:
@@ -201,12 +201,12 @@ def _attributes(path: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _variables(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
-    """Its defaults and attributes, and the enclosing and global variables that it names."""
+    """A function's defaults and attributes, and the enclosing and global variables it names."""
     code, scope = function.__code__, function.__globals__
     yield f"the defaults of {function.__qualname__}", function.__defaults__
     yield from _attributes(function.__qualname__, function)
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # it is not yet bound
+        with contextlib.suppress(ValueError):  # the variable is not yet bound
             yield f"{name} in {function.__qualname__}", cell.cell_contents
     yield from ((name, scope[name]) for name in code.co_names if name in scope)
 

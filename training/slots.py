@@ -13,21 +13,21 @@ from numpy.typing import NDArray
 from slotlab.engine.rule import Population
 
 Labels = NDArray[np.int64]
-SHARED = -1  # of a position that belongs to no slot
+SHARED = -1  # the label of a position that belongs to no slot
 
 
 class Slots:
-    """Tensors go by their parameter's name, or as `state/K` or `gate/NAME`.
+    """The slot of each element of each tensor: a parameter, `state/K` or `gate/NAME`.
 
     As in `nn.Linear`, a weight's first axis says which slot it feeds, and the rest which it reads.
-    The results below broadcast to the tensor's shape.
+    The labels that the methods return broadcast to the tensor's shape.
     """
 
     def __init__(self, declared: Any, shapes: Mapping[str, tuple[int, ...]]) -> None:
         if not isinstance(declared, dict):
             raise ValueError("slot_axes() must return a dict")
-        if strays := [name for name in declared if name not in shapes]:
-            raise ValueError(f"slot_axes() names {strays[0]!r}; there are {', '.join(shapes)}")
+        if unknown := [name for name in declared if name not in shapes]:
+            raise ValueError(f"slot_axes() names {unknown[0]!r}; there are {', '.join(shapes)}")
         self.gates = [name.removeprefix("gate/") for name in declared if name.startswith("gate/")]
         shapes = {k: v for k, v in shapes.items() if k in declared or not k.startswith("gate/")}
         self.shapes = shapes
@@ -48,7 +48,7 @@ class Slots:
         return self._highest(name, slice(1, None))
 
     def newest(self, name: str) -> Labels:
-        """The slot with which each element came into being."""
+        """The highest slot that each element feeds or reads: growth adds the element with it."""
         return self._highest(name, slice(None))
 
     def members(self, name: str, slot: int) -> NDArray[np.bool_]:
@@ -67,7 +67,7 @@ class Slots:
         return cut
 
     def lesioned(self, slot: int, learners: Population) -> Population:
-        """Their weights, with a 0 for every one that reads this slot."""
+        """The learners' weights, with 0 for every one that reads this slot."""
         return {
             key: np.where(self.reads(name) == slot, np.float32(0), weight)
             for key, weight in learners.items()
@@ -75,7 +75,7 @@ class Slots:
         }
 
     def tensor_of(self, key: str) -> str | None:
-        """The model's tensor whose shape an array of the population has."""
+        """The name of the model's tensor that has the shape of this population array, if any."""
         kind, _, rest = key.partition("/")
         holder, _, inner = rest.partition("/")
         name = {
@@ -104,7 +104,7 @@ def _labels(name: str, axes: Any, shape: tuple[int, ...]) -> list[Labels]:
         np.full(length, SHARED) if axis is None else np.asarray(axis)
         for axis, length in zip(axes, shape, strict=True)
     ]
-    for own, length in zip(labels, shape, strict=True):
-        if own.shape != (length,) or own.dtype.kind != "i" or (own < SHARED).any():
+    for slots, length in zip(labels, shape, strict=True):
+        if slots.shape != (length,) or slots.dtype.kind != "i" or (slots < SHARED).any():
             raise problem
     return labels

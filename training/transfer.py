@@ -1,7 +1,7 @@
-"""What a score matrix says of forgetting and transfer. Each result has an entry for each learner.
+"""Forgetting and transfer, from each learner's score matrix. Each result is `[learner]`.
 
-`scores[learner, i, j]` is the score on task j after the learner's ith stage, and row 0 is its
-birth. `taught[learner, i - 1]` is that stage's task. Rows past a learner's end are NaN and -1.
+`scores[learner, i, j]` is the score on task j after the learner's ith stage; row 0 is before any
+training. `taught[learner, i - 1]` is that stage's task. Rows past a learner's end are NaN and -1.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ Labels = NDArray[np.int64]
 
 
 def transfer(scores: Floats, taught: Labels) -> dict[str, Floats]:
-    """A measure with nothing to average over is NaN."""
+    """Final accuracy, transfer and forgetting. A measure with no task to average over is NaN."""
     learners, rows, tasks = scores.shape
     each, end = np.arange(learners), np.isfinite(scores[:, 1:, 0]).sum(1)
     final = scores[each, end]
@@ -40,10 +40,10 @@ def savings(times: Floats, taught: Labels) -> Floats:
     each = np.arange(len(taught))
     begins = np.diff(taught, axis=1, prepend=-1) != 0
     for task in range(taught.max(initial=-1) + 1):
-        spells = np.cumsum(begins & (taught == task), 1)
-        returned = spells[:, -1] >= 2
-        first += returned * times[each, (spells == 1).argmax(1)]
-        again += returned * times[each, (spells == 2).argmax(1)]
+        visit_number = np.cumsum(begins & (taught == task), 1)
+        returned = visit_number[:, -1] >= 2
+        first += returned * times[each, (visit_number == 1).argmax(1)]
+        again += returned * times[each, (visit_number == 2).argmax(1)]
     return np.asarray(1 - again / np.where(first > 0, first, np.nan))
 
 

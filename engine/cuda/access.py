@@ -15,7 +15,9 @@ from slotlab.engine.lanes.schedule import Lowered
 
 
 class ThreadAccess(Access):
-    """A vector is one number. A taped one is stored both on the tape and in the shared frame."""
+    """Loads and stores of one thread, whose vector is one number. A taped number is stored
+    both on the tape and in the shared frame.
+    """
 
     def __init__(self, target: Target, lowered: Lowered, team: Team, places: Placement) -> None:
         super().__init__(target.loops, Arithmetic(target.builder, 1))
@@ -64,7 +66,7 @@ class ThreadAccess(Access):
         return self._at(self.memory, linear(places.arena[buffer], [(self._element(view, at), 1)]))
 
     def _at(self, memory: Any, number: Int) -> Any:
-        """Term by term, so that constant terms end up in the load or the store itself."""
+        """An address, built term by term so that constants fold into the load or the store."""
         b, (constant, terms) = self.builder, _linear(number, self.team.learners)
         address = b.gep(memory, [self.column])
         for value, factor in terms:
@@ -95,7 +97,7 @@ class ThreadAccess(Access):
         return b.gep(self.outside[buffer], [place], inbounds=True)
 
     def _constant(self, buffer: Buffer) -> Any:
-        """All learners share it."""
+        """The address of a constant buffer, which all learners share."""
         if buffer not in self.constants:
             assert buffer.constant is not None
             content = bytearray(buffer.constant.tobytes())
@@ -108,7 +110,7 @@ class ThreadAccess(Access):
 
 
 def _linear(value: Int, factor: int) -> tuple[int, list[tuple[Int, int]]]:
-    """`value * factor`, as a constant and a sum of multiples. It undoes `Loops.linear`."""
+    """`value * factor`, as a constant and a sum of multiples. This undoes `Loops.linear`."""
     if isinstance(value, ir.Constant):
         return value.constant * factor, []
     if value.opname == "add":

@@ -27,7 +27,7 @@ class DeviceArray(NDArrayOperatorsMixin):
     def __init__(
         self, tensor: Tensor, device: Device, written: Callable[[], None] = lambda: None
     ) -> None:
-        """`written` hears of every write to it, or to a view of it."""
+        """`written` is called after every write to the array, or to a view of it."""
         self._tensor, self.device, self.written = tensor, device, written
         self.shape, self.ndim, self.size = tuple(tensor.shape), tensor.ndim, tensor.numel()
         self.dtype = _numpy_type(tensor.dtype)
@@ -61,7 +61,7 @@ class DeviceArray(NDArrayOperatorsMixin):
         self.written()
 
     def copy(self) -> NDArray[Any]:
-        """On the host. `np.copy` makes one on the device."""
+        """A copy on the host. `np.copy` makes one on the device."""
         return self.tensor.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy()
 
     def later(self) -> Callable[[], NDArray[Any]]:
@@ -81,9 +81,9 @@ class DeviceArray(NDArrayOperatorsMixin):
         return self.tensor.any(axis).cpu().numpy()
 
     def run_loop(self, loop: Any, arguments: Sequence[Any]) -> None:
-        """A loop that is marked `portable` calls this when it is given such an array.
+        """Run a `portable` numba loop, which calls this when an argument is on a device.
 
-        Its other arguments are NumPy's arrays and integers. The first run is compared with numba's.
+        The other arguments are NumPy arrays and integers. The first run is compared with numba's.
         """
         signature = tuple((a.dtype, a.ndim) for a in arguments)
         if (loop, signature) in self.device.loops:

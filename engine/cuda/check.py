@@ -9,7 +9,7 @@ from slotlab.engine.cuda.devices import Device, DeviceError
 
 
 def require_same(device: Device, got: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
-    """Every number must be equal. One NaN counts as another, since processors spell them apart."""
+    """Every number must be equal. All NaNs match, since their bits differ between processors."""
     for name, array in expected.items():
         ours = np.asarray(got[name])
         if (differing := (ours != array) & ((ours == ours) | (array == array))).any():

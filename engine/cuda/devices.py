@@ -51,7 +51,7 @@ class Device(ABC):
         return torch.from_numpy(plain).to(self.memory, copy=True)
 
     def table(self, array: NDArray[Any]) -> Tensor:
-        """An array that will only be read. If nothing can change it, it is uploaded only once."""
+        """Upload an array that will only be read. An immutable one is uploaded only once."""
         if array.flags.writeable or not array.flags.owndata:
             return self.upload(array)
         if id(array) not in self._tables:

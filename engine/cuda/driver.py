@@ -30,9 +30,10 @@ class Gpu(Device):
         except ImportError:
             raise DeviceError("cuda-bindings is missing. Install slotlab[gpu]") from None
         self.driver: Any = driver
-        self.memory, own = torch.device("cuda", number), torch.cuda.get_device_properties(number)
-        self.name, self.multiprocessors = own.name, own.multi_processor_count
-        self.capability = min(10 * own.major + own.minor, NEWEST)
+        self.memory = torch.device("cuda", number)
+        properties = torch.cuda.get_device_properties(number)
+        self.name, self.multiprocessors = properties.name, properties.multi_processor_count
+        self.capability = min(10 * properties.major + properties.minor, NEWEST)
         if self.capability < OLDEST:
             raise DeviceError(f"the {self.name} has a compute capability below {OLDEST / 10}")
         self.call("cuInit", 0)
@@ -58,7 +59,7 @@ class Gpu(Device):
         return result
 
     def free_bytes(self) -> int:
-        """What torch has cached counts as free."""
+        """Free memory, counting what torch has cached."""
         cached = torch.cuda.memory_reserved(self.memory) - torch.cuda.memory_allocated(self.memory)
         return torch.cuda.mem_get_info(self.memory)[0] + cached
 
@@ -91,12 +92,12 @@ class _Launch:
         addresses = values.ctypes.data + ctypes.sizeof(ctypes.c_int64) * np.arange(len(values))
         stream = torch.cuda.current_stream(gpu.memory).cuda_stream
         shape = blocks, 1, 1, self._threads, 1, 1, self._shared
-        gpu.call("cuCtxSetCurrent", gpu.context)  # it is each thread's own setting
+        gpu.call("cuCtxSetCurrent", gpu.context)  # the current context is per thread
         gpu.call("cuLaunchKernel", self._function, *shape, stream, addresses.ctypes.data, 0)
 
 
 def _unload(gpu: Gpu, module: Any) -> None:
-    """A launch of its kernel may still be queued."""
+    """Unload a module, after any launch of its kernel that is still queued."""
     gpu.driver.cuCtxSetCurrent(gpu.context)
     gpu.driver.cuCtxSynchronize()
     gpu.driver.cuModuleUnload(module)

@@ -24,7 +24,7 @@ from slotlab.engine.lanes.program import Shape, View
 from slotlab.engine.lanes.schedule import Lowered
 
 ARGUMENTS = [FLOAT.as_pointer()] * 4 + [INT] * 4
-LOADS_AT_ONCE, RECALLED_AT_ONCE, ELEMENTS_AT_ONCE = 64, 12, 4  # of one thread
+LOADS_AT_ONCE, RECALLED_AT_ONCE, ELEMENTS_AT_ONCE = 64, 12, 4  # per thread
 
 
 def emit(
@@ -54,8 +54,8 @@ class _Threads(Emitter):
         """`steps` is the length of the cases."""
         super().__init__(access, layout, access.places.stored)
         self.target, self.team, self.learners, self.steps = target, access.team, learners, steps
-        self.rank = INT32(0)  # of the thread, among its learner's
-        self.next_rank = 0  # that has had no work in this phase
+        self.rank = INT32(0)  # the thread's number among its learner's threads
+        self.next_rank = 0  # the first rank that has had no work in this phase
         self.stores: list[tuple[Any, ...]] = []
 
     def stage(self, stage: int) -> None:
@@ -83,7 +83,7 @@ class _Threads(Emitter):
                 yield
 
     def prefetch(self, stage: int) -> None:
-        """What the next step will read from global memory: its case, or its frame of the tape."""
+        """Prefetch the next step's case, or its frame of the tape, from global memory."""
         b, access, now = self.builder, self.access, self.access.step
         if stage == FORWARD:
             following = b.add(now, INT32(1))
@@ -114,7 +114,7 @@ class _Threads(Emitter):
                     b.store(value, access.in_shared(number))
 
     def store(self, vectors: Sequence[Vector], view: View, places: Sequence[Place]) -> None:
-        """It waits for the end of the tile, so that all the tile's loads can overlap."""
+        """Defer the store to the end of the tile, so that all the tile's loads can overlap."""
         self.stores.append((vectors, view, places))
 
     def elementwise_tiles(self, loop: Loop) -> Iterator[list[Place]]:
@@ -142,7 +142,7 @@ class _Threads(Emitter):
 
     @contextlib.contextmanager
     def shared_out(self, shape: Sequence[int]) -> Iterator[list[Int]]:
-        """A loop nest whose turns go to the learner's threads in rotation."""
+        """A loop nest whose iterations go to the learner's threads in rotation."""
         b, threads, count = self.builder, self.team.threads, math.prod(shape)
         in_warp = max(1, WARP // self.team.learners)  # another loop's threads would only diverge
         first = self.next_rank if self.next_rank + count <= threads else 0

@@ -12,14 +12,14 @@ from torch import Tensor
 from slotlab.engine.cuda.arrays import SIGNED, DeviceArray, torch_type, uploaded
 from slotlab.engine.cuda.devices import Device
 
-COPIES_SHARE = 0.2  # of the free memory, for the epochs that are trained ahead
+COPIES_SHARE = 0.2  # the share of free memory for the epochs that are trained ahead
 
 
 class Fields:
     """Where each of a learner's arrays lies in its row. Types of 8 bytes need even places."""
 
     def __init__(self, kinds: Mapping[str, tuple[tuple[int, ...], np.dtype[Any]]]) -> None:
-        """`kinds` has one learner's shapes and types. Those of float32 that lead have no gaps."""
+        """`kinds` has one learner's shapes and types. Leading float32 arrays have no gaps."""
         self.kinds, self.places, end = kinds, dict[str, slice](), 0
         for key, (shape, dtype) in kinds.items():
             width = dtype.itemsize // 4
@@ -67,7 +67,7 @@ class Matrix:
         self.written()
 
     def room_for_copies(self) -> int:
-        """How many more would take up only a part of the free memory."""
+        """How many copies of the matrix fit in `COPIES_SHARE` of the free memory."""
         return int(COPIES_SHARE * self.device.free_bytes() / max(self.tensor.nbytes, 1))
 
     def arrays(self) -> dict[str, Any]:
@@ -89,7 +89,7 @@ class Matrix:
 
 
 class _Field(DeviceArray):
-    """An index of learners moves only their rows."""
+    """One array of a `Matrix`. Indexing by learners transfers only their rows."""
 
     def __init__(self, matrix: Matrix, key: str) -> None:
         (shape, self.dtype), self.key = matrix.fields.kinds[key], key

@@ -1,12 +1,13 @@
 """How a thread block shares out its learners, and where it keeps their numbers."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from slotlab.engine.lanes.fusion import Loop
-from slotlab.engine.lanes.layout import BACKWARD, FORWARD, Layout
+from slotlab.engine.lanes.layout import BACKWARD, FORWARD, Layout, views_of
 from slotlab.engine.lanes.memory import Memory
-from slotlab.engine.lanes.program import CONTRACTIONS, Buffer, View
+from slotlab.engine.lanes.program import CONTRACTIONS, Buffer
 
 WARP = 32
 MOST_THREADS, MOST_BLOCKS = 1024, 32  # on a multiprocessor, so that a thread has 64 registers
@@ -43,7 +44,7 @@ class Placement:
         self.shared_size = self.frame_size if self.has_frame else 0
         self.global_size = layout.window * self.frame_size
 
-        hot = {view.buffer for view in views(steps)}
+        hot = {view.buffer for view in views_of(chain(*steps))}
         for buffer in sorted(memory.arena, key=lambda buffer: buffer.size):
             if buffer.constant is not None:
                 continue
@@ -58,11 +59,9 @@ class Placement:
         self.resident = thread_blocks(team, self.shared_size, shared_bytes)
 
     def _lay_out_frame(self, layout: Layout, taped: Iterable[Buffer]) -> None:
-        recalled = {view.buffer for view in views(layout.stages[BACKWARD])}
+        recalled = {view.buffer for view in views_of(chain(*layout.stages[BACKWARD]))}
         recalled &= {s.write.buffer for loop in layout.stages[FORWARD] for s in loop}
-        for buffer in sorted(
-            taped, key=lambda buffer: (buffer not in recalled, buffer.size % QUAD)
-        ):
+        for buffer in sorted(taped, key=lambda b: (b not in recalled, b.size % QUAD)):
             self.tape[buffer] = _aligned(self.frame_size, buffer)
             self.frame_size = self.tape[buffer] + buffer.size
             if buffer in recalled:
@@ -71,7 +70,7 @@ class Placement:
 
 
 def thread_blocks(team: Team, shared_size: int, shared_bytes: int) -> int:
-    """How many a multiprocessor can hold."""
+    """How many thread blocks a multiprocessor can hold."""
     by_memory = (shared_bytes + RESERVED) // (4 * team.learners * shared_size + RESERVED)
     return max(1, min(by_memory, MOST_THREADS // (team.learners * team.threads), MOST_BLOCKS))
 
@@ -92,10 +91,6 @@ def phases(loops: Sequence[Loop]) -> list[list[Loop]]:
         written |= dict.fromkeys(writes, phase + 1)
         read |= {buffer: max(phase + 1, read.get(buffer, 0)) for buffer in reads}
     return found
-
-
-def views(loops: Iterable[Loop]) -> list[View]:
-    return [view for loop in loops for s in loop for view in (s.write, *s.reads)]
 
 
 def _aligned(first: int, buffer: Buffer) -> int:

@@ -16,7 +16,7 @@ from slotlab.engine.lanes.loops import Int, Loops
 from slotlab.engine.lanes.native import Processor, optimised
 
 FLOAT, INT32 = ir.FloatType(), ir.IntType(32)
-SHARED_SPACE = 3  # NVPTX's number for it
+SHARED_SPACE = 3  # NVPTX's address space for shared memory
 
 
 class Target(ABC):
@@ -29,15 +29,14 @@ class Target(ABC):
         """A multiprocessor's registers are to suffice for `resident` thread blocks."""
         self.module, self.threads, self.resident = ir.Module(), threads, resident
         self.shared_bytes = 0
-        self.function = ir.Function(
-            self.module, ir.FunctionType(ir.VoidType(), arguments), "kernel"
-        )
+        signature = ir.FunctionType(ir.VoidType(), arguments)
+        self.function = ir.Function(self.module, signature, "kernel")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.loops = Loops(self.builder, INT32)
 
     @abstractmethod
     def shared_memory(self, numbers: int) -> Any:
-        """A pointer to so many floats, which the thread block shares."""
+        """A pointer to `numbers` floats, which the thread block shares."""
 
     @abstractmethod
     def phase(self, *, seldom: bool) -> contextlib.AbstractContextManager[Int]:
@@ -58,7 +57,7 @@ class Nvptx(Target):
         self._thread = self._register("tid")
 
     def shared_memory(self, numbers: int) -> Any:
-        """Its size is given at the launch, since a declared one is limited to 48 KB."""
+        """The size is given at the launch, since declared shared memory is limited to 48 KB."""
         memory = ir.GlobalVariable(self.module, ir.ArrayType(FLOAT, 0), "shared", SHARED_SPACE)
         memory.align, self.shared_bytes = 16, 4 * numbers
         return self.builder.gep(memory, [INT32(0), INT32(0)])
@@ -99,7 +98,7 @@ class Nvptx(Target):
 
 
 class Host(Target):
-    """Its function takes two more arguments: the thread block's number, and how many there are."""
+    """The kernel for the CPU, with two more arguments: the thread block's number, and how many."""
 
     def __init__(self, arguments: Sequence[ir.Type], threads: int, resident: int = 1) -> None:
         super().__init__([*arguments, ir.IntType(64), ir.IntType(64)], threads, resident)

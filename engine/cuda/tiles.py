@@ -10,7 +10,7 @@ from slotlab.engine.lanes.emitter import cuts
 from slotlab.engine.lanes.program import Shape, View
 
 LARGEST_TILE, LONGEST_SIDE = 24, 8  # of the sums that a thread keeps in registers
-LOAD = 2  # what it costs, in multiply-adds
+LOAD = 2  # the cost of a load, in multiply-adds
 
 
 class Tile(NamedTuple):
@@ -47,7 +47,7 @@ def _best_tile(shape: Shape, moves: tuple[tuple[bool, ...], ...], threads: int) 
 def run_length(shape: Shape, threads: int, most: int) -> int:
     """How many elements of an elementwise loop to take at once, so that their loads overlap.
 
-    It divides the last axis, and leaves the busiest thread with no more to do.
+    The count divides the last axis, and leaves the busiest thread with no more to do.
     """
     elements = math.prod(shape)
     return max(

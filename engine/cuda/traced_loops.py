@@ -2,7 +2,7 @@
 
 The function is called once, on stand-ins that write an instruction for each operation. `range`
 becomes a loop, and `prange` becomes the thread's own index. So it may not branch on a value, and
-whatever one turn hands to the next must be in an array.
+whatever one iteration hands to the next must be in an array.
 """
 
 import types
@@ -35,7 +35,7 @@ class TracedLoop:
         self.parallel = 0, 0  # the argument, and its axis, that `prange` runs along
 
     def write(self, target: type[Target]) -> Target:
-        """This also finds `written` and `parallel`."""
+        """Write the kernel, and set `written` and `parallel`."""
         kinds = [
             kind
             for dtype, axes in self.signature
@@ -46,9 +46,8 @@ class TracedLoop:
         self._given = iter(given)
         arguments = [self._argument(k, *each) for k, each in enumerate(self.signature)]
         with kernel.phase(seldom=False) as thread:
-            index = b.add(
-                b.mul(b.zext(kernel.block, INT), INT(kernel.threads)), b.zext(thread, INT)
-            )
+            first = b.mul(b.zext(kernel.block, INT), INT(kernel.threads))
+            index = b.add(first, b.zext(thread, INT))
             self._index = Scalar(b, index, np.int64)
             with b.if_then(b.icmp_signed("<", index, count)):
                 self._traced(self.function)(*arguments)
@@ -93,7 +92,7 @@ class TracedLoop:
         yield self._index
 
     def _empty(self, _: "Length", cast: Callable[[int], "Scalar"]) -> "Array":
-        """Of an array along `prange`, a thread needs only its own element."""
+        """`np.empty` along `prange`, of which a thread needs only its own element."""
         b, dtype = self.kernel.builder, cast(0).dtype
         with b.goto_entry_block():
             place = b.alloca(_stored(dtype))
@@ -206,11 +205,8 @@ class Array:
         self.written()
 
     def _at(self, index: Any) -> tuple[Any, int]:
-        b, parts, address = (
-            self.builder,
-            index if isinstance(index, tuple) else [index],
-            self.address,
-        )
+        b, address = self.builder, self.address
+        parts = index if isinstance(index, tuple) else [index]
         for part, stride in zip(parts, self.strides, strict=False):
             address = b.gep(address, [b.mul(Scalar.of(b, part).cast(np.int64).value, stride)])
         return address, len(parts)

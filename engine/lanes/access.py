@@ -18,7 +18,7 @@ FLOAT, LANE = ir.FloatType(), ir.IntType(32)
 
 
 class Access(ABC):
-    """The emitter keeps `step` and `window_start` up to date."""
+    """Emits the loads and stores of views. The emitter keeps `step` and `window_start` current."""
 
     def __init__(self, loops: Loops, arithmetic: Arithmetic) -> None:
         self.loops, self.arithmetic, self.builder = loops, arithmetic, loops.builder
@@ -41,7 +41,7 @@ class Access(ABC):
     def _address(self, view: View, at: Sequence[Int]) -> Any: ...
 
     def _element(self, view: View, at: Sequence[Int]) -> Int:
-        """By strides where the view has them, and otherwise from a table."""
+        """The element's offset in its buffer: by strides if the view has them, else by a table."""
         linear = self.loops.linear
         if view.strides is not None:
             return linear(int(view.index.flat[0]), list(zip(at, view.strides, strict=True)))

@@ -71,7 +71,7 @@ class Arithmetic:
         return self.pick(x, ">", 88.3, math.inf, self._expm1(self._clamp(x, -88.0, 88.3)))
 
     def sigmoid(self, x: Vector) -> Vector:
-        """From exp, not tanh: a floor at 1e-7 would be a false gradient for Adam to amplify."""
+        """Uses exp, not tanh: a floor at 1e-7 would be a false gradient for Adam to amplify."""
         return self.div(1.0, self.add(self.exp(self.builder.fneg(x)), 1.0))
 
     def tanh(self, x: Vector) -> Vector:
@@ -126,7 +126,7 @@ class Arithmetic:
         return self.pick(x, ">", high, high, x)
 
     def _polynomial(self, x: Vector, terms: Sequence[float]) -> Vector:
-        """Lowest power first."""
+        """Horner's rule. `terms` are the coefficients, lowest power first."""
         result: Vector = terms[-1]
         for term in reversed(terms[:-1]):
             result = self.fma(result, x, term)

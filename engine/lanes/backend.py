@@ -16,7 +16,7 @@ from slotlab.engine.rule import Population, Steps, count, select
 
 Matrix = NDArray[np.float32]
 
-WORK_PER_CALL = 3_000_000  # rows × steps × groups: tens of milliseconds, so that Ctrl-C is heard
+WORK_PER_CALL = 3_000_000  # rows × steps × groups: tens of milliseconds, so that Ctrl-C works
 
 
 class Lanes:
@@ -35,20 +35,20 @@ class Lanes:
         return LanesCohort(self, population)
 
     def repeat(self, population: Population, cases: Steps, until: str) -> tuple[Population, Steps]:
-        """One group at a time, so that its cases stay in the cache."""
+        """Trains one group of learners at a time, so that its cases stay in the cache."""
         learners, lanes = count(population), self.together
         after = {key: np.empty_like(array) for key, array in population.items()}
         records = {
             key: np.empty((count(cases), *view.shape, learners), np.float32)
             for key, view in self.lowered.records.views.items()
         }
-        for own in (slice(first, first + lanes) for first in range(0, learners, lanes)):
-            cohort = self.load({key: array[own] for key, array in population.items()})
-            last = cohort.repeat({key: array[..., own] for key, array in cases.items()}, until)
+        for members in (slice(first, first + lanes) for first in range(0, learners, lanes)):
+            cohort = self.load({key: array[members] for key, array in population.items()})
+            last = cohort.repeat({key: array[..., members] for key, array in cases.items()}, until)
             for key, array in cohort.arrays.items():
-                after[key][own] = array
+                after[key][members] = array
             for key, array in last.items():
-                records[key][..., own] = array
+                records[key][..., members] = array
         return after, records
 
     @cached_property
@@ -74,13 +74,13 @@ class Kernel:
 
     @property
     def address(self) -> int:
-        """Of its working memory. Each thread has its own."""
-        own = vars(self._thread)
-        if not own:
-            own["memory"] = _aligned(self._memory.size, self._together)
-            self._memory.fill_constants(own["memory"])
-            own["address"] = own["memory"].ctypes.data
-        return int(own["address"])
+        """The address of the kernel's working memory. Each thread has its own."""
+        local = vars(self._thread)
+        if not local:
+            local["memory"] = _aligned(self._memory.size, self._together)
+            self._memory.fill_constants(local["memory"])
+            local["address"] = local["memory"].ctypes.data
+        return int(local["address"])
 
 
 class LanesCohort:

@@ -1,4 +1,4 @@
-"""Operations that torch leaves whole, spelt out in terms of those that lanes has."""
+"""Decompositions of torch's core operations into those that the lanes back end has."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -72,7 +72,7 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
 
 def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     if dim is None:
-        return argmax(x.flatten(), 0).reshape([1] * x.dim() * keepdim)
+        return argmax(x.flatten(), 0).reshape([1] * x.dim() if keepdim else [])
     x = x.movedim(dim, -1)
     behind = x < x.amax(-1, keepdim=True)
     first = torch.where(behind, x.shape[-1], torch.arange(x.shape[-1])).amin(-1)
@@ -109,9 +109,8 @@ def _hits(x: Tensor, dim: int, index: Tensor) -> Tensor | None:
 def cumsum(x: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
     x = x.movedim(dim, -1)
     upto = torch.arange(x.shape[-1])
-    return (
-        torch.where(upto <= upto[:, None], x.unsqueeze(-2), 0).sum(-1, dtype=dtype).movedim(-1, dim)
-    )
+    terms = torch.where(upto <= upto[:, None], x.unsqueeze(-2), 0)
+    return terms.sum(-1, dtype=dtype).movedim(-1, dim)
 
 
 def pad(x: Tensor, margins: Sequence[int], value: float = 0) -> Tensor:

@@ -22,7 +22,7 @@ from slotlab.engine.lanes.native import Processor
 from slotlab.engine.lanes.program import Shape, Statement, View
 from slotlab.engine.lanes.schedule import Lowered
 
-LONG = ("exp", "expm1", "log", "log1p", "erf", "sigmoid", "tanh")
+SLOW_OPS = ("exp", "expm1", "log", "log1p", "erf", "sigmoid", "tanh")
 STRETCH = 32  # steps of a long window that every tile sums in turn, while they are in the cache
 
 
@@ -53,7 +53,7 @@ class _Vectors(Emitter):
     def elementwise_tiles(self, loop: Loop) -> Iterator[list[Place]]:
         """A function such as tanh is a long chain, so several elements take each one in turn."""
         shape = loop[0].write.shape
-        together = self.registers // 4 if any(s.op in LONG for s in loop) else 1
+        together = self.registers // 4 if any(s.op in SLOW_OPS for s in loop) else 1
         breadth = _even(math.ceil(shape[-1] / self.layout.span), together)
         return self.tiling(shape, together // breadth, breadth)
 
@@ -77,7 +77,7 @@ class _Vectors(Emitter):
                 self.sums(write, write, factors, self.loops.linear(first, [(stretch, size)]), size)
 
     def tiling(self, shape: Shape, height: int = 1, breadth: int = 1) -> Iterator[list[Place]]:
-        """Tiles of at most so many vectors."""
+        """Tiles of at most `height` × `breadth` vectors."""
         span, linear, (*rest, down, along) = self.layout.span, self.loops.linear, (1, *shape)
         height, breadth = _even(down, height), _even(math.ceil(along / span), breadth) * span
         for rows, columns in itertools.product(cuts(down, height), cuts(along, breadth)):

@@ -17,14 +17,14 @@ from slotlab.engine.lanes.program import CONTRACTIONS, Statement, View
 
 
 class Place(NamedTuple):
-    """Of one vector in a loop nest."""
+    """The position of one vector in a loop nest, and how many of its lanes are in use."""
 
     at: tuple[Int, ...]
     width: int
 
 
 class Emitter(ABC):
-    """A subclass cuts each loop into tiles, and says who computes which."""
+    """Emits a schedule's loops. A subclass cuts them into tiles, and shares those out."""
 
     def __init__(self, access: Access, layout: Layout, stored: Collection[Statement]) -> None:
         self.access, self.layout, self.stored = access, layout, stored
@@ -32,14 +32,14 @@ class Emitter(ABC):
 
     @abstractmethod
     def elementwise_tiles(self, loop: Loop) -> Iterator[list[Place]]:
-        """Each tile is given inside its own loop nest."""
+        """Yield each tile, with the builder inside that tile's loop nest."""
 
     @abstractmethod
     def contraction_tiles(self, write: View, factors: Sequence[View]) -> Iterator[list[Place]]:
         """As `elementwise_tiles`. A tile's sums are kept in registers."""
 
     def terms_at_once(self, tile: int) -> int:
-        """How far to unroll the sums of a tile of so many. At 1 it is left to LLVM."""
+        """How far to unroll the sums of a tile of this size. 1 leaves unrolling to LLVM."""
         return 1
 
     def windows(self, count: Int, spacing: Int) -> None:
@@ -82,7 +82,7 @@ class Emitter(ABC):
     def values(
         self, view: View, places: Sequence[Place], held: list[tuple[View, list[Vector]]]
     ) -> list[Vector]:
-        """From registers if they are `held`, and otherwise from memory."""
+        """A view's vectors: from registers if they are `held`, and otherwise from memory."""
         for known, vectors in reversed(held):
             if in_step(known, view):
                 return vectors
@@ -149,6 +149,5 @@ class Cut(NamedTuple):
 def cuts(length: int, size: int) -> list[Cut]:
     """The whole pieces along an axis, and then the remainder."""
     whole, rest = divmod(length, size)
-    return [
-        cut for cut in (Cut(0, whole, size), Cut(whole * size, 1, rest)) if cut.times * cut.size
-    ]
+    both = Cut(0, whole, size), Cut(whole * size, 1, rest)
+    return [cut for cut in both if cut.times * cut.size]

@@ -36,7 +36,7 @@ def fuse(statements: Sequence[Statement]) -> list[Loop]:
 
 
 def in_step(a: View, b: View) -> bool:
-    """Whether two views name the same element at every turn of a loop."""
+    """Whether two views name the same element in every iteration of a loop."""
     return (
         a.buffer is b.buffer
         and a.index.size == b.index.size

@@ -55,7 +55,7 @@ def trace(
     shapes: Mapping[str, Sequence[int]],
     rewrites: Rewrites,
 ) -> Graph:
-    """The first pass lays autograd's work bare. The second removes mutation, and rewrites."""
+    """Trace in two passes: one records autograd's work, and one removes mutation and rewrites."""
     with torch.enable_grad():
         raw = _Recorder({}).record(function, shapes)
 

@@ -58,8 +58,7 @@ def _hits(program: Program, x: View, indices: Indices) -> tuple[int, int, View]:
     if len(given) > 1 or not isinstance(index, View):
         raise Unsupported("index with several tensors, one of them computed")
     length = x.shape[axis]
-    wrapped = program.apply(
-        "add", index, program.apply("mul", program.apply("lt", index, 0), length)
-    )
+    is_negative = program.apply("lt", index, 0)
+    wrapped = program.apply("add", index, program.apply("mul", is_negative, length))
     hits = program.apply("eq", wrapped[..., None], View.of(np.arange(length)))
     return axis, len(index.shape), hits[(..., *[None] * (len(x.shape) - axis - 1))]

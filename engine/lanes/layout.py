@@ -7,7 +7,7 @@ the two give the same bits.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,13 +55,12 @@ def pattern(view: View, span: int) -> Index | None:
     index = view.elements()
     along = np.arange(index.shape[-1])
     offsets = (index - index[..., along - along % span]).reshape(-1, len(along))
-    return (
-        np.resize(offsets[0], len(lanes)) if (offsets == offsets[0, along % span]).all() else None
-    )
+    is_regular = (offsets == offsets[0, along % span]).all()
+    return np.resize(offsets[0], len(lanes)) if is_regular else None
 
 
 def access_cycles(view: View, span: int) -> float:
-    """Roughly, to read one vector: at once, with a shuffle, or lane by lane."""
+    """Estimated cycles to read one vector: at once, with a shuffle, or lane by lane."""
     if (offsets := pattern(view, span)) is None:
         return 2 * min(span, view.shape[-1])
     if not offsets.any() or (offsets == np.arange(len(offsets))).all():
@@ -74,8 +73,9 @@ def vectors(shape: Shape, span: int) -> int:
 
 
 class _Planner:
-    """Takes the loops in turn. Each runs along the axis on which its operands lie best, and what
-    it writes is laid out along that axis too."""
+    """Plans the layout `alone`, loop by loop. Each loop runs along the axis that is cheapest for
+    its operands, and what it writes is laid out along that axis too.
+    """
 
     def __init__(self, lowered: Lowered, schedule: Schedule, lanes: int) -> None:
         fused = [fuse(stage) for stage in schedule.stages]
@@ -85,8 +85,8 @@ class _Planner:
         self.stages: list[list[Loop]] = [[] for _ in fused]
         for stage, loops in enumerate(fused):
             for loop in loops:
-                ways = list(_ways([self._placed(statement) for statement in loop]))
-                best = min(ways, key=lambda way: self._cycles(way, stage))
+                orderings = list(_orderings([_renumbered(s, self.places) for s in loop]))
+                best = min(orderings, key=lambda ordering: self._cycles(ordering, stage))
                 best = self._laid_out(best)
                 if best[0].op in CONTRACTIONS:
                     best = [self._repacked(best[0], stage)]
@@ -137,7 +137,7 @@ class _Planner:
         return Statement(statement.op, statement.write, tuple(reads))
 
     def _laid_out(self, loop: Loop) -> Loop:
-        """Settle the buffers that this loop is the first to touch."""
+        """Fix the order of elements in the buffers that this loop is the first to touch."""
         fresh: dict[Buffer, Index | None] = {}
         for statement in loop:
             for view in statement.reads:
@@ -147,9 +147,6 @@ class _Planner:
                 fresh[buffer] = _transposing(statement.write)
         self.places |= fresh
         return [_renumbered(statement, fresh) for statement in loop]
-
-    def _placed(self, statement: Statement) -> Statement:
-        return _renumbered(statement, self.places)
 
 
 def _transposing(write: View) -> Index | None:
@@ -163,14 +160,14 @@ def _transposing(write: View) -> Index | None:
 
 def _renumbered(statement: Statement, places: dict[Buffer, Index | None]) -> Statement:
     def placed(view: View) -> View:
-        if (own := places.get(view.buffer)) is None:
+        if (place := places.get(view.buffer)) is None:
             return view
-        return View(view.buffer, np.asarray(own[view.elements()])).broadcast(view.shape)
+        return View(view.buffer, np.asarray(place[view.elements()])).broadcast(view.shape)
 
     return Statement(statement.op, placed(statement.write), tuple(map(placed, statement.reads)))
 
 
-def _ways(loop: Loop) -> Iterator[Loop]:
+def _orderings(loop: Loop) -> Iterator[Loop]:
     """The loop in each of its shapes, with each axis last."""
     for shape in _shapes(loop):
         for axis in reversed(range(len(shape))):
@@ -179,13 +176,15 @@ def _ways(loop: Loop) -> Iterator[Loop]:
 
 def _plainest(loop: Loop) -> Loop:
     """The simplest loop nest in which the most views have strides."""
-    ways = [_shaped(loop, shape, len(shape) - 1) for shape in _shapes(loop)]
-    return min(ways, key=lambda way: sum(view.strides is None for view in _views(way)))
+    orderings = [_shaped(loop, shape, len(shape) - 1) for shape in _shapes(loop)]
+    return min(
+        orderings, key=lambda ordering: sum(view.strides is None for view in views_of(ordering))
+    )
 
 
 def _shapes(loop: Loop) -> list[Shape]:
-    """Fewest axes first."""
-    views = [loop[0].write] if loop[0].op in CONTRACTIONS else _views(loop)
+    """The shapes in which the loop could run, fewest axes first."""
+    views = [loop[0].write] if loop[0].op in CONTRACTIONS else views_of(loop)
     shapes = {tuple(n for n in view.shape if n > 1) or (1,) for view in views}
     if loop[0].op not in CONTRACTIONS:
         shapes.add((views[0].index.size,))
@@ -198,12 +197,12 @@ def _shaped(loop: Loop, shape: Shape, last: int) -> Loop:
         return View(view.buffer, np.moveaxis(index, last, len(shape) - 1))
 
     def whole(s: Statement) -> Statement:
-        factors = 2 * (s.op in CONTRACTIONS)
+        factors = 2 if s.op in CONTRACTIONS else 0
         reads = [shaped(view, view.shape[-1]) for view in s.reads[:factors]]
         return Statement(s.op, shaped(s.write), (*reads, *map(shaped, s.reads[factors:])))
 
     return [whole(statement) for statement in loop]
 
 
-def _views(loop: Sequence[Statement]) -> list[View]:
+def views_of(loop: Iterable[Statement]) -> list[View]:
     return [view for statement in loop for view in (statement.write, *statement.reads)]

@@ -46,7 +46,7 @@ class Loops:
         values: list[Vector],
         body: Callable[[Int, list[Vector]], list[Vector]],
     ) -> list[Vector]:
-        """As `fold`, with so many turns written out in each turn of the loop."""
+        """As `fold`, with the body written out `at_once` times in each iteration."""
         if at_once == 1:
             return self.fold(count, values, body)
 

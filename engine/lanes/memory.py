@@ -29,10 +29,9 @@ class Memory:
         self.tape: dict[Buffer, int] = {}
         self.arena_size = self.frame_size = 0
         for statement in (statement for stage in stages for statement in stage):
-            views = [
-                v for v in statement.reads if v.buffer.constant is not None and v.number is None
-            ]
-            for view in views + [statement.write] * (statement in self.stored):
+            reads = statement.reads
+            views = [v for v in reads if v.buffer.constant is not None and v.number is None]
+            for view in [*views, statement.write] if statement in self.stored else views:
                 buffer = view.buffer
                 if buffer in outside or buffer in self.arena or buffer in self.tape:
                     continue

@@ -1,4 +1,4 @@
-"""The small language between torch's graph and machine code.
+"""The intermediate representation between torch's graph and machine code.
 
 A value is a `View`: a buffer, and for each position the element of that buffer which it names.
 Reshaping, slicing and broadcasting only rearrange that index, so they cost nothing at run time.
@@ -146,7 +146,8 @@ class Program:
         odd = []
         while (length := x.shape[0]) > 1:
             half = length // 2
-            odd += [x[-1]] * (length % 2)
+            if length % 2:
+                odd.append(x[-1])
             x = self.apply(op, x[:half], x[half : 2 * half])
         x = x[0]
         for rest in odd:

@@ -37,8 +37,8 @@ def trace_step(rule: Rule, shapes: Shapes) -> Graph:
         for key, tensor in after.items():
             objective = objective + (tensor * given[f"credit/{key}"]).sum()
         sources = named("gradient", weights) | named("credit", state)
-        slopes = torch.autograd.grad(objective, list(sources.values()), materialize_grads=True)
-        return results | dict(zip(sources, slopes, strict=True))
+        gradients = torch.autograd.grad(objective, list(sources.values()), materialize_grads=True)
+        return results | dict(zip(sources, gradients, strict=True))
 
     credit = named("credit", group(shapes, "state"))
     return trace(step, {**shapes, **credit, **named("case", rule.case_shapes)}, _rewrites())

@@ -28,6 +28,7 @@ MOVES = {
 }
 
 REDUCTIONS = {"sum": "add", "amax": "maximum", "amin": "minimum"}
+DTYPES = (torch.float32, torch.bool, torch.int32, torch.int64)
 
 
 def translate(graph: Graph, inputs: Mapping[str, View], program: Program) -> dict[str, View]:
@@ -49,9 +50,7 @@ def _operation(program: Program, node: Node, args: Any, kwargs: Any) -> Any:
         return target(*args, **kwargs)
 
     result = node.example
-    if isinstance(result, Tensor) and not (
-        result.dtype == torch.float32 or result.dtype in (torch.bool, torch.int32, torch.int64)
-    ):
+    if isinstance(result, Tensor) and result.dtype not in DTYPES:
         raise Unsupported(f"{name} in {result.dtype}")
     if name in ("_to_copy", "copy"):
         source = 1 if name == "copy" else 0
@@ -86,7 +85,7 @@ def _example(argument: Node | Tensor) -> Tensor:
 
 
 def _fills_its_storage(x: Tensor) -> bool:
-    """If so, strides into it mean the same as strides into a fresh copy."""
+    """Whether `x` is its whole storage, so that strides mean the same in a fresh copy."""
     return x.is_contiguous() and x.untyped_storage().nbytes() == x.numel() * x.element_size()
 
 

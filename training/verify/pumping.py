@@ -1,6 +1,6 @@
 """Pumping: repeat a loop of the task many times, and now and then try every short ending.
 
-A memory that leaks, or a cell that keeps growing, shows nothing until it is too late for a beam.
+A memory that leaks, or a cell that keeps growing, fails only at lengths beyond a beam search.
 """
 
 import random
@@ -11,10 +11,10 @@ import numpy as np
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.transforms.language import Level, shortest_paths, tree
 from slotlab.training.verify.nets import Nets, Numbers
-from slotlab.training.verify.witnesses import NONE, Witness, Witnesses
+from slotlab.training.verify.witnesses import NO_WITNESS, Witness, Witnesses
 
-WALK = 8000  # steps in which loops are looked for
-RANDOM_SCRIPTS = 8  # of each of two kinds
+WALK = 8000  # steps of the random walk that finds the task's loops
+RANDOM_SCRIPTS = 8  # random walks of each kind: lingering, and not
 ENDINGS, LONGEST_ENDING = 128, 8  # strings after each script, at each stop
 FIRST_STOP, PIECE, CUTS = 12, 128, 16
 NUMBERS_IN_COPIES = 8_000_000
@@ -43,9 +43,8 @@ class Scripts(NamedTuple):
         states = machine.walk(np.r_[symbols, symbols[:1]])[0]
         stops = [*(FIRST_STOP * 3**k for k in range(12) if FIRST_STOP * 3**k < length), length]
         most = ENDINGS * symbols.shape[1]
-        return Scripts(
-            symbols, states, {t: tree(machine, states[t], LONGEST_ENDING, most) for t in stops}
-        )
+        endings = {stop: tree(machine, states[stop], LONGEST_ENDING, most) for stop in stops}
+        return Scripts(symbols, states, endings)
 
 
 def pump(nets: Nets, witnesses: Witnesses, scripts: Scripts, reach: int) -> None:
@@ -58,8 +57,8 @@ def pump(nets: Nets, witnesses: Witnesses, scripts: Scripts, reach: int) -> None
         copies = nets.copies(np.tile(np.arange(nets.count), symbols.shape[1]))
         for start, stop in zip([0, *memories], memories, strict=False):
             for at in range(start, stop, PIECE):
-                own = slice(at, min(at + PIECE, stop))
-                cases = nets.cases(states[own], symbols[own], symbols.shape[1])
+                piece = slice(at, min(at + PIECE, stop))
+                cases = nets.cases(states[piece], symbols[piece], symbols.shape[1])
                 margins = copies.run({k: a.repeat(nets.count, -1) for k, a in cases.items()})
                 margins_of = margins["margin"].reshape(-1, symbols.shape[1], nets.count)
                 failing = witnesses.failing(margins_of.min(1))
@@ -75,7 +74,7 @@ def pump(nets: Nets, witnesses: Witnesses, scripts: Scripts, reach: int) -> None
 
 
 def _shorten(nets: Nets, witnesses: Witnesses, learners: Numbers) -> None:
-    """Cut stretches out from just before each witness's ending, for as long as it still fails."""
+    """Shorten each witness by cutting out loops just before its ending, while it still fails."""
     while len(learners):
         rows, strings = list[int](), list[list[int]]()
         for learner in learners:
@@ -90,10 +89,8 @@ def _shorten(nets: Nets, witnesses: Witnesses, learners: Numbers) -> None:
             symbols[: len(string), k] = string
         cases = nets.cases(nets.machine.walk(symbols)[0], symbols, len(rows))
         failing = witnesses.failing(nets.copies(np.array(rows)).run(cases)["margin"])
-        ends, before = (
-            np.where(failing.any(0), failing.argmax(0) + 1, NONE),
-            witnesses.lengths.copy(),
-        )
+        ends = np.where(failing.any(0), failing.argmax(0) + 1, NO_WITNESS)
+        before = witnesses.lengths.copy()
         for learner, string, end in zip(rows, strings, ends, strict=True):
             if end <= len(string):
                 witnesses.take(learner, Witness(string[:end], "pumping"))
@@ -111,7 +108,7 @@ def _cut(machine: Machine, symbols: list[int]) -> list[list[int]]:
 
 
 def _walk(machine: Machine, draw: random.Random, length: int, lingering: bool) -> list[int]:
-    """Even choices. A lingering walk starts afresh only when it must."""
+    """A uniform random walk. If `lingering`, it avoids symbols that reset the task if it can."""
     legal, state, symbols = machine.probability > 0, 0, []
     options: dict[int, list[int]] = {}
     for _ in range(length):
@@ -126,7 +123,7 @@ def _walk(machine: Machine, draw: random.Random, length: int, lingering: bool) -
 def _cycles(
     machine: Machine, draw: random.Random, paths: dict[int, list[int]], count: int
 ) -> list[tuple[int, list[int]]]:
-    """A state and a way back to it. Half are the shortest that a walk met, and half any others."""
+    """Loops, as a state and the symbols back to it. Half are the shortest found, half random."""
     symbols = _walk(machine, draw, WALK, False)
     states, visits = machine.walk(np.array(symbols))[0].tolist(), dict[int, list[int]]()
     found: dict[tuple[int, tuple[int, ...]], float] = {}

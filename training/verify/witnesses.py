@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from slotlab.tasks.transforms.language import Level, path
 from slotlab.training.verify.nets import Floats, Nets
 
-NONE = 10**9  # in place of a length
+NO_WITNESS = 10**9  # the length that stands for no failing string
 
 
 class Witness(NamedTuple):
@@ -18,19 +18,19 @@ class Witness(NamedTuple):
 
 
 class Witnesses:
-    """A step fails unless its margin is above `bar`."""
+    """Each learner's shortest failing string. A step passes if its margin exceeds `threshold`."""
 
-    def __init__(self, found: Sequence[Witness | None], bar: float) -> None:
-        self.found, self.bar = list(found), bar
-        self.lengths = np.array([len(own.symbols) if own else NONE for own in found])
+    def __init__(self, found: Sequence[Witness | None], threshold: float) -> None:
+        self.found, self.threshold = list(found), threshold
+        self.lengths = np.array([len(w.symbols) if w else NO_WITNESS for w in found])
 
     def failing(self, margins: Floats) -> NDArray[np.bool_]:
-        return ~(margins > self.bar)
+        return ~(margins > self.threshold)
 
-    def offer(
+    def add_failures(
         self, margins: Floats, length: int, string: Callable[[int, int], list[int]], method: str
     ) -> None:
-        """`margins` end `[string, learner]` strings of this length. `string` spells one out."""
+        """Take failures among `[string, learner]` final margins. `string` gives one's symbols."""
         for learner in np.flatnonzero(self.failing(margins.min(0)) & (length < self.lengths)):
             worst = int(margins[:, learner].argmin())
             self.take(int(learner), Witness(string(worst, int(learner)), method))
@@ -42,7 +42,7 @@ class Witnesses:
     def try_all(
         self, nets: Nets, memory: Floats, leads: NDArray[np.int64], levels: list[Level], method: str
     ) -> None:
-        """Every string of a tree. `leads` are the `[step, root]` symbols that led to `memory`."""
+        """Try every string of a tree. `leads` are the `[step, root]` symbols before `memory`."""
         levels = levels[: max(0, self.lengths.max() - len(leads) - 1)]
         for depth, first, records in nets.spread(memory, levels) if levels else []:
 
@@ -50,4 +50,4 @@ class Witnesses:
                 root, symbols = path(levels[: depth + 1], first + node)
                 return [*leads[:, root].tolist(), *symbols]
 
-            self.offer(records["margin"], len(leads) + depth + 1, string, method)
+            self.add_failures(records["margin"], len(leads) + depth + 1, string, method)
