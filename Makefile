@@ -27,6 +27,7 @@ lint: install .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p slotlab
+	$(BIN)/lint-imports --no-cache
 
 findings: install
 	$(BIN)/python findings/make.py $(ARGS)

@@ -49,11 +49,11 @@ def run(
     from slotlab.studies.code.trust import trusting
     from slotlab.studies.code.user_code import forget_loaded
     from slotlab.studies.config.tables.table_files import frame_as_file
-    from slotlab.terminal import any_text_printable
+    from slotlab.terminal import escape_unprintable
 
     forget_loaded()
     with contextlib.ExitStack() as stack:
-        stack.enter_context(any_text_printable())
+        stack.enter_context(escape_unprintable())
         if data is not None:
             set = {**(set or {}), "task.path": stack.enter_context(frame_as_file(data))}
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slotlab-")))

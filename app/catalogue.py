@@ -12,7 +12,6 @@ import tomli_w
 from slotlab.models import MODELS
 from slotlab.reports.store.study_keys import SECTIONS
 from slotlab.studies.code.user_code import CODE_KEYS, is_reference
-from slotlab.studies.config.condition import model_settings
 from slotlab.studies.config.contrasts import Contrast
 from slotlab.studies.config.document import Document, locate, parse, shipped
 from slotlab.studies.config.published import Published
@@ -21,6 +20,7 @@ from slotlab.studies.config.resources import Resources
 from slotlab.studies.config.search.plan import SearchTable
 from slotlab.studies.config.settings import REQUIRED, Setting, settings_of
 from slotlab.studies.config.tables.curriculum import CurriculumTable, StageTable
+from slotlab.studies.config.tables.model import model_settings
 from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.config.tables.relearning import RelearningTable
 from slotlab.studies.config.tables.suites import SuiteTable
@@ -31,12 +31,11 @@ from slotlab.studies.errors import StudyError
 from slotlab.tasks import CURRICULA, TASKS
 from slotlab.tasks.data import DATASETS
 from slotlab.tasks.data.splits import Use
-from slotlab.training.fitting.heads import Fit
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
-from slotlab.training.optimizers import OPTIMIZERS
 from slotlab.training.remedies import REMEDIES
-from slotlab.training.settings import Analysis, Training
+from slotlab.training.settings import Analysis, RowTraining, Training
+from slotlab.training.trainers import optimizers
 from slotlab.training.verify.settings import Search
 
 COMMON: dict[str, Any] = {
@@ -49,7 +48,7 @@ COMMON: dict[str, Any] = {
 REGISTRIES: dict[str, Mapping[str, Any]] = {
     "Tasks": {**TASKS, **DATASETS},
     "Models": MODELS,
-    "Optimizers": OPTIMIZERS,
+    "Optimizers": optimizers(),
     "Growth rules": RULES,
     "Remedies": REMEDIES,
 }
@@ -60,7 +59,7 @@ TABLES: dict[str, Any] = {
     "Any task but rows": AnyTask,
     "Any generator": AnyGenerator,
     "Any task of rows": Use,
-    "Training on rows": Fit,
+    "Training on rows": RowTraining,
     "Suites.NAME": SuiteTable,
     "Relearning.NAME": RelearningTable,
     "Verify": Search,
@@ -214,7 +213,7 @@ def _listed(settings: Mapping[str, Setting]) -> Iterator[str]:
         shown = (
             key if setting.default in (None, REQUIRED) else f"{key} = {json.dumps(setting.default)}"
         )
-        yield f"      {shown:<32}{setting.description}"
+        yield f"      {shown:<31} {setting.description}"
 
 
 def _commented(

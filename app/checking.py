@@ -22,13 +22,12 @@ from slotlab.studies.execution.estimate import check_room
 from slotlab.studies.jobs import choose_backends
 from slotlab.tasks.automata.written import Written
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.recorded.recording import scored_steps
 from slotlab.tasks.sampler import Purpose, Stream
-from slotlab.tasks.samplers import sampler_of
-from slotlab.training.generalisation.references import ORDER, STEPS, STREAMS, Memoriser
-from slotlab.training.learner import initial_state
-from slotlab.training.recipe import Recipe
-from slotlab.training.side_effects import users_line
+from slotlab.tasks.task import SequenceTask, required, sampler_of
+from slotlab.training.checks.side_effects import users_line
+from slotlab.training.evaluation.references import ORDER, STEPS, STREAMS, Memoriser
+from slotlab.training.model.learner import initial_state
+from slotlab.training.trainer import Trainer
 
 USUAL = {"task": {"kind": "12ax"}, "model": {"kind": "gated-memory"}}
 KEYS = {"task": "task.kind", "model": "model.kind"}
@@ -50,15 +49,17 @@ def checked_lines(file: str, changes: Table) -> Iterator[str]:
     for role, reference in parts:
         # A setting goes to the part of the file whose table it is in.
         others = {KEYS[other].partition(".")[0] for other, _ in parts if other != role}
-        own = {key: value for key, value in changes.items() if key.partition(".")[0] not in others}
-        condition = read_study(USUAL, {KEYS[role]: reference} | own).conditions[0]
+        applied = {
+            key: value for key, value in changes.items() if key.partition(".")[0] not in others
+        }
+        condition = read_study(USUAL, {KEYS[role]: reference} | applied).conditions[0]
         if role == "task":
             yield f"task {reference}"
             yield from (f"  {line}" for line in _task(condition))
         else:
-            yield f"{role} {reference}, on {own.get('task.kind', condition.task['kind'])}"
+            yield f"{role} {reference}, on {applied.get('task.kind', condition.task['kind'])}"
             ((_, lines),) = _back_ends([condition])
-            shapes = _shapes(condition.recipe()) if role == "model" else []
+            shapes = _shapes(condition.trainer()) if role == "model" else []
             yield from (f"  {line}" for line in (*shapes, *lines))
 
 
@@ -77,9 +78,9 @@ def _parts(file: str) -> Iterator[tuple[str, str]]:
     code = UserCode.read(file if ".py:" in file else f"{file}:", Path())
     found = {code.name: code.load()} if code.name else code.definitions()
     roles = {
-        name: _role(own, bool(code.name))
-        for name, own in found.items()
-        if code.name or (own.__module__.startswith("slotlab_user_") and name[0] != "_")
+        name: _role(thing, bool(code.name))
+        for name, thing in found.items()
+        if code.name or (thing.__module__.startswith("slotlab_user_") and name[0] != "_")
     }
     if not any(roles.values()):
         raise StudyError(
@@ -104,60 +105,56 @@ def _role(thing: Any, named: bool) -> str | None:
 
 
 def _task(condition: Condition) -> Iterator[str]:
-    machine, code = build_task(condition.task), plugin(condition.task["kind"])
-    symbolic = not machine.recording or machine.recording.symbolic
-    yield f"symbols: {_listed(machine.symbols)}" if symbolic else f"inputs: {len(machine.inputs)}"
-    yield f"responses: {_listed(machine.responses)}"
-    if machine.recording:
-        tape = machine.recording.playing
-        yield f"recorded: {len(tape.symbol):,} steps for training, in {len(tape.starts):,} episodes"
-    else:
-        yield f"states: {len(machine.probability):,}; the probabilities in each add up to 1"
+    task, code = required(SequenceTask, build_task(condition.task)), plugin(condition.task["kind"])
+    yield f"symbols: {_listed(task.symbols)}" if task.symbolic else f"inputs: {len(task.inputs)}"
+    yield f"responses: {_listed(task.responses)}"
+    yield task.size()
     if code and not code.name:
         written = Written.read(code.source)
         reached = set(written.reached())
         if unreached := [state for state in written.states if state not in reached]:
             yield f"warning: the stream never reaches these states: {_listed(unreached)}"
-    streams = (Stream.start(np.arange(STREAMS), own) for own in (Purpose.TRAIN, Purpose.TEST))
-    samples = (sampler_of(machine).draw(stream, STEPS) for stream in streams)
-    taught, test = (scored_steps(machine, sample) for sample in samples)
+    streams = (Stream.start(np.arange(STREAMS), use) for use in (Purpose.TRAIN, Purpose.TEST))
+    samples = (sampler_of(task).draw(stream, STEPS) for stream in streams)
+    taught, test = (task.scored(sample) for sample in samples)
     if not (asked := test.response >= 0).any():
         raise StudyError(f"the task asks for no response in its first {STEPS:,} steps.")
-    shares = np.bincount(test.trial_type[asked], minlength=len(machine.trial_types)) / asked.sum()
-    kinds = zip(machine.trial_types, shares, strict=True)
+    shares = np.bincount(test.trial_type[asked], minlength=len(task.trial_types)) / asked.sum()
+    kinds = zip(task.trial_types, shares, strict=True)
     yield f"trial types: {_listed([f'{kind} {share:.1%}' for kind, share in kinds if share])}"
-    for order in (0, 1, ORDER) if symbolic else (0,):
-        learner = Memoriser(machine, taught, range(1, order + 1))
+    for order in (0, 1, ORDER) if task.symbolic else (0,):
+        learner = Memoriser(task, taught, range(1, order + 1))
         score = (learner.answers(test) == test.response)[asked].mean()
-        what = {0: f"always {machine.responses[learner.majority]}", 1: "from the symbol alone"}
+        what = {0: f"always {task.responses[learner.majority]}", 1: "from the symbol alone"}
         yield f"baseline, {what.get(order, f'from the last {order} symbols')}: {score:.1%}"
         if order == 1 and score == 1:
             yield "warning: this task needs no memory"
 
 
-def _shapes(recipe: Recipe) -> Iterator[str]:
-    learner, machine = recipe.learner, recipe.machine
+def _shapes(trainer: Trainer) -> Iterator[str]:
+    learner, task = trainer.learner, trainer.task
     state = ", ".join(str(list(shape)) for shape in learner.state_shapes.values())
-    yield f"inputs: {len(machine.inputs)}; state: {state or 'none'}; outputs: {machine.outputs}"
+    yield f"inputs: {len(task.inputs)}; state: {state or 'none'}; outputs: {task.outputs}"
     yield f"weights: {learner.weights:,}"
     yield f"slots: {learner.slots.count}" if learner.slots else "slots: none, so it cannot grow"
 
 
 def _back_ends(conditions: list[Condition]) -> Iterator[tuple[Condition, list[str]]]:
     """Each distinct net, with what `slotlab run` finds of it before training."""
-    backends, seen = choose_backends(conditions, lambda _: None), set[int]()
+    backends, seen = choose_backends(conditions, lambda _: None), set[object]()
     for condition in conditions:
-        if id(backend := backends[condition.name]) in seen:
+        backend = backends[condition.name]
+        net = condition.trainer().learning.digest if backend.compiles else condition.model_key
+        if net in seen:
             continue
-        seen.add(id(backend))
-        engine = "lanes" if backend.lowered else "torch"
-        lines = [f"it trains on {engine}"]
+        seen.add(net)
+        lines = [f"it trains on {backend.name}"]
         if condition.has_users_learner:
-            pair = "lanes and torch" if backend.lowered else "batched and plain torch"
+            pair = "lanes and torch" if backend.compiles else "batched and plain torch"
             lines = [f"{pair} agree, over a few updates and a test"]
         if backend.lacking:
-            with condition.blamed():
-                where = _Finder(backend.lacking).line_in(condition.recipe())
+            with condition.user_errors():
+                where = _Finder(backend.lacking).line_in(condition.trainer())
             lines.append(
                 f"lanes: it lacks '{backend.lacking}'{where}, so this trains on torch, "
                 "which is slower"
@@ -172,11 +169,11 @@ class _Finder(TorchFunctionMode):
         super().__init__()
         self.operation, self.found = operation, ""
 
-    def line_in(self, recipe: Recipe) -> str:
-        module = recipe.learner.template
+    def line_in(self, trainer: Trainer) -> str:
+        module = trainer.learner.template
         state = initial_state(module)
         with self:
-            module(state, torch.zeros(len(recipe.machine.inputs)))
+            module(state, torch.zeros(len(trainer.task.inputs)))
         return self.found
 
     def __torch_function__(

@@ -14,7 +14,7 @@ import slotlab
 from slotlab import FolderError, IncompleteRun, StudyError
 from slotlab.studies.code.trust import trusting
 from slotlab.studies.memory import is_out_of_memory, out_of_memory, require_address_space
-from slotlab.terminal import any_text_printable, ignore_closed_pipes, restart_if_needed
+from slotlab.terminal import escape_unprintable, ignore_closed_pipes, restart_if_needed
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 1, 130
 
@@ -225,12 +225,16 @@ def task(
     ] = 0,
 ) -> None:
     """Show a sample of a task with its targets, or the right responses to a string."""
+    from slotlab.strings import answerable, read_symbols
     from slotlab.studies.config.tables.task import build_task, resolve_task
-    from slotlab.task_text import responses, sample
 
     settings = {key.removeprefix("task."): value for key, value in _parse_changes(changes).items()}
-    machine = build_task(resolve_task(settings | {"kind": name}))
-    print(sample(machine, seed) if respond is None else responses(machine, respond))
+    task = build_task(resolve_task(settings | {"kind": name}))
+    if respond is None:
+        print(task.preview(seed))
+    else:
+        machine = answerable(task)
+        print(machine.spell_responses(machine.answers(read_symbols(machine, respond))))
 
 
 @app.command()
@@ -255,7 +259,7 @@ def main() -> None:
     # Importing torch makes millions of long-lived objects, and collecting garbage costs seconds.
     gc.set_threshold(200_000)
     atexit.register(_skip_final_collection)
-    with any_text_printable():
+    with escape_unprintable():
         try:
             app(prog_name="slotlab")
         except Exception as error:

@@ -19,7 +19,7 @@ from slotlab.reports.store.names import shown_path
 from slotlab.reports.tables.table import Cell
 
 if TYPE_CHECKING:
-    from slotlab.studies.execution.dispatch import News
+    from slotlab.studies.execution.dispatch import JobUpdate
     from slotlab.studies.work import Work
 
 
@@ -49,7 +49,7 @@ class ProgressDisplay:
         self.saved = Totals()
         self.first: tuple[float, float] | None = None  # the time and work of the first news
 
-    def update(self, news: "News") -> None:
+    def update(self, news: "JobUpdate") -> None:
         now = time.monotonic()
         progress: Any = news.progress
         self.jobs[news.work] = Totals(progress.finished, progress.solved, news.work.done(progress))

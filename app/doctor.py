@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from slotlab.engine.backend import Backend
+from slotlab.engine.backends import TorchBackend
 from slotlab.engine.cuda import driver
 from slotlab.engine.cuda.devices import DeviceError
 from slotlab.engine.lanes.native import Processor
@@ -16,8 +18,8 @@ from slotlab.engine.rule import Steps, group
 from slotlab.reports.store.study_keys import SECTIONS
 from slotlab.studies.cluster import cores
 from slotlab.studies.config.condition import Condition
-from slotlab.training.backends import Backend
-from slotlab.training.recipe import Recipe
+from slotlab.training.backends import choose_backend
+from slotlab.training.trainer import Trainer
 
 MODELS = ("gated-memory", "lstm", "gru", "srn", "mlp")
 WINDOWS, TOLERANCE, SECONDS = 4, 1e-4, 1.0
@@ -29,28 +31,31 @@ def examine(say: Callable[[str], None]) -> bool:
     host, gpus = Processor.host(), range(torch.cuda.device_count())
     say(f"cpu: {host.cpu}, {cores()} cores, {host.lanes} lanes; torch {torch.__version__}")
     for k in gpus:
-        own = torch.cuda.get_device_properties(k)
-        say(f"cuda:{k}: {own.name}, {own.total_memory / 1e9:.0f} GB")
+        card = torch.cuda.get_device_properties(k)
+        say(f"cuda:{k}: {card.name}, {card.total_memory / 1e9:.0f} GB")
     if not gpus:
-        say("cuda: none found" + ", and this torch was built without it" * (not torch.version.cuda))
-    recipes = [_recipe(kind) for kind in MODELS]
-    cases, sound = _cases(WINDOWS * recipes[0].training.window, 1), True
-    expected = [_plain(recipe, cases) for recipe in recipes]
+        say(
+            "cuda: none found"
+            + ("" if torch.version.cuda else ", and this torch was built without it")
+        )
+    trainers = [_trainer(kind) for kind in MODELS]
+    cases, sound = _cases(WINDOWS * trainers[0].training.window, 1), True
+    expected = [_plain(trainer, cases) for trainer in trainers]
     say(f"\nEach of {', '.join(MODELS)}, against torch.optim.Adam for {WINDOWS} updates:")
-    lanes = [Backend.choose(recipe) for recipe in recipes]
+    lanes = [choose_backend(trainer) for trainer in trainers]
     kinds: dict[str, Callable[[], list[Backend]]] = {
         "lanes on cpu": lambda: lanes,
-        "torch on cpu": lambda: [Backend() for _ in recipes],
+        "torch on cpu": lambda: [TorchBackend() for _ in trainers],
     }
     kinds |= {f"lanes on cuda:{k}": functools.partial(_on_gpu, lanes, k) for k in gpus}
     for name, make in kinds.items():
         try:
             backends = make()
             apart = np.max(
-                [_apart(*each, cases) for each in zip(recipes, backends, expected, strict=True)]
+                [_apart(*each, cases) for each in zip(trainers, backends, expected, strict=True)]
             )
-            learners = TIMED["cuda" if backends[0].device else "cpu"]
-            rate = _rate(recipes[0], backends[0], learners)
+            learners = TIMED["cuda" if backends[0].queues_work else "cpu"]
+            rate = _rate(trainers[0], backends[0], learners)
         except DeviceError as error:
             say(f"  {name}: CANNOT BE USED: {error}")
             sound = False
@@ -66,18 +71,18 @@ def _on_gpu(backends: list[Backend], number: int) -> list[Backend]:
     return [backend.on(driver.gpu(number)) for backend in backends]
 
 
-def _apart(recipe: Recipe, backend: Backend, expected: dict[str, Any], cases: Steps) -> float:
+def _apart(trainer: Trainer, backend: Backend, expected: dict[str, Any], cases: Steps) -> float:
     """The greatest difference between a trained weight and that of plain torch."""
-    cohort = backend.engine(recipe).load(recipe.population([0]))
+    cohort = backend.engine(trainer.learning).load(trainer.population([0]))
     cohort.train(cases)
     ours = group(cohort.arrays, "weights")
     return float(np.max([np.abs(ours[key][0] - weight).max() for key, weight in expected.items()]))
 
 
-def _recipe(kind: str) -> Recipe:
+def _trainer(kind: str) -> Trainer:
     tables: dict[str, Any] = {section: {} for section in SECTIONS}
     tables |= {"task": {"kind": "12ax"}, "model": {"kind": kind}, "analysis": {"seeds": 0}}
-    return Condition.resolve(kind, tables, Path(), 0).recipe()
+    return Condition.resolve(kind, tables, Path(), 0).trainer()
 
 
 def _cases(steps: int, learners: int) -> Steps:
@@ -85,30 +90,32 @@ def _cases(steps: int, learners: int) -> Steps:
     return {"symbol": draw(8, size=(steps, learners)), "response": draw(2, size=(steps, learners))}
 
 
-def _plain(recipe: Recipe, cases: Steps) -> dict[str, Any]:
-    module: Any = recipe.learner.module(recipe.population([0]), 0)
-    adam = torch.optim.Adam(module.parameters(), recipe.training.learning_rate)
-    symbols, responses = (torch.tensor(own).view(WINDOWS, -1) for own in cases.values())
+def _plain(trainer: Trainer, cases: Steps) -> dict[str, Any]:
+    module: Any = trainer.learner.module(trainer.population([0]), 0)
+    adam = torch.optim.Adam(module.parameters(), trainer.training.learning_rate)
+    symbols, responses = (torch.tensor(card).view(WINDOWS, -1) for card in cases.values())
     state = module.initial_state()
     for inputs, targets in zip(torch.eye(8)[symbols], responses, strict=True):
         logits, state = [], tuple(part.detach() for part in state)
         for x in inputs:
-            state, own = module(state, x)
-            logits.append(own)
+            state, card = module(state, x)
+            logits.append(card)
         adam.zero_grad()
         torch.autograd.backward(torch.nn.functional.cross_entropy(torch.stack(logits), targets))
         adam.step()
     return {name: weight.detach().numpy() for name, weight in module.named_parameters()}
 
 
-def _rate(recipe: Recipe, backend: Backend, learners: int) -> float:
-    newborn = recipe.population([0])
-    engine = backend.engine(recipe)
+def _rate(trainer: Trainer, backend: Backend, learners: int) -> float:
+    newborn = trainer.population([0])
+    engine = backend.engine(trainer.learning)
     cohort = engine.load({key: array.repeat(learners, 0) for key, array in newborn.items()})
-    cases = {key: engine.hold(array) for key, array in _cases(recipe.epoch_steps, learners).items()}
+    cases = {
+        key: engine.hold(array) for key, array in _cases(trainer.epoch_steps, learners).items()
+    }
     cohort.train(cases)["error"].any(0)
     began, epochs = time.perf_counter(), 0
     while time.perf_counter() - began < SECONDS:
         cohort.train(cases)["error"].any(0)  # which waits for a GPU
         epochs += 1
-    return epochs * recipe.epoch_steps * learners / (time.perf_counter() - began)
+    return epochs * trainer.epoch_steps * learners / (time.perf_counter() - began)

@@ -18,7 +18,7 @@ def dry_run_lines(study: Study, out: Path | None, *, local: bool) -> Iterator[st
     size = f"{len(study.conditions):,} conditions of {len(study.seeds):,} seeds"
     yield f"{study.name}: {size}, in {folder}"
     for condition in study.conditions:
-        weights, epochs = condition.recipe().learner.parameters, condition.training["max_epochs"]
+        weights, epochs = condition.trainer().learner.parameters, condition.training["max_epochs"]
         searched = study.search and ", ".join(
             map(".".join, study.search.spaces[condition.name].ranges)
         )

@@ -12,9 +12,9 @@ from slotlab.studies.cluster import ClusterRequest, check_address, cores
 from slotlab.studies.code.session import refuse_changes_in_memory
 from slotlab.studies.config.reading import read_study
 from slotlab.studies.config.study import Study
-from slotlab.studies.config.tables.table_files import home_of
+from slotlab.studies.config.tables.table_files import table_path
 from slotlab.studies.errors import StudyError
-from slotlab.studies.execution.tune import OnTune
+from slotlab.studies.execution.tune import TunePool
 from slotlab.studies.memory import require_address_space
 
 SEEDS_PER_WORKER = 16  # the fewest that justify starting a worker ahead of its first job
@@ -43,7 +43,7 @@ def checked_study(
 
 
 @contextlib.contextmanager
-def pool_for(study: Study, *, local: bool, address: str | None) -> Iterator[OnTune | None]:
+def pool_for(study: Study, *, local: bool, address: str | None) -> Iterator[TunePool | None]:
     """A Ray Tune pool, or None if `local`. Ray starts while this process traces the models."""
     if local:
         yield None
@@ -54,8 +54,8 @@ def pool_for(study: Study, *, local: bool, address: str | None) -> Iterator[OnTu
         resources.check(slots := resources.slots([{"CPU": cores(), "GPU": gpus}]), "no node here")
         blocks = len(study.conditions) * math.ceil(len(study.seeds) / SEEDS_PER_WORKER)
         prestarted = slots["cpu"] if study.search else min(slots["cpu"], blocks)
-    paths = {name: home_of(name) for name in study.tables}
+    paths = {name: table_path(name) for name in study.tables}
     tables = {k: (str(path), path.read_bytes() if address else b"") for k, path in paths.items()}
     request = ClusterRequest(resources, address, prestarted, str(Path.cwd()), tables)
-    with contextlib.closing(OnTune(request)) as pool:
+    with contextlib.closing(TunePool(request)) as pool:
         yield pool

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from slotlab.reports.board import Board
 from slotlab.reports.store.columns import schema
-from slotlab.studies.execution.dispatch import News
+from slotlab.studies.execution.dispatch import JobUpdate
 from slotlab.studies.work import Tables, Work
 from slotlab.training.block import Progress
 
@@ -28,7 +28,7 @@ class LiveBoard:
         self.stale: set[str] = set()
         self.next_write = 0.0
 
-    def update(self, news: News) -> None:
+    def update(self, news: JobUpdate) -> None:
         job, progress = news.work.job, news.progress
         for work in [work for work in self.running if work.withdrawn]:
             self.running.remove(work)

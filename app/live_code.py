@@ -23,7 +23,7 @@ import torch
 from slotlab.studies.code.libraries import is_installed
 from slotlab.studies.code.session import ABSENT, changed_names
 from slotlab.studies.code.snapshot import Snapshot
-from slotlab.studies.code.user_code import UserCode, blamed
+from slotlab.studies.code.user_code import UserCode, user_errors
 from slotlab.studies.errors import StudyError
 
 Definition = type | types.FunctionType
@@ -67,7 +67,7 @@ class _SourceWriter:
         while True:
             source = "\n\n".join([*self.parts.values(), *patches.values()]) + "\n"
             snapshot = Snapshot(self.path, source.encode(), None, None)
-            with blamed(UserCode(self.path, definition.__name__, snapshot)):
+            with user_errors(UserCode(self.path, definition.__name__, snapshot)):
                 fresh = vars(snapshot.main())
             if not (changed := list(changed_names(self.live, fresh, list(self.live)))):
                 return source

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from slotlab.bars import bar, counting
 from slotlab.display import ProgressDisplay, console, print_summary
+from slotlab.engine.backend import Backend
 from slotlab.live_board import LiveBoard
 from slotlab.reports.board import Board
 from slotlab.reports.findings import Findings
@@ -22,35 +23,34 @@ from slotlab.studies.cluster import cores
 from slotlab.studies.code.trust import importing_environments
 from slotlab.studies.code.user_code import references_in
 from slotlab.studies.config.study import Study
-from slotlab.studies.config.tables.table_files import home_of
+from slotlab.studies.config.tables.table_files import table_path
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import IncompleteRun
-from slotlab.studies.execution.dispatch import Dispatcher, Here, News, Pool
+from slotlab.studies.execution.dispatch import Dispatcher, JobUpdate, LocalPool, Pool
 from slotlab.studies.execution.estimate import check_room
 from slotlab.studies.execution.examples import save_examples
 from slotlab.studies.execution.runner import train
-from slotlab.studies.execution.seed_queue import Queue
-from slotlab.studies.execution.tune import OnTune
+from slotlab.studies.execution.seed_queue import SeedQueue
+from slotlab.studies.execution.tune import TunePool
 from slotlab.studies.jobs import choose_backends
 from slotlab.studies.memory import memory_limit
 from slotlab.studies.storage.manifest import record_late_reads, update_manifest
 from slotlab.studies.storage.opening import choose_folder, open_store
 from slotlab.studies.storage.repair import SET_ASIDE
 from slotlab.studies.storage.store import Store
-from slotlab.training.backends import Backend
 from slotlab.training.verify.settings import Search
 from slotlab.verification import write_verdicts
 
 ADVICE = "What finished is saved, and the same command runs the rest."
 
 
-def run_study(study: Study, out: str | Path | None, tune: OnTune | None, *, quiet: bool) -> Run:
+def run_study(study: Study, out: str | Path | None, tune: TunePool | None, *, quiet: bool) -> Run:
     """Search, train, verify and report. If `tune` is None, training is in this process."""
     folder = choose_folder(study, out)
     screen, warn = console(quiet=quiet), console(stderr=True).print
-    pool: Pool = tune or Here(study.resources)
+    pool: Pool = tune or LocalPool(study.resources)
     for name, lines in study.tables.items():
-        screen.print("\n  ".join([f"{home_of(name)}: {lines[0]}", *lines[1:]]))
+        screen.print("\n  ".join([f"{table_path(name)}: {lines[0]}", *lines[1:]]))
     check_room(study, folder)
     # A user's model is compared with plain torch here, before anything is written.
     now = [each for each in study.conditions if each.has_users_learner or not study.search]
@@ -132,14 +132,19 @@ def _train(
     with bar(screen, waiting) as show:
         display = ProgressDisplay(show, waiting)
 
-        def watch(news: News) -> None:
+        def watch(news: JobUpdate) -> None:
             display.update(news)
             with contextlib.suppress(OSError):  # a full disk will stop the next save
                 live.update(news)
 
         pool = dispatcher.pool
-        queue = Queue(
-            study, backends, missing, store, alike=pool.alike, one_process=pool.one_process
+        queue = SeedQueue(
+            study,
+            backends,
+            missing,
+            store,
+            equally_fast=pool.equally_fast,
+            one_process=pool.one_process,
         )
         train(queue, store, dispatcher, watch)
 

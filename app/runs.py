@@ -11,7 +11,7 @@ import pandas as pd
 from slotlab.reports.store import folder
 from slotlab.reports.store.errors import FolderError
 from slotlab.studies.code.trust import trusting
-from slotlab.terminal import any_text_printable
+from slotlab.terminal import escape_unprintable
 
 if TYPE_CHECKING:
     import torch
@@ -44,10 +44,10 @@ class Run(folder.Run):
         >>> for x in run.inputs("gru", "1AX"):
         ...     state, logits = net(state, x)
         """
-        from slotlab.inspection import Subject
+        from slotlab.inspection import SavedLearner
 
         with trusting(trust or self.trust):
-            return Subject(self, condition, seed).module()
+            return SavedLearner(self, condition, seed).module()
 
     def inputs(
         self, condition: str, symbols: str | list[int], *, trust: bool = False
@@ -59,16 +59,19 @@ class Run(folder.Run):
         """
         import torch
 
-        from slotlab.inspection import read_symbols
+        from slotlab.strings import read_symbols
         from slotlab.studies.config.tables.table_files import inputs_at
         from slotlab.studies.config.tables.task import build_task
         from slotlab.studies.storage.saved import saved_condition
+        from slotlab.tasks.data.rows import RowTask
+        from slotlab.tasks.task import SequenceTask, required
 
         with trusting(trust or self.trust):
-            machine = build_task(saved_condition(self, condition).task)
-        if machine.lesson:
-            return torch.tensor(inputs_at(machine.lesson.data, symbols))
-        return torch.tensor(machine.features[read_symbols(machine, str(symbols))])
+            task = build_task(saved_condition(self, condition).task)
+        if isinstance(task, RowTask):
+            return torch.tensor(inputs_at(task.data, symbols))
+        task = required(SequenceTask, task)
+        return torch.tensor(task.features[read_symbols(task, str(symbols))])
 
     def respond(
         self,
@@ -84,10 +87,10 @@ class Run(folder.Run):
         >>> run.respond("gru", 3, "1AXBY")
         'LLRLL'
         """
-        from slotlab.inspection import Subject
+        from slotlab.inspection import SavedLearner
 
         with trusting(trust or self.trust):
-            return Subject(self, condition, seed, lesion).responses(symbols)
+            return SavedLearner(self, condition, seed, lesion).responses(symbols)
 
     def inspect(
         self,
@@ -103,10 +106,10 @@ class Run(folder.Run):
         >>> run.inspect("gated-memory", 3, "1AXBY", lesion=2).name
         'gated-memory-3-lesion-2.html'
         """
-        from slotlab.inspection import Subject
+        from slotlab.inspection import SavedLearner
 
         with trusting(trust or self.trust):
-            return Subject(self, condition, seed, lesion).write_page(symbols)
+            return SavedLearner(self, condition, seed, lesion).write_page(symbols)
 
     def verify(self, *, quiet: bool = False, trust: bool = False, **search: Any) -> pd.DataFrame:
         """Search for strings that refute each learner, and write the verdicts and the report.
@@ -117,7 +120,7 @@ class Run(folder.Run):
         """
         from slotlab.verification import verify_run
 
-        with trusting(trust or self.trust), any_text_printable():
+        with trusting(trust or self.trust), escape_unprintable():
             verify_run(self, search, quiet=quiet)
         self._frames.pop("verdicts", None)
         return self.verdicts

@@ -45,7 +45,7 @@ def ignore_closed_pipes() -> None:
 
 
 @contextlib.contextmanager
-def any_text_printable() -> Iterator[None]:
+def escape_unprintable() -> Iterator[None]:
     """Within the `with`, print characters that the terminal's encoding lacks as escapes."""
 
     def restore(stream: io.TextIOWrapper, errors: str | None) -> None:

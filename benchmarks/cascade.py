@@ -8,7 +8,7 @@ import statistics
 import time
 
 from slotlab.studies.config.reading import read_study
-from slotlab.training.backends import Backend
+from slotlab.training.backends import choose_backend
 from slotlab.training.block import Block
 
 SEEDS = range(100)
@@ -16,11 +16,11 @@ C_SECONDS, C_BASELINE = 2.2, 3.7e6
 
 
 def report(repeats: int, baseline: float) -> None:
-    recipe = read_study("spirals").conditions[0].recipe()
-    backend, seconds = Backend.choose(recipe), []
+    trainer = read_study("spirals").conditions[0].trainer()
+    backend, seconds = choose_backend(trainer), []
     for _ in range(1 + repeats):
         began = time.perf_counter()
-        results = Block(recipe, backend, SEEDS).advance(float("inf")).tables["results"]
+        results = Block(trainer, backend, SEEDS).advance(float("inf")).tables["results"]
         seconds.append(time.perf_counter() - began)
     ours, theirs = statistics.median(seconds[1:]), C_SECONDS * C_BASELINE / baseline
     print(

@@ -27,11 +27,11 @@ def compare(name: str, task: dict[str, Any], data: Any = None) -> None:
     study = {"seeds": SEEDS, "task": {"kind": "table"} | task, "model": {"kind": "mlp"}}
     with tempfile.TemporaryDirectory() as scratch:
         run = slotlab.run(study, data=data, out=Path(scratch, "run"), local=True, quiet=True)
-        lesson: Any = saved_condition(run, "mlp").recipe().machine.lesson
+        splits: Any = saved_condition(run, "mlp").trainer().task.splits
         ours, hidden = run.results["test_accuracy"].mean(), run.settings["mlp"]["model.hidden"]
-    x, y, scores = lesson.data.x, lesson.data.y[:, 0], []
+    x, y, scores = splits.data.x, splits.data.y[:, 0], []
     for seed in range(SEEDS):
-        split = lesson.split(seed)
+        split = splits.split(seed)
         learnt, tested = np.split(
             split.rows, [split.bounds[TEST, 0]]
         )  # it keeps no validation rows

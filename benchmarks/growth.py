@@ -14,10 +14,12 @@ from typing import Any
 
 import pandas as pd
 
+from slotlab.engine.backend import Backend
 from slotlab.studies.config.reading import read_study
-from slotlab.training.backends import Backend
+from slotlab.training.backends import choose_backend
 from slotlab.training.block import Block
-from slotlab.training.recipe import Recipe
+from slotlab.training.observers.criterion import Criterion
+from slotlab.training.trainer import Trainer
 
 SEEDS = range(1000)  # one block, as in `slotlab run shaping --seeds 1000`
 TURN = 0.03  # seconds
@@ -36,10 +38,11 @@ WORKLOADS: dict[str, tuple[str, dict[str, Any]]] = {
 class Timed:
     """A block, with the seconds that it has taken, and those of its probes."""
 
-    def __init__(self, recipe: Recipe, backend: Backend) -> None:
+    def __init__(self, trainer: Trainer, backend: Backend) -> None:
         self.seconds = self.probing = 0.0
-        self.block = self._timed("seconds", Block)(recipe, backend, SEEDS)
-        self.block.examiner.probe = self._timed("probing", self.block.examiner.probe)
+        self.block = self._timed("seconds", Block)(trainer, backend, SEEDS)
+        prober = next(each.prober for each in self.block.observers if isinstance(each, Criterion))
+        prober.passing = self._timed("probing", prober.passing)
         self.step = self._timed("seconds", self.block.step)
 
     def _timed(self, clock: str, function: Any) -> Any:
@@ -51,18 +54,18 @@ class Timed:
         return timed
 
 
-def steps_by_size(recipe: Recipe, backend: Backend) -> Counter[int]:
-    tables = Block(recipe, backend, SEEDS).advance(float("inf")).tables
+def steps_by_size(trainer: Trainer, backend: Backend) -> Counter[int]:
+    tables = Block(trainer, backend, SEEDS).advance(float("inf")).tables
     epochs = Counter[int]()
     for units, own in zip(tables["results"]["units"], tables["results"]["epochs"], strict=True):
         epochs[units] += own
     for event in pd.DataFrame(tables["events"]).query("event == 'grow'").itertuples():
         epochs[event.units] -= event.epoch
         epochs[event.units - 1] += event.epoch
-    return Counter({int(size): own * recipe.epoch_steps for size, own in epochs.items() if own})
+    return Counter({int(size): own * trainer.epoch_steps for size, own in epochs.items() if own})
 
 
-def race(nets: list[tuple[Recipe, Backend]], lengths: list[float]) -> list[Timed]:
+def race(nets: list[tuple[Trainer, Backend]], lengths: list[float]) -> list[Timed]:
     """A machine's speed drifts. So the blocks take short turns, and all end at about one time."""
     blocks = [Timed(*net) for net in nets]
     while left := [k for k, each in enumerate(blocks) if not each.block.done]:
@@ -75,12 +78,12 @@ def race(nets: list[tuple[Recipe, Backend]], lengths: list[float]) -> list[Timed
 
 def measure(name: str, changes: dict[str, Any], repeats: int) -> list[str]:
     conditions = read_study("shaping", COMMON | changes | {"tuned": {}, "search": {}}).conditions
-    recipe = next(each for each in conditions if each.name == name).recipe()
-    nets = [(recipe, Backend.choose(recipe))]
+    trainer = next(each for each in conditions if each.name == name).trainer()
+    nets = [(trainer, choose_backend(trainer))]
     steps = steps_by_size(*nets[0])
     for size in steps:
-        fixed = replace(recipe.resized(size), growth=None)
-        nets.append((fixed, Backend.choose(fixed)))
+        fixed = replace(trainer.resized(size), growth=None)
+        nets.append((fixed, choose_backend(fixed)))
 
     blocks, total, rounds = race(nets, [1] * len(nets)), sum(steps.values()), []  # compiles
     for _ in range(repeats):

@@ -8,7 +8,7 @@ import statistics
 import time
 
 from slotlab.studies.config.reading import read_study
-from slotlab.training.backends import Backend
+from slotlab.training.backends import choose_backend
 from slotlab.training.block import Block
 from slotlab.training.remedies import REMEDIES
 
@@ -17,8 +17,8 @@ SEEDS, UPDATES = range(1000), 16_000
 
 def report(repeats: int) -> None:
     study = read_study("forgetting", {"grid.remedy.kind": list(REMEDIES)})
-    recipes = [each.recipe() for each in study.conditions if each.name.startswith("xor-last")]
-    nets = {kind: (own, Backend.choose(own)) for kind, own in zip(REMEDIES, recipes, strict=True)}
+    trainers = [each.trainer() for each in study.conditions if each.name.startswith("xor-last")]
+    nets = {kind: (own, choose_backend(own)) for kind, own in zip(REMEDIES, trainers, strict=True)}
     seconds: dict[str, list[float]] = {kind: [] for kind in nets}
     for net in nets.values():
         Block(*net, SEEDS[:16]).advance(float("inf"))

@@ -119,7 +119,7 @@ def main() -> None:
         files.extractall(before / "source", filter="data")
     missing = [study for study in studies if not (before / study.stem / "report.html").exists()]
     processes = [start(before / "source", before, missing), start(ROOT, after, studies)]
-    if any([process.wait() for process in processes]):
+    if {process.wait() for process in processes} != {0}:
         sys.exit("A study failed.")
     differing = 0
     for study in studies:

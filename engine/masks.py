@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from slotlab.engine.lanes.program import Unsupported
+from slotlab.engine.rule import Unsupported
 
 ELEMENTWISE = {"add", "sub", "rsub", "mul", "div", "truediv", "rdiv", "pow", "neg", "abs", "clamp"}
 ELEMENTWISE |= {"exp", "expm1", "log", "log1p", "sqrt", "square", "tanh", "sigmoid", "relu"}

@@ -1,9 +1,11 @@
 """What the engine runs: a learning rule written for one learner, and a population of them."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -18,10 +20,16 @@ Steps = dict[str, NDArray[Any]]
 GROUPS = ("weights", "fixed", "state", "optimizer")
 """The float32 groups that a rule sees. Arrays in any other group pass through untouched."""
 
+VECTOR = 16  # learners in the widest SIMD vector. A part-filled one may take as long
+
+
+class Unsupported(Exception):
+    """Lanes lacks the operation that the message names."""
+
 
 @dataclass(frozen=True)
 class Rule:
-    """One learner's life, in plain torch.
+    """How one learner takes a step and learns, in plain torch.
 
     `step(weights, fixed, state, case)` gives the next state and that step's records. After each
     `window` steps, the gradient of the mean of the record `"loss"` goes to
@@ -88,3 +96,13 @@ def select(population: Population, learners: NDArray[Any]) -> Population:
 def count(arrays: Mapping[str, NDArray[Any]]) -> int:
     """The learners in a population, or the steps in cases."""
     return len(next(iter(arrays.values())))
+
+
+def shapes_of(population: Population) -> dict[str, tuple[int, ...]]:
+    """The shapes of one learner's arrays, of those that a rule sees."""
+    return {key: a.shape[1:] for key, a in population.items() if key.split("/")[0] in GROUPS}
+
+
+def vectors(learners: float | np.integer) -> int:
+    """How many SIMD vectors so many learners fill."""
+    return math.ceil(learners / VECTOR)

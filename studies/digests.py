@@ -12,7 +12,7 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def stamp(path: Path) -> Stamp | None:
+def stat_signature(path: Path) -> Stamp | None:
     """File metadata that any write changes, even one that restores mtime. None if not a file."""
     try:
         found = path.stat()
@@ -26,7 +26,7 @@ def stamp(path: Path) -> Stamp | None:
 def file_digest(path: Path) -> str | None:
     """A file's SHA-256, cached until the file changes. None if it is not a readable file."""
     try:
-        return _file_digest(path, now) if (now := stamp(path)) else None
+        return _file_digest(path, now) if (now := stat_signature(path)) else None
     except OSError:
         return None
 

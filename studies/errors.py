@@ -54,7 +54,7 @@ def refuse_any(subject: str, problems: Mapping[str, object]) -> None:
             raise StudyError(f"{subject} {problem}.")
 
 
-def refuse_anothers(
+def refuse_keys_of_other_kinds(
     section: str, strays: Iterable[str], owners: Mapping[str, Container[str]], chosen: str
 ) -> None:
     """Raise if a key in `strays` is a setting of some other kind than the chosen one."""

@@ -19,7 +19,7 @@ class TooManyLearners(MemoryError):
 
 
 def gpu_failure(error: BaseException | None, learners: int) -> Failure | None:
-    """The GPU failure behind `error`, if any. Follows the chain, since `blamed` wraps errors."""
+    """The GPU failure behind `error`, if any. `user_errors` may have wrapped it."""
     while error:
         if isinstance(error, TooManyLearners):
             return Failure(FULL_MESSAGE, "memory", error.fits)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from slotlab.engine.backend import Backend
 from slotlab.engine.cuda import driver
 from slotlab.engine.rule import Population
 from slotlab.studies.code.plugins import install
@@ -22,15 +23,13 @@ from slotlab.studies.config.provenance import (
     task_digest,
     versions_of,
 )
-from slotlab.studies.errors import Failure, StudyError
+from slotlab.studies.errors import Failure
 from slotlab.studies.gpu_failures import TooManyLearners, gpu_failure
 from slotlab.studies.memory import is_out_of_memory, out_of_memory
 from slotlab.studies.sizes import room_on_gpu
-from slotlab.training.backends import Backend
 from slotlab.training.block import Block, Progress
 
 REPORT_SECONDS = 1.0  # a report blocks on the driver, so they are rare
-MOST_KEPT = 24  # back ends, with their compiled code
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,11 @@ class Mismatch(ValueError):
 
 
 class Worker:
-    """It keeps the code that it has compiled. The user's files go in `scratch`, if they must."""
+    """Runs jobs in this process. The user's files are written to `scratch`, if they must be."""
 
     def __init__(self, node: str = "local", scratch: Path | None = None) -> None:
-        self.node, self.scratch, self.backends = node, scratch, dict[object, Backend]()
+        self.node, self.scratch = node, scratch
+        self.checked: set[object] = set()  # users' models, and their kernels
         self.snapshots: dict[str, Snapshot] = {}
         self.versions: dict[str, str] | None = None
 
@@ -121,26 +121,30 @@ class Worker:
                 "make what it takes from the environment a setting, and list its data in `files`."
             )
 
+    def _backend(self, condition: Condition) -> Backend:
+        """For a job that brings none. A search's trial may have a model that is new."""
+        if condition.has_users_learner and condition.model_key not in self.checked:
+            condition.check()
+            self.checked.add(condition.model_key)
+        return condition.backend(self.checked)
+
     def _run(self, job: Job) -> Iterator[Progress]:
         condition = job.condition
         began = checkpointed = time.monotonic()
         install(condition.plugins)
         if job.expected:
             self._check(condition, job.expected)
-        with condition.blamed():
-            recipe = condition.recipe()
-            key = condition.model_key, recipe.structure
-            backend = self.backends.pop(key, None) or job.backend or _checked(condition)
-            self.backends = dict([*self.backends.items(), (key, backend)][-MOST_KEPT:])
+        with condition.user_errors():
+            trainer, backend = condition.trainer(), job.backend or self._backend(condition)
             if job.device == "cuda":
                 backend = backend.on(gpu := driver.gpu())
-                fits = room_on_gpu(gpu.free_bytes(), recipe, backend)
+                fits = room_on_gpu(gpu.free_bytes(), trainer, backend)
                 if 0 < fits < len(job.seeds) and not job.saved:
                     raise TooManyLearners(fits)
-            block = Block(recipe, backend, job.seeds, saved=job.saved)
+            block = Block(trainer, backend, job.seeds, saved=job.saved)
             while not block.done:
                 seconds = min(REPORT_SECONDS, job.checkpoint_seconds)
-                progress = block.advance(seconds, continued=not recipe.machine.blocks)
+                progress = block.advance(seconds, continued=not trainer.task.blocks)
                 if results := progress.tables.get("results"):
                     where = {"device": job.device, "node": self.node}
                     results |= {k: np.repeat(v, len(results["seed"])) for k, v in where.items()}
@@ -150,28 +154,17 @@ class Worker:
                 yield replace(progress, seconds=time.monotonic() - began)
 
 
-def _checked(condition: Condition) -> Backend:
-    """For a job that brings no back end. A search's trial may have settings that are new."""
-    if condition.has_users_learner:
-        condition.check()
-    return condition.backend()
-
-
 def choose_backends(
     conditions: Iterable[Condition], announce: Callable[[str], None]
 ) -> dict[str, Backend]:
-    """Each condition's back end. Conditions that differ only in numbers share one."""
-    shared: dict[object, Backend] = {}
-    chosen = {}
+    """Each condition's back end. `announce` is told of each model that falls back to torch."""
+    chosen, compared, announced = {}, set[object](), set[object]()
     for condition in conditions:
-        recipe = condition.recipe()
-        key = (condition.model_key, recipe.structure)
-        if key not in shared:
-            shared[key] = condition.backend()
-            if lacking := shared[key].lacking:
-                problem = f"Lanes lacks the operation '{lacking}', which '{condition.name}' needs"
-                if recipe.training.engine == "lanes":
-                    raise StudyError(f'{problem}. Set training.engine to "auto" or "torch".')
-                announce(f"{problem}: falling back to torch, which is much slower.")
-        chosen[condition.name] = shared[key]
+        chosen[condition.name] = backend = condition.backend(compared)
+        if backend.lacking and (key := (condition.model_key, backend.lacking)) not in announced:
+            announced.add(key)
+            problem = (
+                f"Lanes lacks the operation '{backend.lacking}', which '{condition.name}' needs"
+            )
+            announce(f"{problem}: falling back to torch, which is much slower.")
     return chosen

@@ -27,7 +27,7 @@ class Work:
         self.continuation: Population = {}
         self._at_checkpoint: tuple[int, Population] = 0, {}
 
-    def hear(self, progress: Progress) -> Tables:
+    def receive(self, progress: Progress) -> Tables:
         """Record a worker's report, and return its new rows in the run folder's types."""
         name = self.job.condition.name
         self.news.append({key: _as_table(key, name, rows) for key, rows in progress.tables.items()})
@@ -45,7 +45,7 @@ class Work:
         epochs = (len(self.job.seeds) - progress.finished) * progress.mean_epoch
         return float(progress.finished + epochs / self.job.condition.training["max_epochs"])
 
-    def go_back(self) -> None:
+    def roll_back(self) -> None:
         """Discard what was reported since the last checkpoint."""
         del self.news[self._at_checkpoint[0] :]
         self.continuation = self._at_checkpoint[1]

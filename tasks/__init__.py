@@ -1,4 +1,4 @@
-"""What is learnt. A task is a function from its settings to a `Machine`."""
+"""What is learnt. Each entry of `TASKS` is a function from its settings to a `Task`."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -14,10 +14,10 @@ from slotlab.tasks.automata.serial_recall import serial_recall
 from slotlab.tasks.automata.shaping import cue_stage, digit_stage, shaping
 from slotlab.tasks.automata.store_ignore_recall import store_ignore_recall
 from slotlab.tasks.automata.twelve_ax import twelve_ax
-from slotlab.tasks.machine import Machine
 from slotlab.tasks.recorded.neurogym import neurogym
+from slotlab.tasks.task import SequenceTask
 
-TASKS: dict[str, Callable[..., Machine]] = {
+TASKS: dict[str, Callable[..., SequenceTask]] = {
     "12ax": twelve_ax,
     "12ax-digit": digit_stage,
     "12ax-cue": cue_stage,

@@ -39,7 +39,7 @@ def _mix(z: Any) -> Any:
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def starts(seeds: Any, purpose: Any, occasions: Any) -> Any:
+def initial_counters(seeds: Any, purpose: Any, occasions: Any) -> Any:
     """Hash each seed with a purpose and an occasion, in place, to give a stream's first counter."""
     for k in range(len(seeds)):
         seeds[k] = _mix(_mix(_mix(seeds[k] + GOLDEN) + purpose) + occasions[k])
@@ -47,7 +47,7 @@ def starts(seeds: Any, purpose: Any, occasions: Any) -> Any:
 
 
 @portable
-def fill(counter: Any, out: Any) -> None:
+def fill_uniform(counter: Any, out: Any) -> None:
     """Fill `[row, learner]` with uniform numbers in [0, 1), advancing each learner's counter."""
     for row in range(len(out)):
         for k in prange(len(counter)):
@@ -95,7 +95,7 @@ def _unpack(words: Any, shift: int, row: Any) -> None:
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]
-def mixed(features: Any, draws: Any) -> Any:
+def mixed_inputs(features: Any, draws: Any) -> Any:
     """Turn `[step, input, learner]` uniforms into inputs, each from its own random symbol."""
     symbols = len(features)
     for step in range(len(draws)):

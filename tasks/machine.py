@@ -4,22 +4,20 @@ One table gives the training stream, the right answers and the probes. It has an
 symbol in every state, so it can answer strings that it would never produce.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.tasks.truth_table import TruthTable
+from slotlab.tasks.alias_sampler import AliasSampler, Transitions
+from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, stage_occasion
+from slotlab.tasks.task import BY_PART, EvaluationSet, Metrics, SequenceTask, required, sampler_of
 
-if TYPE_CHECKING:
-    from slotlab.tasks.data.splits import Splits
-    from slotlab.tasks.recorded.recording import Recording
-
-Counts = Mapping[str, NDArray[np.int64]]  # by trial type, and then by learner
-Metrics = Callable[[Counts, Counts], dict[str, NDArray[np.float64]]]  # from errors and trials
 LONGEST_SWEEP = 1024  # cases
+PREVIEW_STEPS, PREVIEW_BLOCK_STEPS, PREVIEW_BLOCKS = 36, 12, 8
+States = NDArray[np.int64]
 
 
 class Transition(NamedTuple):
@@ -31,58 +29,27 @@ class Transition(NamedTuple):
     following: Any
 
 
-class Blocks(NamedTuple):
-    """A stream of a set length, made of several tasks. They are its machine's trial types."""
-
-    parts: dict[str, "Machine"]
-    sequence: list[str]
-    steps: list[int]
-    order: str  # blocked, shuffled or interleaved
-
-
 class Loop(NamedTuple):
-    """The part of a task that could be any length. The tables are probabilities."""
+    """The part of a task that can have any length, such as the inner pairs of 12AX."""
 
-    unit: str  # of its length
-    going_on: NDArray[np.float64]  # if it never ended
-    ending: NDArray[np.float64]  # if it ended wherever it could
+    unit: str  # what its length counts
+    going_on: NDArray[np.float64]  # the machine's probabilities if the loop never ended
+    ending: NDArray[np.float64]  # and if it ended wherever it could
 
 
-@dataclass(frozen=True, eq=False)
-class Machine:
-    """The tables are `[state, symbol]`, and state 0 is the start."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Machine(SequenceTask):
+    """A task as a finite automaton. The tables are `[state, symbol]`, and state 0 is the start."""
 
-    symbols: tuple[str, ...]
-    inputs: tuple[str, ...]  # the model's input units
-    responses: tuple[str, ...]
-    trial_types: tuple[str, ...]
-    epoch_steps: int
-    example: str  # a short string that shows what the task is about
+    description = "a state machine"
+
     probability: NDArray[np.float64]
-    response: NDArray[np.int32]  # -1 where none is asked for
+    response: NDArray[np.int32]  # -1 where none is asked for; under `predicts`, the likeliest
     trial_type: NDArray[np.int32]
-    following: NDArray[np.int32]
-    features: NDArray[np.float32]  # `[symbol, input]`: what the model sees of each symbol
+    following: NDArray[np.int32]  # the next state
     variables: dict[str, NDArray[np.int64]]  # each state's value, from 0; -1 where it has none
     held_out: NDArray[np.float64] | None  # the probabilities of the test, if they are others
-    metrics: Metrics | None
-    openers: NDArray[np.bool_]  # the symbols that make all earlier ones irrelevant
-    outputs: int  # one for each response, or a single one that chooses between two
-    task: NDArray[np.int32] | int = 0  # its number in a study of several, or each transition's
-    truth_table: TruthTable | None = None
-    blocks: Blocks | None = None
-    targets: NDArray[np.float32] | None = None  # `[symbol, output]`, for regression
-    tolerance: float = 0  # within which such an answer is right
     loop: Loop | None = None
-    predicts: bool = False  # a stream asks for its next symbol; `response` is only the likeliest
-    span: int = 0  # steps after which training wipes the learner's state
-    lesson: "Splits | None" = None  # the rows that its one symbol stands for
-    recording: "Recording | None" = None  # its episodes; the tables then hold its example alone
-
-    @property
-    def has_rule(self) -> bool:
-        """Whether its tables give the one right answer to any string."""
-        return not (self.lesson or self.predicts or self.recording)
 
     @staticmethod
     def explore[State: Hashable](
@@ -107,6 +74,17 @@ class Machine:
         That may also be a table of their values, as `[symbol, input]`.
         `variables` names what a memory might hold in a state; None means that it need not.
         `loop` is a unit, and a symbol's probability given the chance that the loop ends here.
+
+        >>> def transition(last, symbol):
+        ...     response = "same" if symbol == last else "new"
+        ...     return Transition(0.5, response, response, symbol)
+        >>> names = ["new", "same"]
+        >>> task = Machine.explore(
+        ...     None, transition, symbols="AB", responses=names, trial_types=names,
+        ...     epoch_steps=100, example="AABA",
+        ... )
+        >>> task.answers(task.read("AAB"))
+        ['new', 'same', 'new']
         """
         states, numbers, rows = [start], {start: 0}, []
         for state in states:
@@ -132,12 +110,12 @@ class Machine:
         if callable(active):
             active = np.array([np.isin(inputs, list(active(s))) for s in symbols], np.float32)
         return Machine(
-            tuple(symbols),
-            inputs,
-            tuple(responses),
-            tuple(trial_types),
-            epoch_steps,
-            example,
+            symbols=tuple(symbols),
+            inputs=inputs,
+            responses=tuple(responses),
+            trial_types=tuple(trial_types),
+            epoch_steps=epoch_steps,
+            example=example,
             probability=table(lambda entry: entry.probability, np.float64),
             response=response,
             trial_type=table(lambda entry: trial_types.index(entry.trial_type)),
@@ -155,31 +133,95 @@ class Machine:
             loop=Loop(loop[0], chances(loop[1], 0), chances(loop[1], 1)) if loop else None,
         )
 
-    def read(self, text: str) -> list[int]:
-        """Symbol numbers, from text in either case. Spaces and commas separate longer symbols."""
-        known = {symbol.upper(): k for k, symbol in enumerate(self.symbols)}
-        known |= {symbol: k for k, symbol in enumerate(self.symbols)}
-        words = text.replace(",", " ").split()
-        if all(len(symbol) == 1 for symbol in self.symbols):
-            words = list("".join(words))
-        numbers = [known.get(word, known.get(word.upper(), -1)) for word in words]
-        if -1 in numbers:
-            at = numbers.index(-1)
-            raise ValueError(
-                f"{words[at]!r}, at position {at + 1}, is not a symbol of this task. "
-                f"Its symbols are {' '.join(self.symbols)}."
+    @classmethod
+    def joint_sampler(cls, tasks: Sequence["Machine"]) -> Sampler:
+        distinct = list(dict.fromkeys(tasks))
+        tables = [
+            Transitions(
+                m.probability, m.response, m.trial_type, m.number, m.following, len(m.responses)
             )
-        return numbers
+            for m in distinct
+        ]
+        return AliasSampler(tables, list(map(distinct.index, tasks)), tasks[0].predicts)
 
-    def spell(self, symbols: Iterable[int]) -> str:
-        """The inverse of `read`."""
-        return _joined([self.symbols[k] for k in symbols], self.symbols)
+    @property
+    def sampler_key(self) -> Hashable:
+        return Machine, self.predicts
 
-    def spell_responses(self, responses: Sequence[str]) -> str:
-        return _joined(responses, self.responses)
+    @property
+    def has_rule(self) -> bool:
+        return not self.predicts
+
+    @property
+    def holds_out_cases(self) -> bool:
+        return self.held_out is not None
+
+    @property
+    def drawn(self) -> NDArray[np.bool_]:
+        return np.asarray(self.probability.any(0))
+
+    @property
+    def parts(self) -> dict[str, "Machine"]:
+        """The tasks that its blocks teach. They are also its trial types."""
+        parts = self.blocks.parts if self.blocks else {}
+        return {name: required(Machine, part) for name, part in parts.items()}
+
+    def numbered(self, number: int) -> "Machine":
+        return replace(self, number=self.trial_type if number == BY_PART else number)
+
+    def evaluation_set(self, recurrent: bool) -> EvaluationSet:
+        return EveryCase(self, recurrent) if self.truth_table else super().evaluation_set(recurrent)
+
+    def has_same_stream(self, other: "Machine") -> bool:
+        if not (
+            np.array_equal(self.features, other.features)
+            and np.array_equal(np.asarray(self.targets), np.asarray(other.targets))
+            and (self.tolerance, self.predicts) == (other.tolerance, other.predicts)
+        ):
+            return False
+        a, b = self.reached_with(other, lambda a, b: self.probability[a] > 0)
+        answered = (self.probability[a] > 0) & (not self.predicts)
+        same_symbols = np.allclose(self.probability[a], other.probability[b], 0, 1e-12)
+        return same_symbols and np.array_equal(
+            self.response[a][answered], other.response[b][answered]
+        )
+
+    def reached_with(
+        self, other: "Machine", followed: Callable[[States, States], NDArray[np.bool_]]
+    ) -> tuple[States, States]:
+        """The pairs of states, one in each machine, to which some string leads.
+
+        `followed` takes pairs of states, and says which symbols to try as `[pair, symbol]`.
+        """
+        size, seen, newest = len(other.following), {0}, np.zeros(1, np.int64)
+        while len(newest):
+            a, b = np.divmod(newest, size)
+            after = (self.following[a].astype(np.int64) * size + other.following[b])[followed(a, b)]
+            found = set(np.unique(after).tolist()) - seen
+            seen |= found
+            newest = np.array(list(found), np.int64)
+        return np.divmod(np.array(list(seen)), size)
+
+    def size(self) -> str:
+        return f"states: {len(self.probability):,}; the probabilities in each add up to 1"
+
+    def fingerprint(self) -> tuple[list[NDArray[Any]], float]:
+        return [self.response, self.following], float(np.square(self.probability).sum())
+
+    def preview(self, seed: int) -> str:
+        """The start of the seed's training stream, or of each task's first block."""
+
+        def start(machine: Machine, occasion: int, steps: int) -> str:
+            stream = Stream.start(np.array([seed]), Purpose.TRAIN, np.uint64(occasion))
+            return machine.aligned(sampler_of(machine).draw(stream, steps).symbol[:, 0].tolist())
+
+        if not self.blocks or self.blocks.order == "interleaved":
+            return start(self, 0, PREVIEW_STEPS)
+        parts = list(self.parts.items())[:PREVIEW_BLOCKS]
+        return "\n\n".join(start(m, stage_occasion(name), PREVIEW_BLOCK_STEPS) for name, m in parts)
 
     def rearranged(self, where: Any) -> "Machine":
-        """With this index applied to every table. `following` keeps its old numbers."""
+        """The machine with this index applied to every table. `following` keeps its old numbers."""
         loop = self.loop and Loop(self.loop.unit, *(table[where] for table in self.loop[1:]))
         return replace(
             self,
@@ -188,12 +230,12 @@ class Machine:
             trial_type=self.trial_type[where],
             following=self.following[where],
             held_out=None if self.held_out is None else self.held_out[where],
-            task=self.task[where] if isinstance(self.task, np.ndarray) else self.task,
+            number=self.number[where] if isinstance(self.number, np.ndarray) else self.number,
             loop=loop,
         )
 
     def at(self, states: NDArray[np.int64]) -> "Machine":
-        """With these states' rows. The caller must then give it a new `following`."""
+        """The machine with these states' rows. The caller must then give it a new `following`."""
         variables = {name: values[states] for name, values in self.variables.items()}
         return replace(self.rearranged(states), variables=variables)
 
@@ -204,17 +246,24 @@ class Machine:
             states[step] = self.following[states[step - 1], symbols[step - 1]]
         return states, symbols
 
-    def tasks_at(self, transitions: tuple[NDArray[Any], ...]) -> NDArray[np.int32]:
-        return np.asarray(np.broadcast_to(self.task, self.response.shape)[transitions])
+    def numbers_of(self, transitions: tuple[NDArray[Any], ...]) -> NDArray[np.int32]:
+        """The task's `number` at these transitions."""
+        return np.asarray(np.broadcast_to(self.number, self.response.shape)[transitions])
+
+    def numbers_at(self, symbols: NDArray[Any]) -> NDArray[np.int32]:
+        return self.numbers_of(self.walk(symbols))
+
+    def variables_after(self, symbols: NDArray[Any]) -> dict[str, tuple[NDArray[np.int64], int]]:
+        states = self.following[self.walk(symbols)]
+        return {k: (values[states], int(values.max()) + 1) for k, values in self.variables.items()}
 
     def answers(self, symbols: Sequence[int]) -> list[str]:
-        """The right response to each symbol, with "-" where none is asked for."""
         if self.targets is not None:
             return [f"{self.targets[symbol, 0]:z.2f}" for symbol in symbols]
         return [(*self.responses, "-")[k] for k in self.response[self.walk(np.array(symbols, int))]]
 
     def swept(self, again: int) -> "Machine":
-        """The same task, but its stream is its quiz, repeated for ever from position `again`."""
+        """The same task, but its stream is its truth table, repeated from position `again`."""
         assert self.truth_table
         if (cases := len(self.truth_table.sections) * len(self.truth_table.names)) > LONGEST_SWEEP:
             raise ValueError(f"a sweep has {cases:,} cases, and the limit is {LONGEST_SWEEP:,}")
@@ -227,9 +276,10 @@ class Machine:
         return replace(self.at(states), probability=probability, following=following)
 
     def for_test(self) -> "Machine":
-        if own := self.recording:
-            return replace(self, recording=own._replace(playing=own.test))
         return self if self.held_out is None else replace(self, probability=self.held_out)
+
+    def without_test_cases(self) -> "Machine":
+        return self if self.held_out is None else replace(self, held_out=None)
 
     def frequencies(self) -> NDArray[np.float64]:
         """The long-run share of steps that take each transition."""
@@ -246,23 +296,21 @@ class Machine:
         return shares
 
     def majority_response(self) -> int:
-        if self.recording:
-            return self.recording.majority_response()
         if self.truth_table:
             responses = self.response[self.walk(self.truth_table.script(1)[0])]
             return int(np.bincount(responses[responses >= 0]).argmax())
         asked = self.response >= 0
         return int(np.bincount(self.response[asked], self.frequencies()[asked]).argmax())
 
-    def balanced(self) -> "Machine":
+    def for_probe(self) -> "Machine":
         """The same task, with its transitions taken as nearly equally often as can be.
 
         Flow into a state must equal flow out, so equal use is seldom possible. The flow of
         greatest entropy has the form `height[source] / height[target]`, and is found by raising
-        or lowering each state until it balances. A recording gives the episodes kept for probes.
+        or lowering each state until it balances. A truth table is asked whole instead.
         """
-        if own := self.recording:
-            return replace(self, recording=own._replace(playing=own.probe))
+        if self.truth_table:
+            return self
         recurrent = self.frequencies().sum(1) > 1e-9
         source, symbol = np.nonzero((self.probability > 0) & recurrent[:, None])
         target = self.following[source, symbol]
@@ -281,17 +329,29 @@ class Machine:
         return replace(self, probability=weight / weight.sum(1, keepdims=True))
 
 
-def check_names(symbols: Iterable[str], responses: Iterable[str]) -> None:
-    """Of a user's task. Strings must read back as they were spelt."""
-    for name in (*symbols, *responses):
-        if name.replace(",", " ").split() != [name] or not name.isprintable():
-            raise ValueError(f"{name!r} cannot be a name: it needs letters, and no space or comma")
-    if {"-", "?"} & {*responses}:
-        raise ValueError("a response cannot be - or ?, which mark none and a tie")
+class EveryCase(EvaluationSet):
+    """All the cases of a truth table, in the same order for every learner."""
 
+    def __init__(self, machine: Machine, recurrent: bool) -> None:
+        assert machine.truth_table
+        symbols, self.cases = machine.truth_table.script(machine.truth_table.passes(recurrent))
+        path = machine.walk(symbols)
+        self.symbols, self.responses = symbols, machine.response[path]
+        self._script: tuple[NDArray[Any], ...] = (
+            symbols,
+            self.responses,
+            machine.trial_type[path],
+            machine.numbers_of(path),
+        )
 
-def _joined(names: Sequence[str], alphabet: Sequence[str]) -> str:
-    return ("" if all(len(name) == 1 for name in alphabet) else " ").join(names)
+    def samples(self, seeds: NDArray[np.int64], *_: Any, **__: Any) -> Iterator[Sample]:
+        done = 0
+        for length in self.lengths(len(self.cases)):
+            sample = Sample.empty(length, len(seeds))
+            for field, script in zip(sample, self._script, strict=True):
+                np.asarray(field)[:] = script[done : done + length, None]
+            done += length
+            yield sample
 
 
 def tabulated(
@@ -322,6 +382,6 @@ def openers_of(response: NDArray[Any], following: NDArray[Any]) -> NDArray[np.bo
 
 
 def numbered(values: Sequence[Hashable]) -> NDArray[np.int64]:
-    """Each value's number, in the order of first coming. None is -1."""
+    """Numbers the values in order of first appearance. None is -1."""
     numbers: dict[Hashable, int] = {None: -1}
     return np.array([numbers.setdefault(value, len(numbers) - 1) for value in values])

@@ -1,23 +1,24 @@
-"""Draws streams from a machine, for many learners at once.
+"""Random numbers and streams of steps, for many learners at once.
 
 A draw is a hash of the learner's seed, a purpose and the learner's own step. So a seed sees the
 same stream whatever its neighbours, its model or the way that the stream is cut into calls.
 """
 
-import bisect
 import enum
 import functools
 import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from slotlab.tasks.machine import Machine
-
 
 class Purpose(enum.IntEnum):
+    """What a random number is for. Each purpose has an independent stream."""
+
     TRAIN = 0
     PROBE = 1
     TEST = 2
@@ -34,7 +35,7 @@ class Purpose(enum.IntEnum):
 
 
 class Stream(NamedTuple):
-    """Where each learner has got to. `Sampler.draw` moves the first two on in place."""
+    """Each learner's position in its stream. `Sampler.draw` advances `counter` and `state`."""
 
     counter: NDArray[np.uint64]
     state: NDArray[np.uint32]
@@ -46,12 +47,12 @@ class Stream(NamedTuple):
 
 
 def hashed(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> NDArray[np.uint64]:
-    """64 random bits for each seed. The occasion may be each learner's own."""
-    from slotlab.tasks.draws import starts
+    """64 random bits for each seed. `occasion` is one number, or one for each seed."""
+    from slotlab.tasks.draws import initial_counters
 
     occasions = np.empty(len(seeds), np.uint64)
     occasions[:] = occasion
-    return np.asarray(starts(seeds.astype(np.uint64), np.uint64(purpose), occasions))
+    return np.asarray(initial_counters(seeds.astype(np.uint64), np.uint64(purpose), occasions))
 
 
 def stage_occasion(name: str) -> int:
@@ -66,10 +67,10 @@ def uniform(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> 
 
 def uniforms(counter: NDArray[np.uint64], *shape: int) -> NDArray[np.float32]:
     """Numbers in [0, 1), as `[*shape, learner]`. The counters move on in place."""
-    from slotlab.tasks.draws import fill
+    from slotlab.tasks.draws import fill_uniform
 
     out = np.empty((*shape, len(counter)), np.float32, like=counter)
-    fill(counter, out.reshape(-1, len(counter)))
+    fill_uniform(counter, out.reshape(-1, len(counter)))
     return out
 
 
@@ -85,11 +86,11 @@ def normals(counter: NDArray[np.uint64], *shape: int) -> NDArray[np.float32]:
 @functools.cache
 def _quantiles() -> NDArray[np.float32]:
     quantiles = [NormalDist().inv_cdf((k + 0.5) / 4096) for k in range(4096)]
-    return _read_only(np.array(quantiles, np.float32))
+    return read_only(np.array(quantiles, np.float32))
 
 
-def _read_only(table: NDArray[Any]) -> NDArray[Any]:
-    """A GPU keeps its copy of such a table."""
+def read_only(table: NDArray[Any]) -> NDArray[Any]:
+    """Marks a table as constant, so that a GPU uploads it only once."""
     table.flags.writeable = False
     return table
 
@@ -104,65 +105,45 @@ class Sample(NamedTuple):
 
     @staticmethod
     def empty(steps: int, learners: int, like: Any = None) -> "Sample":
-        """It is on the same device as the array that it is `like`."""
+        """An unfilled sample, on the same device as the array `like`."""
         types = np.uint16, np.int8, np.uint8, np.uint8
         return Sample._make(np.empty((steps, learners), kind, like=like) for kind in types)
 
 
-class Sampler:
-    """Walker's alias method: a uniform column, then a biased coin between two of its symbols.
+class Sampler(ABC):
+    """Draws the streams of one task or several."""
 
-    Machines that share their symbols are laid end to end, and `starts` gives their first states.
-    """
+    starts: NDArray[np.int64]  # the state in which each task's stream begins
+    draws_on_device: ClassVar[bool] = False
 
-    def __init__(self, *machines: Machine) -> None:
-        self.columns, self.predicts = np.uint64(len(machines[0].symbols)), machines[0].predicts
-        distinct = list(dict.fromkeys(machines))
-        starts = np.cumsum([0, *(len(machine.probability) for machine in distinct[:-1])])
-        self.starts = starts[[distinct.index(machine) for machine in machines]]
-        tables = zip(*map(_tables, distinct, starts), strict=True)
-        self.threshold, self.outcome = (_read_only(np.concatenate(each)) for each in tables)
+    @abstractmethod
+    def draw(self, stream: Stream, steps: int) -> Sample:
+        """The next steps of each learner. The stream moves on in place."""
+
+    def placed(self, stream: Stream, hold: Callable[[Any], Any]) -> Stream:
+        """The stream on the device to which `hold` moves arrays, if this sampler can draw there."""
+        if not self.draws_on_device:
+            return stream
+        return Stream(hold(stream.counter), hold(stream.state), stream.seed)
+
+
+class MixedSampler(Sampler):
+    """For stages that no one sampler can draw, such as a state machine and then a generator."""
+
+    SHIFT = 30  # the bits of a stream's state above these say which sampler it is in
+
+    def __init__(self, samplers: Sequence[Sampler], places: Sequence[list[int]]) -> None:
+        """`places` has, for each sampler, the positions of its tasks among all the tasks."""
+        self.samplers, self.starts = samplers, np.zeros(sum(map(len, places)), np.int64)
+        for number, sampler in enumerate(samplers):
+            self.starts[places[number]] = sampler.starts + (number << self.SHIFT)
 
     def draw(self, stream: Stream, steps: int) -> Sample:
-        from slotlab.tasks.draws import draw
-
-        sample = Sample.empty(steps, len(stream.state), stream.state)
-        draw(self.columns, self.threshold, self.outcome, stream.counter, stream.state, *sample)
-        if self.predicts and steps:
-            ahead, place = (
-                Sample.empty(1, len(stream.state), stream.state),
-                [np.copy(stream.counter), np.copy(stream.state)],
-            )
-            draw(self.columns, self.threshold, self.outcome, *place, *ahead)
-            sample.response[:] = np.concatenate([sample.symbol[1:], ahead.symbol])
+        sample, numbers = Sample.empty(steps, len(stream.state)), stream.state >> self.SHIFT
+        for number in np.unique(numbers):
+            rows, offset = np.flatnonzero(numbers == number), number << self.SHIFT
+            part = Stream(stream.counter[rows], stream.state[rows] - offset, stream.seed[rows])
+            for whole, drawn in zip(sample, self.samplers[number].draw(part, steps), strict=True):
+                np.asarray(whole)[:, rows] = drawn
+            stream.counter[rows], stream.state[rows] = part.counter, part.state + offset
         return sample
-
-
-def _tables(machine: Machine, start: int) -> tuple[NDArray[np.uint32], NDArray[np.uint64]]:
-    """The coin's threshold for each state and column, and its two outcomes."""
-    states, symbols = machine.probability.shape
-    distinct, which = np.unique(machine.probability, axis=0, return_inverse=True)
-    keep, alias = (np.array(part)[which] for part in zip(*map(_alias, distinct), strict=True))
-    # Everything about a transition is packed in one word, so that a step costs one look-up.
-    fields = np.arange(symbols), machine.response % 256, machine.trial_type, machine.task
-    packed = np.stack(np.broadcast_arrays(*fields, start + machine.following)).astype(np.uint64)
-    if symbols > 2**16 or packed[2:4].max() > 255 or len(machine.responses) > 127:
-        raise ValueError("a task may have 65,536 symbols, 256 trial types and 127 responses")
-    word = packed[0] | packed[1] << 16 | packed[2] << 24 | packed[3] << 32 | packed[4] << 40
-    outcome = np.stack([word, word[np.arange(states)[:, None], alias]], -1)
-    return np.round(keep * 2**31).astype(np.uint32).ravel(), outcome.ravel()
-
-
-def _alias(probability: NDArray[np.float64]) -> tuple[list[float], list[int]]:
-    """For each column, the chance of keeping its own symbol, and the symbol that fills the rest."""
-    size = len(probability)
-    if probability.max() == 1:
-        return [0.0] * size, [int(probability.argmax())] * size
-    mass, keep, alias = (probability * size).tolist(), [1.0] * size, list(range(size))
-    waiting = sorted(range(size), key=mass.__getitem__)
-    while len(waiting) > 1:
-        poorest, richest = waiting.pop(0), waiting.pop()
-        keep[poorest], alias[poorest] = mass[poorest], richest
-        mass[richest] -= 1 - mass[poorest]
-        bisect.insort(waiting, richest, key=mass.__getitem__)
-    return keep, alias

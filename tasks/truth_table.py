@@ -18,17 +18,17 @@ class TruthTable(NamedTuple):
     sections: list[Section]
     names: list[str]  # of each section's cases
 
-    def passes(self, remembers: bool) -> int:
-        """A net with a memory is asked its cases again, so that each comes after several others."""
-        return max(1, FEWEST_CASES // len(self.names)) if remembers else 1
+    def passes(self, recurrent: bool) -> int:
+        """How often each case is asked. A recurrent net meets it after several different cases."""
+        return max(1, FEWEST_CASES // len(self.names)) if recurrent else 1
 
-    def steps(self, remembers: bool) -> int:
-        return len(self.script(self.passes(remembers))[0])
+    def steps(self, recurrent: bool) -> int:
+        return len(self.script(self.passes(recurrent))[0])
 
     def script(self, passes: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The symbols, and the case that each belongs to.
 
-        The first pass is in order and the rest are shuffled, for a net with a memory of the last.
+        The first pass is in order and the rest are shuffled.
         """
         draw, steps = random.Random(0).random, []
         for section in self.sections:

@@ -13,7 +13,7 @@ from slotlab.engine.cuda import driver
 from slotlab.engine.cuda.devices import HostRun
 from slotlab.reports.store.columns import COLUMNS
 from slotlab.studies.config.reading import read_study
-from slotlab.training.backends import Backend
+from slotlab.training.backends import choose_backend
 from slotlab.training.block import Block
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -73,15 +73,15 @@ def study_file(write):
 
 
 @pytest.fixture
-def recipe_for(study_file):
-    """The recipe of a minimal study, with changes such as `model={...}` or `window=5`."""
+def trainer_for(study_file):
+    """The trainer of a minimal study, with changes such as `model={...}` or `window=5`."""
 
-    def recipe_for(model=None, task=None, **training):
+    def trainer_for(model=None, task=None, **training):
         tables = {"task": task or {}, "model": model or {}, "training": training}
         changes = {f"{name}.{k}": v for name, table in tables.items() for k, v in table.items()}
-        return read_study(study_file(), changes).conditions[0].recipe()
+        return read_study(study_file(), changes).conditions[0].trainer()
 
-    return recipe_for
+    return trainer_for
 
 
 @pytest.fixture
@@ -102,20 +102,13 @@ def data_for(write):
     return data_for
 
 
-BACKENDS = {}
-
-
 @pytest.fixture
 def block_for(study_file):
     """A block of a minimal study, with changes such as `{"growth.rule": "error"}`."""
 
     def block_for(changes, seeds):
-        condition = read_study(study_file(), changes).conditions[0]
-        recipe = condition.recipe()
-        key = condition.model_key, recipe.structure
-        if key not in BACKENDS:
-            BACKENDS[key] = Backend.choose(recipe)
-        return Block(recipe, BACKENDS[key], seeds)
+        trainer = read_study(study_file(), changes).conditions[0].trainer()
+        return Block(trainer, choose_backend(trainer), seeds)
 
     return block_for
 

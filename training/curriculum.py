@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -10,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.rule import Population, count, group, named
-from slotlab.tasks.machine import Machine
-from slotlab.tasks.sampler import Purpose, Sampler, hashed, stage_occasion, uniform
-from slotlab.tasks.samplers import sampler_of
+from slotlab.tasks.sampler import Purpose, Sampler, Stream, hashed, stage_occasion, uniform
+from slotlab.tasks.task import BY_PART, Task, sampler_of
 from slotlab.training.targets import Targets
 
 FINAL = "final"  # the stage of the study's own task
@@ -24,13 +22,13 @@ Rows = NDArray[np.int64]
 class Stage(NamedTuple):
     name: str
     subtask: str
-    machine: Machine
+    task: Task
     epochs: int  # the run of good epochs that passes it
     accuracy: float  # that makes an epoch good; at 0 the stage has a fixed length
 
 
 class Moves(NamedTuple):
-    """What an epoch has changed. Each is rows of the population."""
+    """The rows of the learners whose stage an epoch has changed."""
 
     passed: Rows
     entering: Rows  # a stage, for the first time
@@ -39,15 +37,16 @@ class Moves(NamedTuple):
 
 
 class Curriculum:
-    """A learner's place is in the group `curriculum`. Its last stage never ends.
+    """The stages of a condition. Each learner's place among them is in the group `curriculum`.
 
-    That is the study's own task, unless the task is a stream of blocks: then they are the stages.
+    The last stage is the study's own task, and never ends. For a task in blocks, the blocks are
+    the stages.
     `tasks` are what a learner is scored on: the sub-tasks, or the parts of that stream.
     """
 
     def __init__(
         self,
-        task: Machine,
+        task: Task,
         stages: Sequence[Stage] = (),
         order: Order = "given",
         stream: str = "",
@@ -57,14 +56,14 @@ class Curriculum:
 
         `earlier` has the targets of a curriculum that these learners have already been through.
         """
-        known = earlier.machines if earlier else ()
-        self.targets = Targets.of(*known, task, *(stage.machine for stage in stages))
+        known = earlier.tasks if earlier else ()
+        self.targets = Targets.of(*known, task, *(stage.task for stage in stages))
         if targets := self.targets:
             task = targets.numbered(task)
-            stages = [stage._replace(machine=targets.numbered(stage.machine)) for stage in stages]
+            stages = [stage._replace(task=targets.numbered(stage.task)) for stage in stages]
         self.order, self.stages = order, [*stages[:: -1 if order == "reversed" else 1]]
         self.open = not stages or not task.blocks or task.blocks.order == "interleaved"
-        self.stages += [Stage(FINAL, FINAL, task, 0, 0)] * self.open
+        self.stages += [Stage(FINAL, FINAL, task, 0, 0)] if self.open else []
         self.final = len(self.stages) - 1
         names, subtasks, _, epochs, accuracy = zip(*self.stages, strict=True)
         self.names, self._epochs, self._accuracy = map(np.array, (names, epochs, accuracy))
@@ -73,42 +72,40 @@ class Curriculum:
         )
 
         if task.blocks and not (stages and self.open):
-            tasks, self.machine = task.blocks.parts, replace(task, task=task.trial_type)
+            tasks, self._number = task.blocks.parts, BY_PART
             self.last_task = list(tasks).index(task.blocks.sequence[-1])
         else:
-            tasks = {stage.subtask: stage.machine for stage in self.stages}
-            self.last_task = list(tasks).index(FINAL)
-            self.machine = replace(task, task=self.last_task)
-        self.tasks = {name: replace(own, task=k) for k, (name, own) in enumerate(tasks.items())}
+            tasks = {stage.subtask: stage.task for stage in self.stages}
+            self.last_task = self._number = list(tasks).index(FINAL)
+        self.task = self.numbered(task)
+        self.tasks = {name: part.numbered(k) for k, (name, part) in enumerate(tasks.items())}
         self.task_of = np.array([[*tasks, name].index(name) for name in subtasks])
         self.task_of[self.task_of == len(tasks)] = -1  # all of them, interleaved
         self.scored: bool = len(tasks) > 1 or task.blocks is not None
 
     @property
-    def spells(self) -> int:
+    def most_runs(self) -> int:
         """The most runs of one task that a learner can have, unless the stages are mixed."""
         runs = len(list(itertools.groupby(self.task_of)))
         return len(self.stages) if self.order == "shuffled" else runs
 
-    def numbered(self, machine: Machine) -> Machine:
-        """Another form of the study's own task, for the same heads."""
-        parted = isinstance(self.machine.task, np.ndarray)
-        return replace(machine, task=machine.trial_type if parted else self.last_task)
+    def numbered[T: Task](self, task: T) -> T:
+        """Another form of the study's own task, numbered for the same heads."""
+        return task.numbered(self._number)
 
     @cached_property
     def openers(self) -> NDArray[np.bool_]:
-        return np.asarray(np.all([stage.machine.openers for stage in self.stages], axis=0))
+        return np.asarray(np.all([stage.task.openers for stage in self.stages], axis=0))
 
     @cached_property
     def drawn(self) -> NDArray[np.bool_]:
         """The symbols that some stage shows."""
-        return np.asarray(np.any([s.machine.probability.any(0) for s in self.stages], axis=0))
+        return np.asarray(np.any([stage.task.drawn for stage in self.stages], axis=0))
 
     def sampler(self) -> Sampler:
-        pairs = [(stage.machine, k) for stage, k in zip(self.stages, self.task_of, strict=True)]
-        numbered = {(m, k): self.machine if k < 0 else replace(m, task=k) for m, k in pairs}
-        sampler: Sampler = sampler_of(*map(numbered.__getitem__, pairs))
-        return sampler
+        pairs = [(stage.task, k) for stage, k in zip(self.stages, self.task_of, strict=True)]
+        numbered = {(task, k): self.task if k < 0 else task.numbered(k) for task, k in pairs}
+        return sampler_of(*(numbered[pair] for pair in pairs))
 
     def begin(self, seeds: NDArray[np.int64], sampler: Sampler) -> Population:
         """Newborn learners' places, and their streams."""
@@ -168,3 +165,8 @@ class Curriculum:
             rows[~((self.task_of == task[:, None]) & (spent > 0)).any(1)],
             rows[switching],
         )
+
+
+def stream_of(arrays: Population) -> Stream:
+    """The learners' training streams. Drawing from them changes `arrays` in place."""
+    return Stream(**group(arrays, "stream"), seed=arrays["seed"])

@@ -37,3 +37,8 @@ def joined(parts: Sequence[Mapping[str, Any]]) -> Table:
                 column
             )
     return table
+
+
+def flat_table(**columns: Any) -> Table:
+    """A table from columns that broadcast together, with a row for each element."""
+    return dict(zip(columns, map(np.ravel, np.broadcast_arrays(*columns.values())), strict=True))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
+from slotlab.tasks.task import Task, required
 
 MOST_FORMS = 127  # a response is one signed byte
 
@@ -19,24 +20,25 @@ class Targets:
     after its stage has passed, is still marked against its own targets.
     """
 
-    def __init__(self, *machines: Machine) -> None:
-        self.machines = machines
-        forms = {_form(machine): machine for machine in machines}
+    def __init__(self, *tasks: Task) -> None:
+        self.tasks = tasks
+        forms = {_form(task): task for task in tasks}
         if len(forms) > MOST_FORMS:
             raise ValueError(f"its stages have {len(forms)} targets; the limit is {MOST_FORMS}")
         self._numbers = {form: k for k, form in enumerate(forms)}
-        self._values = np.array([machine.targets for machine in forms.values()])
+        self._values = np.array([task.targets for task in forms.values()])
         self._tolerances = np.array([m.tolerance for m in forms.values()], np.float32)
 
     @staticmethod
-    def of(*machines: Machine) -> "Targets | None":
+    def of(*tasks: Task) -> "Targets | None":
         """None for tasks of classification."""
-        return None if machines[0].targets is None else Targets(*machines)
+        return None if tasks[0].targets is None else Targets(*tasks)
 
-    def numbered(self, machine: Machine) -> Machine:
-        """One of the machines, with the number of its form as its response."""
-        if not (number := self._numbers[_form(machine)]):
-            return machine
+    def numbered(self, task: Task) -> Task:
+        """One of the tasks, with the number of its form as its response."""
+        if not (number := self._numbers[_form(task)]):
+            return task
+        machine = required(Machine, task)
         return replace(machine, response=np.where(machine.response < 0, machine.response, number))
 
     def cases(self, sample: Sample) -> dict[str, NDArray[Any]]:
@@ -46,5 +48,5 @@ class Targets:
         return {"target": target, "tolerance": self._tolerances[form]}
 
 
-def _form(machine: Machine) -> tuple[bytes, float]:
-    return np.asarray(machine.targets).tobytes(), machine.tolerance
+def _form(task: Task) -> tuple[bytes, float]:
+    return np.asarray(task.targets).tobytes(), task.tolerance

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from slotlab.engine.backend import Backend
 from slotlab.engine.cuda.devices import Device
 from slotlab.models import MODELS
 from slotlab.studies.config.reading import read_study
-from slotlab.training.backends import Backend
 from slotlab.training.block import Block
-from slotlab.training.recipe import Recipe
 from slotlab.training.table_buffer import joined
+from slotlab.training.trainer import Trainer
 
 SEEDS = range(37)  # which leaves the last thread block part empty
 USER_CELL = f"{Path(__file__).parents[1]}/user_cell.py:Cell"
@@ -50,9 +50,9 @@ STUDIES = {model: sequence(model) for model in MODELS} | {
 }
 
 
-def outcome(recipe: Recipe, backend: Backend) -> dict[str, Any]:
+def outcome(trainer: Trainer, backend: Backend) -> dict[str, Any]:
     """Every column of every table, and every array of the trained learners."""
-    block, news = Block(recipe, backend, SEEDS), []
+    block, news = Block(trainer, backend, SEEDS), []
     while not block.done:
         news.append(block.advance(60))
     found = {}
@@ -67,10 +67,10 @@ def outcome(recipe: Recipe, backend: Backend) -> dict[str, Any]:
 def differences(name: str, devices: list[Device]) -> list[list[str]]:
     """For each device, the arrays that are not those of CPU lanes. A NaN's bits do not count."""
     (condition,) = read_study(STUDIES[name]).conditions
-    recipe, backend = condition.recipe(), condition.backend()
-    assert backend.lowered, f"lanes lacks {backend.lacking}"
-    expected = _bits(outcome(recipe, backend))
-    found = (_bits(outcome(recipe, backend.on(device))) for device in devices)
+    trainer, backend = condition.trainer(), condition.backend()
+    assert backend.compiles, f"lanes lacks {backend.lacking}"
+    expected = _bits(outcome(trainer, backend))
+    found = (_bits(outcome(trainer, backend.on(device))) for device in devices)
     return [sorted({key for key, _ in each ^ expected}) for each in found]
 
 

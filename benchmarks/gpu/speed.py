@@ -37,15 +37,15 @@ def workload(slots: int, cells: int) -> Condition:
 
 def ours(slots: int, cells: int, seeds: int) -> Ours:
     condition, began = workload(slots, cells), time.perf_counter()
-    recipe = condition.recipe()
-    block = Block(recipe, condition.backend().on(gpu()), range(seeds))
+    trainer = condition.trainer()
+    block = Block(trainer, condition.backend().on(gpu()), range(seeds))
     block.step()
     aside = time.perf_counter()
     kernel = _kernel_rate(block)
     first = time.perf_counter()
     for _ in range(EPOCHS - 2):
         block.step()
-    epochs = seeds * recipe.epoch_steps * (EPOCHS - 2) / (time.perf_counter() - first)
+    epochs = seeds * trainer.epoch_steps * (EPOCHS - 2) / (time.perf_counter() - first)
     while not block.done:
         block.step()
     return Ours(kernel, epochs, time.perf_counter() - began - (first - aside))
@@ -53,13 +53,11 @@ def ours(slots: int, cells: int, seeds: int) -> Ours:
 
 def _kernel_rate(block: Block) -> float:
     """As for JAX: the cases are on the GPU already, and nothing comes back."""
-    rung, draw = block.rung, np.random.default_rng(0).integers
-    shape, cohort = (
-        (peers.STEPS_PER_CALL, len(rung.live)),
-        rung.cohort.kept(np.arange(len(rung.live))),
-    )
+    learners, draw = len(block.loop.live), np.random.default_rng(0).integers
+    shape, engine = (peers.STEPS_PER_CALL, learners), block.backend.engine(block.trainer.learning)
+    cohort = block.loop.epochs.cohort.kept(np.arange(learners))
     cases = {"symbol": draw(8, size=shape), "response": draw(2, size=shape)}
-    cases = {key: rung.engine.hold(array.astype(np.float32)) for key, array in cases.items()}
+    cases = {key: engine.hold(array.astype(np.float32)) for key, array in cases.items()}
     calls = peers.calls_per_second(lambda: (cohort.train(cases), torch.cuda.synchronize()), 0.5)
     return calls * shape[0] * shape[1]
 

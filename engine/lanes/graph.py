@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.fx.node import map_aggregate
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from slotlab.engine.lanes.program import Unsupported
 from slotlab.engine.masks import DataDependentShape
+from slotlab.engine.rule import Unsupported
 
 Rewrites = Mapping[Any, Callable[..., Any]]
 _mapped: Callable[..., Any] = map_aggregate  # over the leaves of nested tuples, lists and dicts
@@ -53,11 +53,16 @@ class Graph:
 def trace(
     function: Callable[[dict[str, Tensor]], dict[str, Tensor]],
     shapes: Mapping[str, Sequence[int]],
-    rewrites: Rewrites,
+    rewrites: Rewrites | None,
 ) -> Graph:
-    """Trace in two passes: one records autograd's work, and one removes mutation and rewrites."""
+    """Trace in two passes: one records autograd's work, and one removes mutation and rewrites.
+
+    With no `rewrites`, the result is that of the first pass.
+    """
     with torch.enable_grad():
         raw = _Recorder({}).record(function, shapes)
+    if rewrites is None:
+        return raw
 
     def replay(inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         return raw.evaluate(inputs, lambda node, args, kwargs: node.target(*args, **kwargs))

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from slotlab.engine.lanes.program import Index, Program, Unsupported, View
+from slotlab.engine.lanes.program import Index, Program, View
+from slotlab.engine.rule import Unsupported
 
 Indices = Sequence[View | Tensor | None]
 

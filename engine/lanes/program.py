@@ -20,10 +20,6 @@ Shape = tuple[int, ...]
 CONTRACTIONS = ("product", "total")
 
 
-class Unsupported(Exception):
-    """Lanes lacks the operation that the message names."""
-
-
 @dataclass(eq=False)
 class Buffer:
     size: int

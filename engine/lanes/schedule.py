@@ -10,7 +10,7 @@ from slotlab.engine.lanes.program import Buffer, Program, Shape, Statement, View
 from slotlab.engine.lanes.totals import Totals
 from slotlab.engine.lanes.tracing import trace_step, trace_update
 from slotlab.engine.lanes.translate import translate
-from slotlab.engine.rule import GROUPS, Population, Rule, group, named
+from slotlab.engine.rule import Rule, group, named
 
 
 class Rows:
@@ -67,18 +67,17 @@ class Lowered:
         return self.population.buffer, self.cases.buffer, self.records.buffer
 
 
-def lower(rule: Rule, example: Population) -> Lowered:
+def lower(rule: Rule, shapes: Mapping[str, Shape]) -> Lowered:
     """Raises `Unsupported` if the rule needs an operation that lanes lacks."""
-    shapes = {key: array.shape[1:] for key, array in example.items() if key.split("/")[0] in GROUPS}
     population, cases = Rows(shapes), Rows(rule.case_shapes)
-    own = {key: View.new(shape) for key, shape in shapes.items()}
-    state = named("state", group(own, "state"))
-    credit = {f"credit/{key}": View.new(view.shape) for key, view in group(own, "state").items()}
+    views = {key: View.new(shape) for key, shape in shapes.items()}
+    state = named("state", group(views, "state"))
+    credit = {f"credit/{key}": View.new(view.shape) for key, view in group(views, "state").items()}
     if rule.window == 1:  # no later step can send any
         credit = {key: View.of(np.zeros(view.shape)) for key, view in credit.items()}
 
     program = Program()
-    inputs = own | credit | named("case", cases.views)
+    inputs = views | credit | named("case", cases.views)
     results = translate(trace_step(rule, shapes), inputs, program)
     step = program.statements
     records = Rows({key: view.shape for key, view in group(results, "record").items()})
@@ -88,15 +87,15 @@ def lower(rule: Rule, example: Population) -> Lowered:
     gradients = named("gradient", group(results, "gradient"))
 
     def updated(gradients: dict[str, View], program: Program) -> dict[View, View]:
-        results = translate(trace_update(rule, shapes), own | gradients, program)
-        return {own[key]: view for key, view in results.items()}
+        results = translate(trace_update(rule, shapes), views | gradients, program)
+        return {views[key]: view for key, view in results.items()}
 
     def framed(schedule: Schedule) -> Schedule:
         """Copy in the learners' arrays that the schedule reads, and copy out those it writes."""
         statements = [statement for stage in schedule.stages for statement in stage]
         written = _buffers(statement.write for statement in statements)
         used = written | _buffers(_reads(statements))
-        pairs = [(view, population.views[key]) for key, view in own.items() if view.index.size]
+        pairs = [(view, population.views[key]) for key, view in views.items() if view.index.size]
         schedule.enter[:0] = [copy(view, rows) for view, rows in pairs if view.buffer in used]
         schedule.leave += [copy(rows, view) for view, rows in pairs if view.buffer in written]
         return schedule

@@ -14,7 +14,7 @@ from slotlab.engine.stand_ins import StandIns
 Shapes = Mapping[str, tuple[int, ...]]
 
 
-def trace_step(rule: Rule, shapes: Shapes) -> Graph:
+def trace_step(rule: Rule, shapes: Shapes, rewritten: bool = True) -> Graph:
     """One step and its gradient, as one graph.
 
     `credit` is the gradient of later steps' losses with respect to the state: it comes in for
@@ -41,10 +41,14 @@ def trace_step(rule: Rule, shapes: Shapes) -> Graph:
         return results | dict(zip(sources, gradients, strict=True))
 
     credit = named("credit", group(shapes, "state"))
-    return trace(step, {**shapes, **credit, **named("case", rule.case_shapes)}, _rewrites())
+    return trace(
+        step,
+        {**shapes, **credit, **named("case", rule.case_shapes)},
+        _rewrites() if rewritten else None,
+    )
 
 
-def trace_update(rule: Rule, shapes: Shapes) -> Graph:
+def trace_update(rule: Rule, shapes: Shapes, rewritten: bool = True) -> Graph:
     def update(given: Tensors) -> Tensors:
         groups = (group(given, name) for name in ("weights", "gradient", "optimizer", "fixed"))
         assert rule.update
@@ -52,7 +56,11 @@ def trace_update(rule: Rule, shapes: Shapes) -> Graph:
             weights, optimizer = rule.update(*groups)
         return named("weights", weights) | named("optimizer", optimizer)
 
-    return trace(update, {**shapes, **named("gradient", group(shapes, "weights"))}, _rewrites())
+    return trace(
+        update,
+        {**shapes, **named("gradient", group(shapes, "weights"))},
+        _rewrites() if rewritten else None,
+    )
 
 
 @functools.cache

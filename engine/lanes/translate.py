@@ -14,7 +14,8 @@ from torch.fx.node import map_aggregate
 from slotlab.engine.lanes import indexing
 from slotlab.engine.lanes.arithmetic import PRIMITIVES
 from slotlab.engine.lanes.graph import Graph, Node, leaves
-from slotlab.engine.lanes.program import Program, Unsupported, View
+from slotlab.engine.lanes.program import Program, View
+from slotlab.engine.rule import Unsupported
 
 Value = View | Tensor | float  # a tensor is a constant, known while tracing
 

@@ -149,7 +149,7 @@ class Run:
                 f"from {self.folder_of('learners', condition)}. {RESTORE}"
             )
 
-    def in_order(self, table: pd.DataFrame, name: str = "verdicts") -> pd.DataFrame:
+    def in_order(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
         """Sort the table `name` by condition and seed, and give its nullable columns `Int64`."""
         place = table["condition"].map({name: k for k, name in enumerate(self.settings)})
         table = table.iloc[np.lexsort((table["seed"], place))].reset_index(drop=True)

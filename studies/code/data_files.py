@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from slotlab.studies.code.libraries import is_installed
-from slotlab.studies.digests import digest, file_digest, stamp
+from slotlab.studies.digests import digest, file_digest, stat_signature
 
 TRACKER_KEY = "__slotlab_data_files__"  # holds a `DataFiles` in a user module's builtins
 MAX_UNLISTED_BYTES = 20_000_000  # total size of the files copied without being in `files`
@@ -95,7 +95,7 @@ class DataFiles:
         root = max(roots, key=lambda root: len(root.parts))
         name = Path(self.roots[root], path.relative_to(root))
         if not listed:
-            size = (stamp(path) or (0, 0, 0))[2]
+            size = (stat_signature(path) or (0, 0, 0))[2]
             # A hidden file may hold a secret, and run folders get shared.
             if size > self._bytes_left or any(part.startswith(".") for part in name.parts):
                 return False

@@ -14,7 +14,7 @@ from types import ModuleType
 
 import psutil
 
-from slotlab.studies.digests import digest, file_digest, stamp
+from slotlab.studies.digests import digest, file_digest, stat_signature
 from slotlab.studies.errors import StudyError
 
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
@@ -75,7 +75,7 @@ def refuse_if_replaced(name: str, version: str) -> None:
     module = sys.modules.get(name)
     if module is None or not (file := getattr(module, "__file__", None)):
         return
-    now = stamp(Path(file)), version.partition(" ")[2]
+    now = stat_signature(Path(file)), version.partition(" ")[2]
     loaded = str(getattr(module, "__version__", version)).partition("+")[0]
     is_newer = now[0] and now[0][0] / 1e9 > psutil.Process().create_time()
     if _STATE_WHEN_FIRST_SEEN.setdefault(module, now) != now or (

@@ -17,15 +17,15 @@ from slotlab.studies.digests import digest
 _KNOWN: dict[str, UserCode] = {}
 
 
-def plugged(node: Any, folder: Path, section: str = "") -> Any:
+def register_plugins(node: Any, folder: Path, section: str = "") -> Any:
     """A copy of a study's tables, with each task or optimiser file registered and renamed."""
     if isinstance(node, list):
-        return [plugged(value, folder, section) for value in node]
+        return [register_plugins(value, folder, section) for value in node]
     if not isinstance(node, dict):
         return node
     key = {"task": "kind", "training": "optimizer"}.get(section)
     return {
-        k: _register(v, folder) if k == key and is_reference(v) else plugged(v, folder, k)
+        k: _register(v, folder) if k == key and is_reference(v) else register_plugins(v, folder, k)
         for k, v in node.items()
     }
 

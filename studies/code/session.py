@@ -21,7 +21,7 @@ import torch
 from slotlab.studies.code.snapshot import Snapshot
 from slotlab.studies.code.source_text import names_used
 from slotlab.studies.code.user_code import UserCode
-from slotlab.studies.digests import stamp
+from slotlab.studies.digests import stat_signature
 from slotlab.studies.errors import StudyError
 
 MAX_DEPTH = 8
@@ -86,9 +86,9 @@ def _changed_in_memory(code: UserCode, name: str, live: types.ModuleType) -> lis
 
 
 def _is_older_than_import(file: Path, live: types.ModuleType) -> bool:
-    compiled = stamp(Path(getattr(live, "__cached__", None) or ""))
+    compiled = stat_signature(Path(getattr(live, "__cached__", None) or ""))
     imported_after = max(psutil.Process().create_time() * 1e9, compiled[0] if compiled else 0)
-    return (stamp(file) or [imported_after])[0] < imported_after
+    return (stat_signature(file) or [imported_after])[0] < imported_after
 
 
 def changed_names(

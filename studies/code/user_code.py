@@ -17,7 +17,7 @@ from slotlab.studies.code import trust
 from slotlab.studies.code.caches import clear_study_caches
 from slotlab.studies.code.data_files import Digests
 from slotlab.studies.code.snapshot import PACKAGE_PREFIX, Snapshot
-from slotlab.studies.digests import stamp
+from slotlab.studies.digests import stat_signature
 from slotlab.studies.errors import StudyError, unknown
 
 CODE_KEYS = ("kind", "rule", "donor", "optimizer")  # study keys whose value may name a file
@@ -91,7 +91,7 @@ class UserCode:
         """Execute the file, and return its classes and functions by name."""
         _loaded.executing = True
         try:
-            with blamed(self):
+            with user_errors(self):
                 module = self.snapshot.main()
         finally:
             _loaded.executing = False
@@ -105,7 +105,7 @@ class UserCode:
 
 
 @contextlib.contextmanager
-def blamed(*suspects: UserCode | None, beside: UserCode | None = None) -> Iterator[None]:
+def user_errors(*suspects: UserCode | None, beside: UserCode | None = None) -> Iterator[None]:
     """Turn an exception or a `sys.exit` into a `StudyError` that shows the user's line.
 
     With no user line in the traceback, the message names the `suspects`, but never `beside`.
@@ -171,9 +171,9 @@ def require_trust(folder: Path, tables: Any) -> None:
     trust.check_environments(folder, tables)
     for reference in references_in(tables):
         file, _, name = reference.rpartition(":")
-        if stamp(folder / user_path(file)):
+        if stat_signature(folder / user_path(file)):
             UserCode.read(reference, folder)
-        elif stamp(path := user_path(file).absolute()):
+        elif stat_signature(path := user_path(file).absolute()):
             trust.check_file(folder, path, b"", name)
 
 

@@ -5,21 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from slotlab.models import MODELS
-from slotlab.studies.code.plugins import plugged, plugin
+from slotlab.studies.code.plugins import plugin, register_plugins
 from slotlab.studies.code.user_code import UserCode, is_reference
-from slotlab.studies.config.condition import model_class, model_settings
 from slotlab.studies.config.overrides import Key, overridden
 from slotlab.studies.config.settings import Setting, Table, settings_of
-from slotlab.studies.config.tables.cascade import TRAINING, is_cascade
 from slotlab.studies.config.tables.curriculum import CurriculumTable
 from slotlab.studies.config.tables.growth import growth_code, growth_settings
+from slotlab.studies.config.tables.model import model_class, model_settings, trainer_of
 from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.config.tables.task import task_settings
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
-from slotlab.training.fitting.heads import Fit
 from slotlab.training.remedies import REMEDIES
-from slotlab.training.settings import Analysis, Training
+from slotlab.training.settings import Analysis, RowTraining, Training
 
 # The key of each table that decides what other keys it takes.
 LEADS = {"model": "kind", "training": "optimizer", "curriculum": "stages"}
@@ -41,10 +39,14 @@ def section_settings(
             return settings_of(REMEDIES[kind])
         case "model" if kind in MODELS or "model.kind" in code:
             return model_settings(model_class(kind, code.get("model.kind")))
-        case "training" if is_cascade(tables["model"]):
-            return {key: settings_of(Training)[key] for key in TRAINING}
+        case "training" if keys := trainer_of(tables).training_keys:
+            return {key: settings_of(Training)[key] for key in keys}
         case "training":
-            fit = settings_of(Fit) if str(tables["task"].get("kind")).lower() in DATASETS else {}
+            fit = (
+                settings_of(RowTraining)
+                if str(tables["task"].get("kind")).lower() in DATASETS
+                else {}
+            )
             return settings_of(Training) | optimizer_settings(table) | fit
         case "growth" if table.get("rule", "none") != "none":
             return growth_settings(table, code)
@@ -58,11 +60,11 @@ def section_settings(
 def applied(tables: Table, changes: Mapping[Key, Any], folder: Path) -> tuple[Table, list[Key]]:
     """The tables with those of the changes that they take, and the keys of those."""
     leading = {key: value for key, value in changes.items() if LEADS.get(key[0]) == key[1]}
-    if is_cascade(overridden(tables, leading)["model"]):
+    if trainer_of(overridden(tables, leading)).training_keys:  # it has no choice of optimiser
         leading = {
             key: value for key, value in leading.items() if key[0] in ("model", "curriculum")
         }
-    tables = plugged(overridden(tables, leading), folder)
+    tables = register_plugins(overridden(tables, leading), folder)
     code, kind = growth_code(tables["growth"], folder), tables["model"].get("kind")
     code |= {"model.kind": UserCode.read(kind, folder)} if is_reference(kind) else {}
 

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.features import refuse_features
 from slotlab.studies.config.settings import Table
-from slotlab.studies.config.tables.cascade import is_cascade
 from slotlab.studies.config.tables.curriculum import Ending
+from slotlab.studies.config.tables.model import trainer_of
 from slotlab.studies.config.tables.suites import suite_streams
 from slotlab.studies.config.tables.task import build_task, changes_undone
 from slotlab.studies.errors import StudyError, refuse_any
-from slotlab.tasks.transforms.streams import same_stream, trains_on_test_cases
+from slotlab.tasks.machine import Machine
+from slotlab.tasks.task import same_stream
+from slotlab.tasks.transforms.leakage import trains_on_test_cases
 
 
 class Change(NamedTuple):
@@ -26,41 +29,42 @@ def check_changed_tasks(condition: Condition) -> None:
     task = build_task(condition.task)
     stages = {s["name"]: build_task(s["task"]) for s in condition.curriculum.get("stages", [])}
     tests = [build_task(test["task"]) for test in condition.relearning.values()]
+    need_machines = {
+        "[withhold]": condition.withhold,
+        "[relearning]": condition.relearning,
+        "training.criterion_streak": condition.training.get("criterion_streak"),
+        "a task that holds cases out": task.holds_out_cases,
+    }
     for name, stage in stages.items():
-        needs_rule = {
-            "[withhold]": condition.withhold,
-            "[relearning]": condition.relearning,
-            "training.criterion_streak": condition.training.get("criterion_streak"),
-            "a task that holds cases out": task.held_out is not None,
-        }
-        problems = {
-            f"is recorded, so it cannot go with {what}": stage.recording and present
-            for what, present in needs_rule.items()
-        }
-        refuse_any(f"the stage '{name}'", problems)
-        if trains_on_test_cases(stage, task):
+        if not isinstance(stage, Machine):
+            problems = {
+                f"is recorded, so it cannot go with {k}": v for k, v in need_machines.items()
+            }
+            refuse_any(f"the stage '{name}'", problems)
+        elif isinstance(task, Machine) and trains_on_test_cases(stage, task):
             raise StudyError(
                 f"the stage '{name}' would train on cases that the study's task holds out to test."
             )
-    if any(test.recording for test in tests):
+    if not all(isinstance(test, Machine) for test in tests):
         raise StudyError("a relearning test needs a state machine, and this task is recorded.")
-    wiped = any(machine.span for machine in (task, *stages.values(), *tests))
-    if wiped and is_cascade(condition.model):
-        raise StudyError("a cascade learns from whole batches, so it takes no task.memory_span.")
+    wiped = any(each.span for each in (task, *stages.values(), *tests))
+    refuse_features({"task.memory_span": wiped}, trainer_of(condition.tables))
 
 
 def task_changes(condition: Condition) -> Iterator[Change]:
-    """Each is judged by building the changed task without it."""
-    task, cascade = condition.task, is_cascade(condition.model)
+    """The changes of every stage and test. Each is judged by building its task without it."""
+    task, full_batch = condition.task, trainer_of(condition.tables).full_batch
     for stage in condition.curriculum.get("stages", []):
         place = f"curriculum.stages.{stage['name']}"
-        yield from _trained(place, task, stage["task"], "a stage", cascade)
+        yield from _trained(place, task, stage["task"], "a stage", full_batch)
         default = Ending.model_fields["criterion_epochs"].default
         if (epochs := stage.get("criterion_epochs")) not in (None, default):
             reason = "a cascade passes a stage as soon as it reaches the accuracy"
-            yield Change(f"{place}.criterion_epochs", epochs, reason if cascade else "")
+            yield Change(f"{place}.criterion_epochs", epochs, reason if full_batch else "")
     for name, test in condition.relearning.items():
-        yield from _trained(f"relearning.{name}", task, test["task"], "a relearning test", cascade)
+        yield from _trained(
+            f"relearning.{name}", task, test["task"], "a relearning test", full_batch
+        )
     for name, suite in condition.suites.items():
         streams = suite_streams(suite, task)
         for key, without in changes_undone(task, suite["task"]):
@@ -72,14 +76,16 @@ def task_changes(condition: Condition) -> Iterator[Change]:
             yield Change(f"suites.{name}.task.{key}", suite["task"][key], reason)
 
 
-def _trained(place: str, task: Table, changed: Table, what: str, cascade: bool) -> Iterator[Change]:
-    machine = build_task(changed)
+def _trained(
+    place: str, task: Table, changed: Table, what: str, full_batch: bool
+) -> Iterator[Change]:
+    built = build_task(changed)
     for key, without in changes_undone(task, changed):
         other = build_task(without)
-        idle = machine.span == other.span and same_stream(machine, other)
+        idle = built.span == other.span and same_stream(built, other)
         idle = (idle and not _spells_out(key, changed, without)) or _asks_for_blocks(key, changed)
         reason = f"{what} takes only the task's training stream, which is the same without it"
-        if cascade and key in ("sweep", "block") and (machine.truth_table or machine.lesson):
+        if full_batch and key in ("sweep", "block") and (built.truth_table or built.training_rows):
             idle, reason = True, "a cascade learns from all its cases at once"
         yield Change(f"{place}.task.{key}", changed[key], reason if idle else "")
 

@@ -10,19 +10,19 @@ from slotlab.studies.config.settings import Table, checked, settings_of
 from slotlab.studies.config.tables.suites import suite_measures
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError, unknown
-from slotlab.tasks.machine import Machine
+from slotlab.tasks.task import Task
 from slotlab.training.tables.measures import MEASURES, Need, measure_named
 
 # For each need of a measure or a score, whether a condition meets it.
 MEETS: dict[Need, Callable[[Condition], object]] = {
-    "solvable": lambda c: not ((task := build_task(c.task)).lesson or task.predicts),
+    "solvable": lambda c: build_task(c.task).solvable,
     "stages": lambda c: c.curriculum or build_task(c.task).blocks,
     "turns": lambda c: c.stages().task_of[-1] >= 0,
     "tracking": lambda c: c.analysis["seeds"] and c.analysis["track"],
     "context trials": lambda c: build_task(c.task).metrics,
     "tracked errors": lambda c: c.analysis["seeds"] and "errors" in c.analysis["track"],
     "streak": lambda c: c.training.get("criterion_streak"),
-    "validation rows": lambda c: (rows := build_task(c.task).lesson) and rows.counts[1],
+    "validation rows": lambda c: build_task(c.task).validation_rows,
     "next words": lambda c: build_task(c.task).predicts,
 }
 UNMET: dict[Need, str] = {
@@ -85,11 +85,11 @@ def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
     return found
 
 
-def metrics_of(machine: Machine) -> list[str]:
-    if machine.predicts:
+def metrics_of(task: Task) -> list[str]:
+    if task.predicts:
         return ["divergence", "test-accuracy"]
-    kind = "accuracy" if machine.targets is None else "rmse"
-    return [f"test-{kind}", f"train-{kind}"] if machine.lesson else ["test-accuracy"]
+    kind = "accuracy" if not task.regression else "rmse"
+    return [f"test-{kind}", f"train-{kind}"] if task.training_rows else ["test-accuracy"]
 
 
 def _check_measure(name: str, condition: Condition) -> None:

@@ -16,9 +16,8 @@ from slotlab.studies.config.overrides import Key
 from slotlab.studies.config.row_checks import idle_settings as idle_on_rows
 from slotlab.studies.config.settings import Table
 from slotlab.studies.config.stream_defaults import TEST_STEPS
-from slotlab.studies.config.tables.cascade import is_cascade
 from slotlab.studies.errors import StudyError
-from slotlab.training.recipe import Recipe
+from slotlab.training.trainer import Trainer
 
 SECTIONS = ("task", "model", "training", "curriculum", "growth", "remedy", "analysis")
 
@@ -27,7 +26,7 @@ SWITCHED_OFF = {"training.patience": 0, "training.stop_when_solved": False, "ana
 
 
 class Arm:
-    """A condition's tables, and its recipe, which is built only if a need asks for it."""
+    """A condition's tables, and its trainer, which is built only if a need asks for it."""
 
     def __init__(self, condition: Condition) -> None:
         self.condition, self.task, self.model = condition, condition.task, condition.model
@@ -35,9 +34,9 @@ class Arm:
         self.analysis = condition.analysis
 
     @cached_property
-    def recipe(self) -> Recipe:
-        with self.condition.blamed("model"):
-            return self.condition.recipe()
+    def trainer(self) -> Trainer:
+        with self.condition.user_errors("model"):
+            return self.condition.trainer()
 
     @cached_property
     def idle_on_rows(self) -> dict[str, str]:
@@ -45,12 +44,12 @@ class Arm:
 
     @property
     def scored(self) -> bool:
-        return self.recipe.curriculum.scored
+        return self.trainer.curriculum.scored
 
     @property
     def analysed(self) -> bool:
         """Whether its slots are analysed, at the size that it is born with."""
-        return bool(self.analysis["seeds"] and self.recipe.analyses_slots)
+        return bool(self.analysis["seeds"] and self.trainer.analyses_slots)
 
 
 class Need(NamedTuple):
@@ -65,8 +64,8 @@ def _goes_on_when_solved(arm: Arm) -> bool:
 
 
 def _scores_streams(arm: Arm) -> bool:
-    tasks = arm.recipe.curriculum.tasks.values()
-    return arm.scored and not all(task.truth_table or task.lesson for task in tasks)
+    tasks = arm.trainer.curriculum.tasks.values()
+    return arm.scored and not all(task.truth_table or task.training_rows for task in tasks)
 
 
 def _rates_differ(arm: Arm) -> bool:
@@ -75,7 +74,7 @@ def _rates_differ(arm: Arm) -> bool:
 
 
 def _stores_runs(arm: Arm) -> bool:
-    curriculum = arm.recipe.curriculum
+    curriculum = arm.trainer.curriculum
     return not curriculum.openers[curriculum.drawn].all()
 
 
@@ -93,13 +92,13 @@ NEEDS = (
     Need(
         "task.block",
         # A list of lengths also sets each operator's share of the final test.
-        lambda a: not is_cascade(a.model) or not isinstance(a.task["block"], int),
+        lambda a: not a.trainer.full_batch or not isinstance(a.task["block"], int),
         "a cascade leaves a block when it has learnt it",
         "logic",
     ),
     Need(
         "task.repeats",
-        lambda a: not (is_cascade(a.model) and a.task["order"] == "interleaved"),
+        lambda a: not (a.trainer.full_batch and a.task["order"] == "interleaved"),
         "a cascade learns from all its cases at once",
         "logic",
     ),
@@ -113,17 +112,17 @@ NEEDS = (
     Need("task.swap_responses", lambda a: False, "the response is the next word", "grammar"),
     Need(
         "task.sweep",
-        lambda a: not (is_cascade(a.model) and a.recipe.machine.truth_table),
+        lambda a: not (a.trainer.full_batch and a.trainer.task.truth_table),
         "a cascade learns from all its cases at once",
     ),
     Need(
         "task.memory_span training.state_noise",
-        lambda a: a.recipe.learner.state_size,
+        lambda a: a.trainer.learner.state_size,
         "the model has no state",
     ),
     Need(
         "model.heads",
-        lambda a: a.model["heads"] != "separate" or len(a.recipe.curriculum.tasks) > 1,
+        lambda a: a.model["heads"] != "separate" or len(a.trainer.curriculum.tasks) > 1,
         "there is only one task",
     ),
     Need(
@@ -133,17 +132,17 @@ NEEDS = (
         "gated-memory",
     ),
     Need("model.shows_on", lambda a: a.model["output_gate"], "its gate is off", "gated-memory"),
-    Need("model.activation", lambda a: a.recipe.learner.units, "there is no hidden layer", "mlp"),
+    Need("model.activation", lambda a: a.trainer.learner.units, "there is no hidden layer", "mlp"),
     Need("model.descendant_factor", lambda a: a.model["siblings"], "siblings is false", CASCADES),
     Need(
         "model.validation_patience",
-        lambda a: a.model["validation"] or a.recipe.validates,
+        lambda a: a.model["validation"] or a.trainer.task.validation_rows,
         "no cases are held out for validation",
         CASCADES,
     ),
     Need(
         "model.tolerance",
-        lambda a: a.recipe.machine.targets is None,
+        lambda a: not a.trainer.task.regression,
         "a regression has a tolerance of its own",
         CASCADES,
     ),
@@ -154,7 +153,7 @@ NEEDS = (
     ),
     Need(
         "training.probe_steps",
-        lambda a: not a.recipe.machine.truth_table,
+        lambda a: not a.trainer.task.truth_table,
         "a probe of this task asks every one of its cases",
     ),
     Need(
@@ -170,7 +169,7 @@ NEEDS = (
     ),
     Need(
         "growth.rule",
-        lambda a: a.growth["rule"] != "manual" or a.recipe.curriculum.final,
+        lambda a: a.growth["rule"] != "manual" or a.trainer.curriculum.final,
         "manual growth comes with a new sub-task, and there are no stages",
     ),
     Need(
@@ -180,7 +179,7 @@ NEEDS = (
     ),
     Need(
         "growth.max_slots growth.silent",
-        lambda a: a.recipe.growth and a.recipe.growth.adds_slots,
+        lambda a: a.growth["rule"] != "none" and a.growth["new_slots"],
         "no slots are added",
     ),
     Need(
@@ -211,7 +210,7 @@ NEEDS = (
         lambda a: a.analysed or a.analysis["track"],
         "no slots are analysed, and nothing is tracked",
     ),
-    Need("analysis.max_slots", lambda a: a.recipe.learner.slots, "the model has no slots"),
+    Need("analysis.max_slots", lambda a: a.trainer.learner.slots, "the model has no slots"),
     Need("analysis.used_above", lambda a: a.analysed, "no slots are analysed"),
     Need(
         "analysis.track",
@@ -220,7 +219,7 @@ NEEDS = (
     ),
     Need(
         "analysis.every",
-        lambda a: (a.analysis["track"] or a.scored) and not is_cascade(a.model),
+        lambda a: (a.analysis["track"] or a.scored) and not a.trainer.full_batch,
         "nothing is tracked or scored at fixed intervals",
     ),
     Need("analysis.score_steps", _scores_streams, "no stage is scored on a stream"),

@@ -7,7 +7,6 @@ import math
 import platform
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +20,8 @@ from slotlab.studies.code.trust import importing_environments
 from slotlab.studies.config.condition import Condition
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.digests import digest
-from slotlab.training.learner import initial_state, private_randomness
+from slotlab.tasks.task import SequenceTask, required
+from slotlab.training.model.learner import initial_state, private_randomness
 
 ALWAYS = ("python", "slotlab", "slotlab-source", "torch", "llvmlite", "numba", "numpy")
 FOR_TABLES = ("pandas", "pyarrow", "scipy")
@@ -106,12 +106,12 @@ def model_sums(condition: Condition) -> list[float]:
     """They catch what no file shows of a user's model, as `task_digest` does for a task."""
     if "model.kind" not in condition.code:
         return []
-    with condition.blamed("model"), private_randomness(), torch.no_grad():
-        module = (recipe := condition.recipe()).learner.born(condition.first_seed)
+    with condition.user_errors("model"), private_randomness(), torch.no_grad():
+        module = (trainer := condition.trainer()).learner.born(condition.first_seed)
         tensors = [*module.parameters(), *module.buffers()]
         sums = [sum(each.double().abs().sum().item() for each in tensors)]
-        if not recipe.has_columns:
-            state, x = initial_state(module), torch.linspace(0, 1, len(recipe.machine.inputs))
+        if not trainer.has_columns:
+            state, x = initial_state(module), torch.linspace(0, 1, len(trainer.task.inputs))
             with contextlib.suppress(Exception):  # it need not take inputs that no task gives
                 for _ in range(2):
                     state, outputs = module(state, x.clone())
@@ -128,18 +128,14 @@ def task_digest(condition: Condition) -> str | None:
     """It catches what no file shows, such as an environment variable or the order of a set."""
     code = plugin(kind := condition.task["kind"])
     if kind == "neurogym" or (code and code.name):
-        return _machine_digest(build_task(condition.task))
+        return _digest_of(required(SequenceTask, build_task(condition.task)))
     return None
 
 
 @study_cache(maxsize=4)
-def _machine_digest(machine: Any) -> str:
+def _digest_of(task: SequenceTask) -> str:
     """Real numbers count by a rounded sum, since their last bits depend on the processor."""
-    arrays = [machine.response, machine.following]
-    if recording := machine.recording:
-        arrays += [*recording.playing, *recording.probe, *recording.test]
-    sums = (
-        np.abs(each).sum(dtype=np.float64) for each in (machine.features, machine.probability**2)
-    )
-    parts = [machine.symbols, machine.responses, *(f"{total:.4g}" for total in sums)]
+    arrays, squares = task.fingerprint()
+    sums = np.abs(task.features).sum(dtype=np.float64), squares
+    parts = [task.symbols, task.responses, *(f"{total:.4g}" for total in sums)]
     return digest(repr([*parts, *(digest(array.tobytes()) for array in arrays)]).encode())[:12]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from slotlab.reports.store.study_keys import SECTIONS
-from slotlab.studies.code.plugins import plugged
+from slotlab.studies.code.plugins import register_plugins
 from slotlab.studies.code.user_code import CODE_KEYS, add_listed_files, forget_loaded, is_reference
 from slotlab.studies.config.applying import applied
 from slotlab.studies.config.changed_tasks import check_changed_tasks
@@ -67,7 +67,7 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
     if (learners := len(arms) * document.seeds) > MOST_LEARNERS:
         raise StudyError(f"seeds × conditions is {learners:,}, and the limit is {MOST_LEARNERS:,}.")
     base = document.model_dump(include=set(SECTIONS))
-    tables = [plugged(overridden(base, arm.overrides), path.parent) for arm in arms]
+    tables = [register_plugins(overridden(base, arm.overrides), path.parent) for arm in arms]
     _check_effect(edits, arms, tables)
     share_out(tables, arms, flattened(document.grid, "grid"), path.parent)
     # What a condition, the grid or the command line sets is neither tuned nor searched.
@@ -216,7 +216,7 @@ def _check_leads(tables: list[Table]) -> None:
 def _check_boundaries(conditions: list[Condition]) -> None:
     """A remedy that acts at boundaries would silently do nothing in a study that has none."""
     waiting = [c for c in conditions if BOUNDARIES in build_remedy(c.remedy).told]
-    if waiting and not any(c.stages().spells > 1 for c in waiting):
+    if waiting and not any(c.stages().most_runs > 1 for c in waiting):
         raise StudyError(
             f"the remedy {waiting[0].remedy['kind']} acts when one task gives way to another, "
             "which never happens here. It needs a curriculum, or a logic stream in blocks."

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 
 from slotlab.models.mlp import BOUNDED, NEVER_NEGATIVE
 from slotlab.studies.config.condition import Condition
-from slotlab.studies.config.tables.cascade import is_cascade
+from slotlab.studies.config.tables.model import trainer_of
 from slotlab.studies.config.tables.remedy import build_remedy
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError, refuse_any
-from slotlab.tasks.data.splits import VALIDATION, Splits
+from slotlab.tasks.data.rows import RowTask
+from slotlab.tasks.data.splits import VALIDATION
 from slotlab.training.remedies.remedy import TASK
 
 OF_PROBES = ("probe_when", "probe_every", "probe_after_solved", "probe_steps")
@@ -28,7 +29,7 @@ def check_row_settings(conditions: Sequence[Condition]) -> None:
 
 def check_rows_are_learnable(condition: Condition) -> None:
     """Refuse a split, or a model, that would give a misleading score."""
-    if not (lesson := build_task(condition.task).lesson):
+    if not isinstance(task := build_task(condition.task), RowTask):
         return
     lead = f"in condition '{condition.name}',"
     for part in ("train", "validation", "test"):
@@ -52,7 +53,7 @@ def check_rows_are_learnable(condition: Condition) -> None:
         }
         refuse_any(f"{lead} kernel-regression", problems)
     output = condition.model.get("output") if condition.model["kind"] == "mlp" else None
-    for head in lesson.data.heads:
+    for head in task.data.heads:
         if not head.classes and output in BOUNDED:
             raise StudyError(
                 f'{lead} model.output = "{output}" cannot reach the values of {head.name!r}, since '
@@ -68,8 +69,7 @@ def check_rows_are_learnable(condition: Condition) -> None:
 
 def idle_settings(condition: Condition) -> dict[str, str]:
     """The settings that can have no effect in this condition, each with the reason."""
-    machine = build_task(condition.task)
-    if not (lesson := machine.lesson):
+    if not isinstance(task := build_task(condition.task), RowTask):
         return {}
     idle: dict[str, str] = {}
 
@@ -80,42 +80,42 @@ def idle_settings(condition: Condition) -> dict[str, str]:
     add("nothing solves a task of rows", "training", *OF_SOLVING)
     add("a task of rows is tested on all its test rows", "training", "test_steps")
     add("a model of rows has no state", "training", "state_noise")
-    if not machine.blocks:
+    if not task.blocks:
         add("task.stage_by is not set", "task", "order", "stage_epochs")
-    if len(lesson.all_heads) == 1:
+    if len(task.splits.all_heads) == 1:
         add("the task has no extra targets", "task", "extras")
-    if len(lesson.data.heads) == 1:
+    if len(task.data.heads) == 1:
         add("no extra target is an output", "task", "teach")
         add("no extra target is an output", "training", "extra_weight", "extra_rate")
-    if is_cascade(condition.model):
+    if trainer_of(condition.tables).full_batch:
         add("a cascade learns from all its rows at once", "task", "sweep")
         return idle
     if condition.training["optimizer"] == "random-search":
         reason = "random-search judges whole nets by the main target on all the training rows"
         add(reason, "task", "sweep", "teach")
         add(reason, "training", *OF_DESCENT, *OF_HEADS)
-    if machine.blocks:
+    if task.blocks:
         add("the stages of task.stage_by have a set length", "training", "patience")
-    if not lesson.counts[VALIDATION]:
+    if not task.splits.counts[VALIDATION]:
         add("there are no validation rows (task.validation)", "training", "patience")
     if "training.patience" in idle or not condition.training["patience"]:
         add(idle.get("training.patience", "training.patience is 0"), "training", "validate_every")
     stages = [stage["task"] for stage in condition.curriculum.get("stages", [])]
-    if all(task["teach"] == "main" for task in (condition.task, *stages)):
+    if all(table["teach"] == "main" for table in (condition.task, *stages)):
         add('task.teach is "main"', "training", "extra_weight", "extra_rate")
-    if not _has_readout(condition, lesson):
+    if not _has_readout(condition, task):
         reason = f"{condition.model['kind']} has no layer `readout` with one row for each output"
         add(reason, "training", "extra_rate", "head_rates")
     return idle
 
 
-def _has_readout(condition: Condition, lesson: Splits) -> bool:
+def _has_readout(condition: Condition, task: RowTask) -> bool:
     """Whether the model has the weights that `extra_rate` and `head_rates` act on."""
     if condition.training["extra_rate"] == 1 and not condition.training.get("head_rates"):
         return True  # it does not matter, so the model need not be built
-    with condition.blamed("model"):
-        weights = condition.recipe().learner.template.named_parameters()
-    outputs = sum(head.outputs for head in lesson.data.heads)
+    with condition.user_errors("model"):
+        weights = condition.trainer().learner.template.named_parameters()
+    outputs = sum(head.outputs for head in task.data.heads)
     return any(name.startswith("readout.") and len(weight) == outputs for name, weight in weights)
 
 
@@ -124,9 +124,9 @@ def _check_head_names(conditions: Sequence[Condition]) -> None:
     for key in ("head_weights", "head_rates"):
         heads: dict[str, dict[str, None]] = {}  # for each name, those of the conditions with it
         for condition in conditions:
-            if lesson := build_task(condition.task).lesson:
+            if isinstance(task := build_task(condition.task), RowTask):
                 for name in condition.training.get(key, {}):
-                    known = (head.name for head in lesson.data.heads)
+                    known = (head.name for head in task.data.heads)
                     heads.setdefault(name, {}).update(dict.fromkeys(known))
         for name, names in heads.items():
             if name not in names:

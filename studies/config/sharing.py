@@ -5,12 +5,12 @@ from pathlib import Path
 
 from slotlab.studies.config.overrides import Cell, Key
 from slotlab.studies.config.settings import Table
-from slotlab.studies.config.tables.cascade import TRAINING, is_cascade
 from slotlab.studies.config.tables.growth import growth_code, growth_settings
+from slotlab.studies.config.tables.model import trainer_of
 from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.config.tables.remedy import remedy_takes
 from slotlab.tasks.data import DATASETS
-from slotlab.training.fitting.heads import Fit
+from slotlab.training.settings import RowTraining
 
 
 def share_out(
@@ -29,9 +29,9 @@ def share_out(
         return key in growth_settings(tables["growth"], growth_code(tables["growth"], folder))
 
     rules: list[tuple[str, Callable[[Table, str], bool]]] = [
-        ("training", lambda tables, key: not is_cascade(tables["model"]) or key in TRAINING),
+        ("training", lambda tables, key: key in (trainer_of(tables).training_keys or [key])),
         ("training", lambda tables, key: key in optimizer_settings(tables["training"])),
-        ("training", lambda tables, key: of_rows(tables) or key not in Fit.model_fields),
+        ("training", lambda tables, key: of_rows(tables) or key not in RowTraining.model_fields),
         ("growth", of_growth),
         ("remedy", lambda tables, key: remedy_takes(tables["remedy"], key)),
     ]

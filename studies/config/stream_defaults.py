@@ -2,7 +2,7 @@
 
 from slotlab.studies.config.settings import Table
 from slotlab.studies.errors import StudyError
-from slotlab.tasks.machine import Blocks
+from slotlab.tasks.task import Blocks
 
 POINTS = 200  # of a curve, at most
 TEST_STEPS = 1000

@@ -12,7 +12,7 @@ import tomli_w
 
 from slotlab.reports.store.study_keys import SECTIONS
 from slotlab.studies.code import trust
-from slotlab.studies.code.plugins import plugged
+from slotlab.studies.code.plugins import register_plugins
 from slotlab.studies.code.snapshot import Snapshot
 from slotlab.studies.code.user_code import UserCode, references_in
 from slotlab.studies.config.condition import Condition
@@ -25,6 +25,8 @@ from slotlab.studies.config.settings import Table
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.digests import digest
 from slotlab.studies.errors import StudyError
+from slotlab.tasks.data.rows import RowTask
+from slotlab.tasks.task import required
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Study:
         for key, code in self._searched_code.values():
             if key == "training.optimizer":
                 reference = {"optimizer": f"{code.path}:{code.name}"}
-                places[code] = plugged(reference, Path(), "training")["optimizer"]
+                places[code] = register_plugins(reference, Path(), "training")["optimizer"]
             else:
                 classes.append(code)
         homes: dict[Path, str] = {}
@@ -140,8 +142,8 @@ class Study:
         """Its `table` files, by their names in a run folder, and what each was read as."""
         found: dict[str, dict[str, None]] = {}
         for task in (own.task for own in self.conditions if "path" in own.task):
-            lesson: Any = build_task(task).lesson
-            found.setdefault(task["path"], {}).update(dict.fromkeys(lesson.data.about))
+            data = required(RowTask, build_task(task)).data
+            found.setdefault(task["path"], {}).update(dict.fromkeys(data.about))
         return {name: list(lines) for name, lines in found.items()}
 
     @cached_property

@@ -24,7 +24,7 @@ class Pool(Protocol):
     one_process: bool  # runs one job at a time, however many slots it has
 
     @property
-    def alike(self) -> bool:
+    def equally_fast(self) -> bool:
         """Whether all the workers are known to be equally fast."""
 
     def slots(self) -> Slots: ...
@@ -35,7 +35,7 @@ class Pool(Protocol):
         """Wait for a job's id and its next update. None means that the slots have changed."""
 
 
-class Here:
+class LocalPool:
     """A `Pool` that runs jobs in this process, on one core or one GPU at a time."""
 
     queue_depth, one_process = 0.0, True
@@ -44,7 +44,7 @@ class Here:
         self.resources, self.worker = resources, Worker()
         gpu = resources.device != "cpu" and torch.cuda.is_available()
         self._slots = {"cuda": int(gpu), "cpu": int(resources.device != "cuda")}
-        self.alike = not all(self._slots.values())
+        self.equally_fast = not all(self._slots.values())
         resources.check(self._slots, "no device here")
 
     def slots(self) -> Slots:
@@ -57,7 +57,7 @@ class Here:
         return next(self._updates)
 
 
-class News(NamedTuple):
+class JobUpdate(NamedTuple):
     work: Work
     progress: Progress | Failure
     tables: Tables  # the rows added since the job's last update
@@ -76,7 +76,7 @@ class Dispatcher:
         self.pool, self.warn, self.expected, self.record_reads = pool, warn, expected, record_reads
         self._job_ids, self._broken = itertools.count(), set[str]()
 
-    def drain(self, take: Callable[[str, Slots], Work | None]) -> Iterator[News]:
+    def drain(self, take: Callable[[str, Slots], Work | None]) -> Iterator[JobUpdate]:
         """Run jobs until none is left. `take(free_device, slots)` gives the next one, or None."""
         running: dict[int, Work] = {}
         retries: list[Work] = []
@@ -108,14 +108,14 @@ class Dispatcher:
             if isinstance(progress, Progress):
                 if progress.learners is not None:
                     del running[job_id]
-                yield News(work, progress, work.hear(progress))
+                yield JobUpdate(work, progress, work.receive(progress))
             elif self._should_retry(running.pop(job_id), progress):
                 retries.append(work)
             else:
-                yield News(work, progress, {})
+                yield JobUpdate(work, progress, {})
 
     def _submit(self, work: Work, device: str) -> int:
-        work.go_back()
+        work.roll_back()
         seconds = self.pool.resources.checkpoint_seconds
         work.job = replace(
             work.job, device=device, checkpoint_seconds=seconds, expected=self.expected

@@ -2,19 +2,18 @@
 
 import shutil
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from slotlab.engine.backend import Backend
 from slotlab.studies.config.condition import Condition
 from slotlab.studies.config.search.plan import Space
 from slotlab.studies.config.study import Study
 from slotlab.studies.errors import StudyError
 from slotlab.studies.jobs import choose_backends
-from slotlab.studies.sizes import Footprint
-from slotlab.training.backends import Backend
+from slotlab.studies.sizes import largest_block
 from slotlab.training.block import Block
-from slotlab.training.recipe import Recipe
+from slotlab.training.trainer import Trainer
 
 MOST_ROWS = 500_000_000  # of the curves
 DRIVER, WORKER, RAY = 1.4e9, 0.8e9, 0.8e9  # bytes, before any learner
@@ -35,9 +34,9 @@ def check_room(study: Study, folder: Path) -> None:
     """Only what is certain counts: a study that could stop early is given its chance."""
     rows = weights = 0
     for condition in study.conditions:
-        footprint = Footprint.of(recipe := condition.recipe())
-        rows += footprint.rows * (not recipe.training.stop_when_solved) * len(study.seeds)
-        weights += recipe.learner.parameters * len(study.seeds)
+        footprint = (trainer := condition.trainer()).footprint()
+        rows += 0 if trainer.training.stop_when_solved else footprint.curve_rows * len(study.seeds)
+        weights += trainer.learner.parameters * len(study.seeds)
     if rows > MOST_ROWS:
         raise StudyError(
             f"the curves would have {rows:,} rows, and the limit is {MOST_ROWS:,}. "
@@ -55,31 +54,34 @@ def estimate(study: Study, workers: int, on_ray: bool) -> Estimate:
     """As if no learner were ever solved. Each distinct net is timed here, on the CPU."""
     seeds, plan = len(study.seeds), study.search
     conditions = list(map(_costliest, plan.spaces.values())) if plan else study.conditions
-    backends, rates = choose_backends(conditions, lambda _: None), dict[int, float]()
+    backends, rates = choose_backends(conditions, lambda _: None), dict[object, float]()
     seconds = block = disk = searching = 0.0
     for condition in conditions:
-        recipe, backend = condition.recipe(), backends[condition.name]
-        if id(backend) not in rates:
-            with condition.blamed():
-                rates[id(backend)] = _seconds_per_step(recipe.largest(), backend)
+        trainer, backend = condition.trainer(), backends[condition.name]
+        net = trainer.largest().learning.digest if backend.compiles else condition.model_key
+        if net not in rates:
+            with condition.user_errors():
+                rates[net] = _seconds_per_step(trainer.largest(), backend)
             seconds += (
-                workers * COMPILING * (1 + recipe.largest().learner.units - recipe.learner.units)
+                workers * COMPILING * (1 + trainer.largest().learner.units - trainer.learner.units)
             )
-        footprint, life = Footprint.of(recipe), BIRTH + _steps(recipe) * rates[id(backend)]
+        footprint, life = trainer.footprint(), BIRTH + _steps(trainer) * rates[net]
         seconds += seeds * life + seeds * VERIFYING * (study.verify is not None) * max(
             1, footprint.weights / 358
         )
         if plan and plan.spaces[condition.name].ranges:
             searching += (learners := plan.settings.trials * plan.settings.seeds)
-            share = plan.cap(plan.spaces[condition.name]) / recipe.training.max_epochs
+            share = plan.cap(plan.spaces[condition.name]) / trainer.training.max_epochs
             seconds += learners * life * share + plan.settings.trials * COMPILING
-        state = sum(array.nbytes for array in recipe.largest().population([0]).values())
+        state = sum(array.nbytes for array in trainer.largest().population([0]).values())
         state += (
-            4 * footprint.held + 4 * recipe.training.window * len(recipe.rule.case_shapes) + 1000
+            4 * footprint.held
+            + 4 * trainer.training.window * len(trainer.learning.rule.case_shapes)
+            + 1000
         )
-        rows = footprint.rows + OTHER_ROWS * (1 + len(recipe.curriculum.stages))
-        size = min(seeds, study.block_size or footprint.largest_block("cpu", bool(backend.lowered)))
-        working = 8 * state + 4 * footprint.window * (not backend.lowered) + 200 * rows + 100_000
+        rows = footprint.curve_rows + OTHER_ROWS * (1 + len(trainer.curriculum.stages))
+        size = min(seeds, study.block_size or largest_block(footprint, "cpu", backend.compiles))
+        working = 8 * state + 4 * footprint.window * (not backend.compiles) + 200 * rows + 100_000
         block = max(block, size * working)
         disk += seeds * (2 * state + 2 * BYTES_PER_ROW * rows)
     learners = seeds * len(conditions)
@@ -92,40 +94,34 @@ def estimate(study: Study, workers: int, on_ray: bool) -> Estimate:
 def _costliest(space: Space) -> Condition:
     """The largest sizes, and the shortest window."""
     changes = {}
-    for key, own in space.ranges.items():
-        values = list(own.choices.values())
+    for key, setting in space.ranges.items():
+        values = list(setting.choices.values())
         if all(type(value) is int for value in values):
             changes[key] = min(values) if key[1] == "window" else max(values)
     return space.condition(changes)
 
 
-def _steps(recipe: Recipe) -> float:
+def _steps(trainer: Trainer) -> float:
     """Of one learner. A frozen step counts as half."""
-    training, tests = recipe.training, recipe.tests
-    probes = training.max_epochs / (8 if recipe.phases else training.probe_every)
-    life = training.max_epochs * recipe.epoch_steps + probes * training.probe_steps / 2
-    lives = 1 + 2 * len(tests.relearning) + bool(recipe.growth and recipe.growth.donor)
+    training, tests = trainer.training, trainer.tests
+    probes = training.max_epochs / trainer.footprint().probe_every
+    life = training.max_epochs * trainer.epoch_steps + probes * training.probe_steps / 2
+    lives = 1 + 2 * len(tests.relearning) + bool(trainer.donor())
     suites = sum(part.steps for suite in tests.suites for part in suite.parts)
-    scoring = recipe.analysis.score_steps * len(recipe.curriculum.stages) ** 2
+    scoring = trainer.analysis.score_steps * len(trainer.curriculum.stages) ** 2
     return lives * life + (training.test_steps + 3 * suites + scoring) / 2
 
 
-def _seconds_per_step(recipe: Recipe, backend: Backend) -> float:
-    if not recipe.phases:
-        window = recipe.training.window
-        short = {"epoch_steps": min(recipe.epoch_steps, -(-TIMED_STEPS // window) * window)}
-        training = recipe.training.model_copy(
-            update=short | {"max_epochs": 100, "stop_when_solved": False}
-        )
-        recipe = replace(
-            recipe, training=training, growth=recipe.growth and replace(recipe.growth, donor=None)
-        )
-    rung = Block(recipe, backend, range(TIMED_SEEDS)).rung
-    rung.epoch()
-    before, began = rung.age.sum(), time.perf_counter()
+def _seconds_per_step(trainer: Trainer, backend: Backend) -> float:
+    if not trainer.full_batch:
+        window = trainer.training.window
+        steps = min(trainer.epoch_steps, -(-TIMED_STEPS // window) * window)
+        trainer = trainer.with_training(epoch_steps=steps, max_epochs=100, stop_when_solved=False)
+    loop = Block(trainer, backend, range(TIMED_SEEDS)).loop
+    loop.epoch()
+    before, began = loop.age.sum(), time.perf_counter()
     for _ in range(2):
-        if rung.live.any():
-            rung.epoch()
-    seconds = (time.perf_counter() - began) / max(rung.age.sum() - before, 1) / recipe.epoch_steps
-    widening = 1 + recipe.learner.units / (len(recipe.machine.inputs) + 7) if recipe.phases else 1
-    return float(seconds * widening)
+        if loop.live.any():
+            loop.epoch()
+    steps = max(loop.age.sum() - before, 1) * trainer.epoch_steps
+    return float((time.perf_counter() - began) / steps * trainer.footprint().slowdown)

@@ -3,19 +3,17 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import partial
 
 import pandas as pd
 
+from slotlab.engine.backend import Backend
+from slotlab.engine.backends import TorchBackend
+from slotlab.engine.rule import Population
 from slotlab.reports.store.folder import Run
 from slotlab.studies.config.condition import Condition
 from slotlab.studies.storage.store import write_table
-from slotlab.training.backends import Backend
-from slotlab.training.fitting.landscape import MOST_NETS, loss_slice, sharing
-from slotlab.training.generalisation.references import references
-from slotlab.training.recipe import Recipe
-from slotlab.training.surfaces import surfaces
-from slotlab.training.table_buffer import Table
-from slotlab.training.traces import trace
+from slotlab.training.evaluation.references import references
 
 
 def save_examples(
@@ -30,36 +28,32 @@ def save_examples(
     frames: dict[str, list[pd.DataFrame]] = defaultdict(list)
     compared: dict[str, list[pd.DataFrame]] = {}
     for condition in conditions:
-        recipe, own = condition.recipe(), by_condition[condition.name]
-        if own["units_used"].notna().any():
-            own = own[own["seed"] < recipe.analysed.stop]
-        seed, units = map(int, own[["seed", "units"]].iloc[(len(own) - 1) // 2])
-        with condition.blamed():
-            backend = backends.get(condition.name) or Backend()
-            tables = _shown(recipe, backend, run.learners(condition.name, seed), units)
-        if recipe.fit and not recipe.phases:
-            pairs = sharing(recipe, run.learners(condition.name, run.seeds[:MOST_NETS]))
-            frames["sharing"] += [] if pairs is None else [pairs.assign(condition=condition.name)]
-        for name, columns in tables.items():
-            if columns:
-                whose = {"condition": condition.name, "seed": seed}
-                frames[name].append(pd.DataFrame(whose | columns))
+        trainer, rows = condition.trainer(), by_condition[condition.name]
+        if rows["units_used"].notna().any():
+            rows = rows[rows["seed"] < trainer.analysed.stop]
+        learner = run.learners(condition.name, seed := int(rows["seed"].iloc[(len(rows) - 1) // 2]))
+        with condition.user_errors():
+            backend = backends.get(condition.name) or TorchBackend()
+            examples = trainer.at_size_of(learner).examples(backend, learner)
+        summaries = trainer.summaries(partial(_first_learners, run, condition.name))
+        for name, columns in examples.items():
+            whose = {"condition": condition.name, "seed": seed}
+            frames[name] += [pd.DataFrame(whose | columns)] if columns else []
+        for name, columns in summaries.items():
+            frames[name] += (
+                [pd.DataFrame(columns).assign(condition=condition.name)] if columns else []
+            )
         key = json.dumps([condition.task, condition.withhold, condition.suites])
         if condition.suites and key not in compared:
-            compared[key] = list(map(pd.DataFrame, references(recipe.machine, recipe.tests.suites)))
+            compared[key] = list(
+                map(pd.DataFrame, references(trainer.machine, trainer.tests.suites))
+            )
         for frame in compared.get(key, []):
             frames["references"].append(frame.assign(condition=condition.name))
-    for name, own_frames in frames.items():
-        if own_frames:
-            write_table(run, name, pd.concat(own_frames))
+    for name, parts in frames.items():
+        if parts:
+            write_table(run, name, pd.concat(parts))
 
 
-def _shown(recipe: Recipe, backend: Backend, learner: Table, units: int) -> dict[str, Table]:
-    recipe = recipe.fitted(learner)
-    if recipe.fit:
-        return {} if recipe.phases else {"slices": loss_slice(recipe, backend, learner)}
-    traced = trace(recipe.learner.module(learner, 0), recipe)
-    if recipe.phases:  # its empty places have nothing to show
-        shown = (traced["activation"] != "hidden") | (traced["unit"] <= units)
-        traced = {key: column[shown] for key, column in traced.items()}
-    return {"traces": traced, "surfaces": surfaces(recipe, learner, units)}
+def _first_learners(run: Run, condition: str, count: int) -> Population:
+    return run.learners(condition, run.seeds[:count])

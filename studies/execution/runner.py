@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from slotlab.reports.store.names import spelt_ranges
 from slotlab.studies.errors import Failure, IncompleteRun
-from slotlab.studies.execution.dispatch import Dispatcher, News
-from slotlab.studies.execution.seed_queue import Queue
+from slotlab.studies.execution.dispatch import Dispatcher, JobUpdate
+from slotlab.studies.execution.seed_queue import SeedQueue
 from slotlab.studies.storage.store import Store
 
 
 def train(
-    queue: Queue, store: Store, dispatcher: Dispatcher, watch: Callable[[News], None]
+    queue: SeedQueue, store: Store, dispatcher: Dispatcher, watch: Callable[[JobUpdate], None]
 ) -> None:
     """Save each block of seeds as it finishes. Raises `IncompleteRun` if any seed is left out."""
     causes = []

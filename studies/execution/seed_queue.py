@@ -6,16 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from weakref import WeakSet
 
+from slotlab.engine.backend import Backend
 from slotlab.reports.store.arrays import read_arrays
 from slotlab.studies.config.condition import Condition
 from slotlab.studies.config.resources import Slots
 from slotlab.studies.config.study import Study
 from slotlab.studies.execution.speeds import Speeds
 from slotlab.studies.jobs import Job
-from slotlab.studies.sizes import SMALLEST, Footprint, block_size, equal_share
+from slotlab.studies.sizes import SMALLEST, block_size, equal_share, largest_block
 from slotlab.studies.storage.store import Store
 from slotlab.studies.work import Work
-from slotlab.training.backends import Backend
+from slotlab.training.trainer import Footprint
 
 
 @dataclass(eq=False)
@@ -30,10 +31,10 @@ class PendingSeeds:
 
     @property
     def on_lanes(self) -> bool:
-        return bool(self.backend and self.backend.lowered)
+        return bool(self.backend and self.backend.compiles)
 
 
-class Queue:
+class SeedQueue:
     """Hands out checkpointed blocks first. Then conditions take turns, so all get early curves."""
 
     def __init__(
@@ -43,20 +44,20 @@ class Queue:
         missing: Mapping[str, Sequence[int]],
         store: Store | None = None,
         *,
-        alike: bool = False,
+        equally_fast: bool = False,
         one_process: bool = False,
     ) -> None:
-        """`alike` means that the workers are equally fast, as are the cores of one machine.
+        """`equally_fast` means that the workers are equally fast, as are the cores of one machine.
 
         `one_process` means that there is one worker, which uses a core or a GPU but not both.
         """
         self.study, self.missing, self.store = study, missing, store
-        self.alike, self.one_process = alike, one_process
+        self.equally_fast, self.one_process = equally_fast, one_process
         self.checkpoints: list[tuple[PendingSeeds, Sequence[int]]] = []
         self.rotation: deque[PendingSeeds] = deque()
         self.speeds, self.resumed = Speeds(), WeakSet[Work]()
         for condition in (each for each in study.conditions if missing[each.name]):
-            footprint = Footprint.of(condition.recipe())
+            footprint = condition.trainer().footprint()
             pending = PendingSeeds(condition, footprint, backends.get(condition.name), deque())
             left = set(missing[condition.name])
             for path, saved in store.saved("checkpoints", condition.name) if store else []:
@@ -127,8 +128,8 @@ class Queue:
     def _block_size(self, pending: PendingSeeds, device: str, slots: Slots) -> int:
         name, on_lanes = pending.condition.name, pending.on_lanes
         share = self.study.resources.gpus if device == "cuda" else 1
-        largest = pending.footprint.largest_block(device, on_lanes, share)
-        if self.alike:
+        largest = largest_block(pending.footprint, device, on_lanes, share)
+        if self.equally_fast:
             return equal_share(largest, len(self.missing[name]), self.planned, sum(slots.values()))
         if self.one_process:  # a device's first block is small, to measure its speed
             is_timed = self.speeds.has_timed(device, name) or not on_lanes

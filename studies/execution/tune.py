@@ -36,7 +36,7 @@ TUNE_ENV = {
 }
 
 
-class OnTune:
+class TunePool:
     """A `Pool` that starts Ray at once, but waits for it only at the first call of `slots`."""
 
     queue_depth, one_process = 0.5, False
@@ -59,7 +59,7 @@ class OnTune:
         self._send(request)
 
     @property
-    def alike(self) -> bool:
+    def equally_fast(self) -> bool:
         return not (self.request.address or self.slots().get("cuda"))
 
     def slots(self) -> Slots:

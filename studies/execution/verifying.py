@@ -14,7 +14,7 @@ from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError
 from slotlab.studies.storage.saved import saved_blocks
 from slotlab.studies.storage.store import write_table
-from slotlab.training.backends import Backend
+from slotlab.training.backends import frozen_backend
 from slotlab.training.verify.settings import Search
 from slotlab.training.verify.verifier import Verifier
 
@@ -28,20 +28,17 @@ def verify(
 ) -> None:
     """Write `verdicts.parquet`. `progress` hears how many learners have just been done."""
     verifiers: dict[str, Verifier] = {}
-    backends: dict[object, Backend] = {}
     tables = [schema("verdicts").empty_table()]
     for condition in conditions:
         name = condition.name
         if not build_task(condition.task).has_rule:
             continue
         task = json.dumps([condition.task, condition.withhold, len(condition.stages().tasks)])
-        with condition.blamed():
-            for recipe, learners in saved_blocks(run, condition):
+        with condition.user_errors():
+            for trainer, learners in saved_blocks(run, condition):
                 if task not in verifiers:
-                    verifiers = {task: Verifier(recipe, search, threads)}
-                key = condition.model_key, recipe.frozen_structure
-                backend = backends.setdefault(key, Backend.for_aids(recipe))
-                rows = verifiers[task].verdicts(recipe, backend, learners)
+                    verifiers = {task: Verifier(trainer, search, threads)}
+                rows = verifiers[task].verdicts(trainer, frozen_backend(trainer), learners)
                 labelled = [row | {"condition": name} for row in rows]
                 tables.append(pa.Table.from_pylist(labelled, schema("verdicts")))
                 progress(count(learners))
@@ -50,4 +47,4 @@ def verify(
             "there is nothing to verify: rows, recordings and next words come with no rule."
         )
     table: pd.DataFrame = pa.concat_tables(tables).to_pandas()
-    write_table(run, "verdicts", run.in_order(table.sort_values("domain")))
+    write_table(run, "verdicts", run.in_order(table.sort_values("domain"), "verdicts"))

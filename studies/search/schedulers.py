@@ -21,7 +21,7 @@ from slotlab.studies.config.overrides import Key
 from slotlab.studies.config.search.plan import Plan, Space
 from slotlab.studies.config.search.ranges import Range
 from slotlab.studies.config.search.scores import Columns
-from slotlab.studies.config.tables.schedule import changeable
+from slotlab.studies.config.tables.schedule import schedulable_settings
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.search.proposals import OPTUNA_BATCH, Proposals, searcher, suggested
 from slotlab.tasks.sampler import Purpose, hashed
@@ -95,7 +95,7 @@ def population(plan: Plan, space: Space) -> Rounds:
     numbers. Each keeps its own seeds, and so its own streams."""
     own, cap = plan.settings, plan.cap(space)
     # A seed picks its split of rows, and a net must not be validated on its donor's training rows.
-    apart = 0 if build_task(space.base.task).lesson else own.seeds
+    apart = 0 if build_task(space.base.task).training_rows else own.seeds
     study, firsts = searcher(own), (FIRST_SEED + k * apart for k in range(own.trials))
     trials = [
         Trial(number, suggested(space, study.ask()), range(first, first + own.seeds))
@@ -134,7 +134,7 @@ def _take_over(trial: Trial, donor: Trial) -> None:
 def _perturb(trial: Trial, space: Space, draw: random.Random) -> None:
     """The new numbers join its schedule, which is what a winner hands on."""
     schedule, entry = trial.changes.get(SCHEDULE, []), {"epoch": trial.epochs}
-    for name in changeable(space.condition(trial.changes).training):
+    for name in schedulable_settings(space.condition(trial.changes).training):
         if (own := space.ranges.get(("training", name))) and ("training", name) in trial.changes:
             now = next(
                 (e[name] for e in schedule[::-1] if name in e), trial.changes["training", name]
@@ -147,7 +147,7 @@ def _near(own: Range, value: float, draw: random.Random) -> Any:
     if own.kind == "choice":
         return draw.choice(list(own.choices.values()))
     if draw.random() >= RESAMPLED:
-        return own.tidy(value * draw.choice(FACTORS))
+        return own.round_and_clip(value * draw.choice(FACTORS))
     if "log" in own.kind:
-        return own.tidy(math.exp(draw.uniform(*np.log(own.values))))
-    return own.tidy(draw.uniform(*own.values))
+        return own.round_and_clip(math.exp(draw.uniform(*np.log(own.values))))
+    return own.round_and_clip(draw.uniform(*own.values))

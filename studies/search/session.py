@@ -24,7 +24,7 @@ from slotlab.studies.config.overrides import Key
 from slotlab.studies.config.resources import Slots
 from slotlab.studies.config.search.plan import Plan, Space
 from slotlab.studies.config.search.scores import Columns, score_named
-from slotlab.studies.config.tables.held_out import IN_TRIAL
+from slotlab.studies.config.tables.task import IN_TRIAL
 from slotlab.studies.errors import Failure, IncompleteRun, StudyError
 from slotlab.studies.execution.dispatch import Dispatcher
 from slotlab.studies.jobs import Job
@@ -35,7 +35,7 @@ from slotlab.studies.work import Work
 TIE_BREAK_TEST_STEPS = 500  # where the final test is used only to break ties
 
 
-class Searching:
+class ConditionSearch:
     """One condition's search. `ready` holds the trials that are waiting for a worker."""
 
     def __init__(self, plan: Plan, space: Space, folder: Path) -> None:
@@ -164,7 +164,7 @@ def search(
     """Each condition's winning overrides. `progress` is called with 1 as each trial begins."""
     done = run.search
     active = deque(
-        Searching(plan, space, run.folder_of("search", name))
+        ConditionSearch(plan, space, run.folder_of("search", name))
         for name, space in plan.spaces.items()
         if space.ranges and name not in set(done["condition"])
     )
@@ -185,9 +185,9 @@ def search(
 
 
 def _drain(
-    active: deque[Searching], dispatcher: Dispatcher, progress: Callable[[int], None]
+    active: deque[ConditionSearch], dispatcher: Dispatcher, progress: Callable[[int], None]
 ) -> None:
-    owners: dict[Work, Searching] = {}
+    owners: dict[Work, ConditionSearch] = {}
 
     def take(device: str, slots: Slots) -> Work | None:
         if device == "cuda" and slots["cpu"]:  # a trial has too few seeds to gain from a GPU

@@ -14,7 +14,7 @@ from slotlab.reports.store.folder import Run
 from slotlab.reports.store.names import default_folders, user_path
 from slotlab.reports.store.release import RELEASE
 from slotlab.studies.config.study import Study
-from slotlab.studies.config.tables.table_files import checked_home
+from slotlab.studies.config.tables.table_files import checked_table_path
 from slotlab.studies.digests import digest, file_digest
 from slotlab.studies.storage.differences import differences
 from slotlab.studies.storage.extension import reopen_capped
@@ -73,7 +73,7 @@ def open_store(study: Study, folder: Path) -> Iterator[Store]:
         if not read_manifest(folder):
             record_study(folder, study)
         for name in study.tables:
-            if file_digest(folder / name) != file_digest(home := checked_home(name)):
+            if file_digest(folder / name) != file_digest(home := checked_table_path(name)):
                 with atomic_path(folder / name) as draft:
                     shutil.copyfile(home, draft)
         document = (files := study.files()).pop("study.toml")

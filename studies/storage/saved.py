@@ -11,19 +11,19 @@ from slotlab.reports.store.folder import Run
 from slotlab.studies.code import trust
 from slotlab.studies.code.user_code import forget_loaded, references_in, require_trust
 from slotlab.studies.config.condition import Condition
-from slotlab.studies.config.tables.table_files import as_it_was_read
-from slotlab.studies.digests import file_digest, stamp
-from slotlab.training.recipe import Recipe
+from slotlab.studies.config.tables.table_files import with_original_reader
+from slotlab.studies.digests import file_digest, stat_signature
+from slotlab.training.trainer import Trainer
 
 
 def saved_condition(run: Run, name: str) -> Condition:
     name = run.condition(name)
     _check_copies(run, name)
     if any(references_in(run.tables[name])):
-        state = [(path, stamp(path)) for path in trust.code_files(run.path)]
+        state = [(path, stat_signature(path)) for path in trust.code_files(run.path)]
         forget_loaded((run.path, state, _outside_state(run)), _trained_with(run))
     require_trust(run.path, run.tables[name])
-    tables = as_it_was_read(copy.deepcopy(run.tables[name]), run)
+    tables = with_original_reader(copy.deepcopy(run.tables[name]), run)
     return Condition.resolve(name, tables, run.path, run.seeds.start)
 
 
@@ -41,7 +41,7 @@ def _check_copies(run: Run, name: str) -> None:
 
 
 def _outside_state(run: Run) -> list[object]:
-    return [stamp(Path(path)) for path in run.manifest.get("reads", {})]
+    return [stat_signature(Path(path)) for path in run.manifest.get("reads", {})]
 
 
 def _trained_with(run: Run) -> dict[str, set[str]]:
@@ -52,13 +52,13 @@ def _trained_with(run: Run) -> dict[str, set[str]]:
     return digests
 
 
-def saved_learner(run: Run, condition: Condition, seed: int) -> tuple[Recipe, Population]:
-    """A population of one, and the recipe at its size."""
+def saved_learner(run: Run, condition: Condition, seed: int) -> tuple[Trainer, Population]:
+    """A population of one, and the trainer at its size."""
     learner = run.learners(condition.name, seed)
-    return condition.recipe().fitted(learner), learner
+    return condition.trainer().at_size_of(learner), learner
 
 
-def saved_blocks(run: Run, condition: Condition) -> Iterator[tuple[Recipe, Population]]:
-    recipe = condition.recipe()
+def saved_blocks(run: Run, condition: Condition) -> Iterator[tuple[Trainer, Population]]:
+    trainer = condition.trainer()
     for learners in run.blocks(condition.name):
-        yield recipe.fitted(learners), learners
+        yield trainer.at_size_of(learners), learners

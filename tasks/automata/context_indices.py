@@ -10,7 +10,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from slotlab.tasks.machine import Counts
+from slotlab.tasks.task import Counts
 
 probit = np.vectorize(NormalDist().inv_cdf, otypes=[float])
 

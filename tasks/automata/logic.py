@@ -16,7 +16,8 @@ from pydantic import Field
 from slotlab.tasks.automata.finite import Sweep
 from slotlab.tasks.automata.logic_machine import Cue, Presentation
 from slotlab.tasks.automata.operators import NAMED, Written, read_operators, resolve_name
-from slotlab.tasks.machine import Blocks, Machine
+from slotlab.tasks.machine import Machine
+from slotlab.tasks.task import Blocks
 
 MOST_OPERATORS, MOST_BLOCKS = 64, 1000
 Cases = Annotated[int, Field(ge=1, le=10**9)]

@@ -56,12 +56,14 @@ class Presentation:
         truth_table, symbols = self._truth_table(taught), list(self.steps)
         shown = [[*section.lead, *sum(section.cases[:4], ())] for section in truth_table.sections]
         machine = Machine(
-            tuple(symbols),
-            tuple(self._features[0]),
-            ("0", "1"),
-            tuple(taught),
-            100 * self.steps_per_case,
-            " ".join(symbols[k] for part in shown[: 4 // self.steps_per_case or 1] for k in part),
+            symbols=tuple(symbols),
+            inputs=tuple(self._features[0]),
+            responses=("0", "1"),
+            trial_types=tuple(taught),
+            epoch_steps=100 * self.steps_per_case,
+            example=" ".join(
+                symbols[k] for part in shown[: 4 // self.steps_per_case or 1] for k in part
+            ),
             probability=probability,
             response=response.astype(np.int32),
             trial_type=trial_type.astype(np.int32),
@@ -73,7 +75,6 @@ class Presentation:
                 if values.any()
             },
             held_out=None,
-            metrics=None,
             openers=openers_of(response, following),
             outputs=1,
             truth_table=truth_table,

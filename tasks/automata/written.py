@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from slotlab.tasks.machine import Machine, Transition, check_names
+from slotlab.tasks.machine import Machine, Transition
+from slotlab.tasks.task import check_names
 
 MOST_TRANSITIONS, EXAMPLE_LENGTH = 2_000_000, 16
 UNASKED = "unasked"  # the trial type of a step that asks for nothing

@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from slotlab.tasks.data.dataset import Dataset, Floats, Head, Sizes, Units
-from slotlab.tasks.machine import Blocks, Machine, Transition
 
 TRAIN, VALIDATION, TEST = range(3)
 TEACHING = ("all", "main", "extras")
-LONGEST_EPOCH = 100_000
-TOLERANCE = 0.1  # of a number's standard deviation, within which an answer counts as right
+
 Size = Annotated[int | float, Field(ge=0, le=10**12)]  # 1 is one row, and 1.0 is ambiguous
 
 
@@ -47,11 +45,12 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Splits:
+    """A dataset, and how each seed divides it into training, validation and test rows."""
+
     data: Dataset
     use: Use
     counts: tuple[int, int, int]  # of rows in each part, give or take a group
     all_heads: tuple[Head, ...]  # the dataset's targets, whether or not they are outputs here
-    only: int | None = None  # stage
 
     @property
     def splitting(self) -> tuple[object, ...]:
@@ -62,9 +61,6 @@ class Splits:
     def _counts_training_rows(self) -> bool:
         """Whether `train` is a number of rows, which is then met exactly by cutting a group."""
         return (self.use.train or 0) >= 1
-
-    def has_the_splits_of(self, other: "Splits") -> bool:
-        return self.splitting == other.splitting
 
     def split(self, seed: int) -> Split:
         """Whole groups are dealt out at random. A smaller training set lies within a larger."""
@@ -92,10 +88,10 @@ class Splits:
             )
         parts = rows[:trained], rows[checked:tested], rows[tested:]
         if data.stage is None:
-            sizes = np.array([[len(own)] for own in parts])
+            sizes = np.array([[len(part)] for part in parts])
         else:
-            sizes = np.array([np.bincount(data.stage[own], minlength=stages) for own in parts])
-            parts = tuple(own[np.argsort(data.stage[own], kind="stable")] for own in parts)  # type: ignore[assignment]
+            sizes = np.array([np.bincount(data.stage[part], minlength=stages) for part in parts])
+            parts = tuple(part[np.argsort(data.stage[part], kind="stable")] for part in parts)  # type: ignore[assignment]
             if not sizes[TRAIN].all():
                 raise ValueError(
                     f"seed {seed} has no training row in the stage "
@@ -120,41 +116,15 @@ class Splits:
         return {key: values.astype(np.float32) for key, values in found.items()}
 
 
-def lesson_machine(dataset: Dataset, use: Use) -> Machine:
-    """A machine of one state, whose one symbol stands for any row."""
+def splits_of(dataset: Dataset, use: Use) -> Splits:
+    """The dataset's splits, with its defaults for the sizes that `use` leaves out."""
     data = _with_extras(dataset, use.extras)
     if use.teach == "extras" and len(data.heads) == 1:
         raise ValueError('teach = "extras" needs extra targets as outputs')
-    sizes = Sizes(
-        *(
-            usual if own is None else own
-            for usual, own in zip(data.sizes, (use.train, use.validation, use.test), strict=True)
-        )
-    )
+    given = zip(data.sizes, (use.train, use.validation, use.test), strict=True)
+    sizes = Sizes(*(usual if size is None else size for usual, size in given))
     use = use.model_copy(update=sizes._asdict())
-    lesson, main = Splits(data, use, _counts(sizes, len(data.x)), dataset.heads), data.heads[0]
-    names = main.classes or ("value",)
-    machine = Machine.explore(
-        None,
-        lambda *_: Transition(1, names[0], names[0], None),
-        symbols=["row"],
-        inputs=data.inputs,
-        active=np.zeros((1, len(data.inputs)), np.float32),
-        responses=names,
-        trial_types=names,
-        epoch_steps=min(LONGEST_EPOCH, max(1, lesson.counts[TRAIN] // max(1, len(data.stages)))),
-        example="row",
-    )
-    machine = replace(machine, lesson=lesson, outputs=sum(head.outputs for head in data.heads))
-    if not main.classes:
-        machine = replace(machine, targets=np.zeros((1, 1), np.float32), tolerance=TOLERANCE)
-    if not data.stages:
-        return machine
-    parts = {
-        name: replace(machine, lesson=replace(lesson, only=k)) for k, name in enumerate(data.stages)
-    }
-    steps = [machine.epoch_steps * use.stage_epochs] * len(parts)
-    return replace(machine, blocks=Blocks(parts, list(parts), steps, use.order))
+    return Splits(data, use, _counts(sizes, len(data.x)), dataset.heads)
 
 
 def _counts(sizes: Sizes, rows: int) -> tuple[int, int, int]:

@@ -16,11 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from slotlab.tasks.machine import Machine, check_names
-from slotlab.tasks.recorded.recording import Recording, Tape
+from slotlab.tasks.recorded.recording import LEAD_IN, Episodes, Recording
+from slotlab.tasks.task import check_names
 
 LONGEST = 5120  # steps of an episode, which is enough for the usual test
-LEAD_IN = 64  # steps that ask nothing, after a cut of which the learner was given no sign
 SELDOM = 500  # steps between responses, past which a probe might hold none
 EXAMPLE, EPOCH_STEPS, MOST_INPUTS, MOST_NUMBERS = 24, 150, 1024, 250_000_000
 
@@ -28,8 +27,8 @@ Steps = Annotated[int, Field(ge=1000, le=20_000_000, description="steps recorded
 Generate = Callable[[random.Random], Iterable[Any]]
 
 
-def recorded(generate: Generate, steps: int, unscored: str | None = None) -> Machine:
-    """The machine's own tables hold only its example.
+def recorded(generate: Generate, steps: int, unscored: str | None = None) -> Recording:
+    """Records `steps` steps for training, and half as many each for probes and for the test.
 
     Steps of the trial type `unscored` are trained and probed, but count in no score.
     """
@@ -37,7 +36,7 @@ def recorded(generate: Generate, steps: int, unscored: str | None = None) -> Mac
         _episodes(generate, name, length)
         for name, length in (("train", steps), ("probe", steps // 2), ("test", steps // 2))
     ]
-    seen, wanted, kinds = zip(*(s for part in parts for own in part for s in own), strict=True)
+    seen, wanted, kinds = zip(*(s for part in parts for steps in part for s in steps), strict=True)
     again = _episodes(generate, "train", 1)[0]
     if len(again) != len(parts[0][0]) or not all(map(np.array_equal, seen, (s[0] for s in again))):
         raise ValueError("it gave other steps for the same seed. Take all chance from `random`")
@@ -57,41 +56,36 @@ def recorded(generate: Generate, steps: int, unscored: str | None = None) -> Mac
 
     left_out = trial_types.index(unscored) if unscored in trial_types else None
     scored = (response >= 0) & (trial_type != left_out)
-    tapes, first = [], 0
+    sets, first = [], 0
     for part in parts:
         lengths = np.array([len(episode) for episode in part])
-        starts, own = lengths.cumsum() - lengths, slice(first, first := first + lengths.sum())
-        asked = response[own].astype(np.int8)
+        starts, span = lengths.cumsum() - lengths, slice(first, first := first + lengths.sum())
+        asked = response[span].astype(np.int8)
         asked[starts[lengths == LONGEST, None] + np.arange(LEAD_IN)] = -1
-        if np.count_nonzero((asked >= 0) & scored[own]) < len(asked) / SELDOM:
+        if np.count_nonzero((asked >= 0) & scored[span]) < len(asked) / SELDOM:
             raise ValueError(f"it must ask for a response at least once in {SELDOM} steps")
-        kind = trial_type[own].clip(0).astype(np.uint8)
-        tapes.append(Tape(symbol[own].astype(np.uint32), asked, kind, starts))
+        kind = trial_type[span].clip(0).astype(np.uint8)
+        sets.append(Episodes(symbol[span].astype(np.uint32), asked, kind, starts))
 
     # An epoch that asked for nothing would be free of errors, and so would meet the criterion.
     longest_wait = int(np.diff(np.flatnonzero(scored)).max(initial=0))
 
-    def table(column: NDArray[Any]) -> NDArray[Any]:
-        return np.repeat(column[:EXAMPLE, None], len(symbols), 1).astype(np.int32)
-
-    return Machine(
-        symbols,
-        inputs,
-        responses,
-        trial_types,
-        max(EPOCH_STEPS, longest_wait),
-        " ".join(symbols[k] for k in symbol[:EXAMPLE]),
-        probability=np.full((EXAMPLE, len(symbols)), 1 / len(symbols)),
-        response=table(response),
-        trial_type=table(trial_type.clip(0)),
-        following=table(np.arange(1, EXAMPLE + 1) % EXAMPLE),
+    return Recording(
+        symbols=symbols,
+        inputs=inputs,
+        responses=responses,
+        trial_types=trial_types,
+        epoch_steps=max(EPOCH_STEPS, longest_wait),
+        example=" ".join(symbols[k] for k in symbol[:EXAMPLE]),
+        example_responses=response[:EXAMPLE].astype(np.int32),
         features=features,
-        variables={},
-        held_out=None,
-        metrics=None,
         openers=np.zeros(len(symbols), bool),
         outputs=len(responses),
-        recording=Recording(tapes[0], tapes[1], tapes[2], symbolic, left_out),
+        symbolic=symbolic,
+        train=sets[0],
+        probe=sets[1],
+        test=sets[2],
+        unscored=left_out,
     )
 
 
@@ -134,7 +128,7 @@ def _numbered(what: str, values: Sequence[Any], most: int) -> tuple[tuple[str, .
 
 
 def _features(seen: Sequence[Any]) -> NDArray[np.float32]:
-    widths = {own.size if isinstance(own, np.ndarray) else 0 for own in seen}
+    widths = {x.size if isinstance(x, np.ndarray) else 0 for x in seen}
     if len(widths) > 1 or not 0 < max(widths) <= min(MOST_INPUTS, MOST_NUMBERS / len(seen)):
         raise ValueError(
             f"its inputs should all be symbols, or all be lists of one length, up to {MOST_INPUTS} "

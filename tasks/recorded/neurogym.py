@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from slotlab.tasks.machine import Machine
 from slotlab.tasks.recorded.generated import Steps, recorded, seeded
+from slotlab.tasks.recorded.recording import Recording
 
 FIXATION = "fixation"  # the trial type of every step that is not a decision
 FIXATE = 0  # NeuroGym's action for doing nothing
@@ -28,7 +28,7 @@ def neurogym(
     env: Annotated[str, Field(description="its name in NeuroGym")] = "GoNogo-v0",
     options: Annotated[dict[str, Any], Field(description="its keyword arguments")] = {},  # noqa: B006
     recorded_steps: Steps = 200_000,
-) -> Machine:
+) -> Recording:
     """A task of NeuroGym that gives the right action at each step."""
 
     def steps(source: random.Random) -> Iterator[tuple[Any, int, int | str]]:

@@ -29,7 +29,7 @@ def smallest(machine: Machine) -> Machine:
         reached[front] = True
         front = np.unique(machine.following[front][legal[front]])
         front = front[~reached[front]]
-    said = np.where(legal, machine.response + 256 * np.asarray(machine.task), -2)[reached]
+    said = np.where(legal, machine.response + 256 * np.asarray(machine.number), -2)[reached]
     number, label = reached.cumsum() - 1, _labels(said)
     onward = np.where(legal, number[machine.following], 0)[reached]
     while (finer := _labels(np.c_[label, label[onward]])).max() > label.max():

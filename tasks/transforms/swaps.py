@@ -28,7 +28,7 @@ def with_new_symbols(machine: Machine, names: Sequence[str]) -> Machine:
     features = np.pad(machine.features, [(0, count), (0, count)])
     features[old:, len(machine.inputs) :] = np.eye(count)
     blocks = machine.blocks and machine.blocks._replace(
-        parts={k: with_new_symbols(part, names) for k, part in machine.blocks.parts.items()}
+        parts={k: with_new_symbols(part, names) for k, part in machine.parts.items()}
     )
     return replace(
         wider,
@@ -57,13 +57,13 @@ def swapped(machine: Machine, symbols: Sequence[str], responses: Sequence[str]) 
     def renamed(steps: Sequence[int]) -> tuple[int, ...]:
         return tuple(order[list(steps)].tolist())
 
-    quiz = machine.truth_table and machine.truth_table._replace(
+    truth_table = machine.truth_table and machine.truth_table._replace(
         sections=[
             Section(renamed(s.lead), [*map(renamed, s.cases)]) for s in machine.truth_table.sections
         ]
     )
     blocks = machine.blocks and machine.blocks._replace(
-        parts={k: swapped(part, symbols, responses) for k, part in machine.blocks.parts.items()}
+        parts={k: swapped(part, symbols, responses) for k, part in machine.parts.items()}
     )
     return replace(
         moved,
@@ -71,7 +71,7 @@ def swapped(machine: Machine, symbols: Sequence[str], responses: Sequence[str]) 
         openers=machine.openers[order],
         targets=None if machine.targets is None else machine.targets[order],
         example=machine.spell(renamed(machine.read(machine.example))),
-        truth_table=quiz,
+        truth_table=truth_table,
         blocks=blocks,
     )
 
@@ -84,15 +84,15 @@ def gives_away(stage: Machine, task: Machine, test: Machine) -> str:
     """
     paths: list[tuple[tuple[int, int, int], tuple[int, ...]]] = [((0, 0, 0), ())]
     seen = {(0, 0, 0)}
-    for (own, usual, changed), path in paths:
+    for (in_stage, usual, changed), path in paths:
         only_in_test = set(test.response[changed]) - set(task.response[usual])
-        for symbol in np.flatnonzero(stage.probability[own]).tolist():
-            taught = stage.response[own, symbol]
+        for symbol in np.flatnonzero(stage.probability[in_stage]).tolist():
+            taught = stage.response[in_stage, symbol]
             as_test = taught == test.response[changed, symbol] != task.response[usual, symbol]
             if taught >= 0 and (as_test or taught in only_in_test):
                 return stage.spell([*path, symbol])
             after = (
-                stage.following[own, symbol],
+                stage.following[in_stage, symbol],
                 task.following[usual, symbol],
                 test.following[changed, symbol],
             )

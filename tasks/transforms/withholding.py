@@ -44,7 +44,7 @@ class Watcher:
 
     def beside(self, machine: Machine, start: int = 0) -> tuple[Machine, NDArray[np.int64]]:
         following = self.following.tolist()
-        return product(machine, lambda _, own: following[own], start)
+        return product(machine, lambda _, watch: following[watch], start)
 
 
 def watch_patterns(machine: Machine, texts: Sequence[str]) -> Watcher:
@@ -92,7 +92,7 @@ def restricted(machine: Machine, watcher: Watcher, staged: bool) -> Machine:
         raise ValueError("nothing would be left to train on")
     weight[~alive] = joint.probability[~alive]  # only a string that is typed in gets here
     blocks = machine.blocks and machine.blocks._replace(
-        parts={name: restricted(part, watcher, True) for name, part in machine.blocks.parts.items()}
+        parts={name: restricted(part, watcher, True) for name, part in machine.parts.items()}
     )
     chances = weight / weight.sum(1, keepdims=True)
     return replace(joint, probability=chances, blocks=blocks, loop=None)
@@ -110,7 +110,7 @@ def _read(machine: Machine, text: str) -> Pattern:
 def _watch(machine: Machine, patterns: Sequence[Pattern]) -> Watcher:
     """The subset construction."""
     begun = {(k, 0) for k in range(len(patterns))}
-    anywhere = frozenset((k, at) for k, own in enumerate(patterns) for at in range(1, len(own)))
+    anywhere = frozenset((k, at) for k, run in enumerate(patterns) for at in range(1, len(run)))
 
     def after(places: Places, symbol: int) -> tuple[Places, bool]:
         moved = set()
@@ -146,7 +146,7 @@ def _watch(machine: Machine, patterns: Sequence[Pattern]) -> Watcher:
 def _occurs(machine: Machine, watcher: Watcher) -> bool:
     following, legal = watcher.following, machine.probability > 0
     joint, watching = product(
-        machine, lambda state, own: np.where(legal[state], following[own], -1).tolist()
+        machine, lambda state, watch: np.where(legal[state], following[watch], -1).tolist()
     )
     return bool((joint.probability * watcher.hit[watching]).any())
 

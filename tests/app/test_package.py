@@ -1,9 +1,9 @@
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,22 +12,12 @@ import slotlab
 from slotlab.reports.store.release import RELEASE
 
 ROOT = Path(__file__).parents[2]
-MAY_IMPORT = {
-    "tasks": set(),
-    "models": set(),
-    "engine": set(),
-    "reports": set(),
-    "training": {"tasks", "models", "engine"},
-    "studies": {"tasks", "models", "engine", "training", "reports"},
-}
+FOLDERS = ("app", "engine", "models", "reports", "studies", "tasks", "training")
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_point_one_way(package):
-    source = "\n".join(path.read_text() for path in (ROOT / package).rglob("*.py"))
-    imported = set(re.findall(r"^\s*(?:from|import) slotlab\.?(\w*)", source, re.MULTILINE))
-    assert imported <= MAY_IMPORT[package] | {package}
-    assert bool(re.search(r"(from|import) ray\b", source)) == (package == "studies")
+def test_no_folder_has_over_20_source_files():
+    sizes = Counter(path.parent for name in FOLDERS for path in (ROOT / name).rglob("*.py"))
+    assert {folder: size for folder, size in sizes.items() if size > 20} == {}
 
 
 def test_the_release_is_the_packages_version():
@@ -45,7 +35,7 @@ def test_ray_is_imported_only_when_it_is_used():
 @pytest.mark.slow
 def test_a_wheel_runs_outside_the_checkout_beside_a_users_own_models(tmp_path, write):
     source, site = tmp_path / "source", tmp_path / "site"
-    for name in ("app", *MAY_IMPORT):
+    for name in FOLDERS:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)

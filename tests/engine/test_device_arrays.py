@@ -11,9 +11,9 @@ from slotlab.engine.cuda.arrays import DeviceArray
 from slotlab.engine.cuda.devices import DeviceError
 from slotlab.engine.cuda.matrix import Fields, Matrix
 from slotlab.tasks import draws
-from slotlab.tasks.sampler import Purpose, Sampler, Stream, normals
-from slotlab.tasks.samplers import placed
-from slotlab.training.steps import Tally
+from slotlab.tasks.sampler import Purpose, Stream, normals
+from slotlab.tasks.task import placed, sampler_of
+from slotlab.training.tally import Tally
 
 SHAPE = (5, 2, 3)
 ROWS = st.lists(st.integers(-5, 4), max_size=5, unique_by=lambda row: row % 5)
@@ -66,9 +66,9 @@ def test_a_learner_out_of_range_is_refused_on_the_host(device):
 
 
 @pytest.mark.parametrize("task", ["12ax", "grammar"])
-def test_streams_noise_and_tallies_are_those_of_the_cpu(recipe_for, device, task):
+def test_streams_noise_and_tallies_are_those_of_the_cpu(trainer_for, device, task):
     """The first run of a loop is checked as it goes, so each is run twice."""
-    sampler, found = Sampler(recipe_for(task={"kind": task}).machine), []
+    sampler, found = sampler_of(trainer_for(task={"kind": task}).machine), []
     for hold in (np.asarray, lambda array: DeviceArray.of(array, device)):
         stream = placed(Stream.start(np.arange(70), Purpose.TRAIN), sampler, hold)
         totals = np.zeros((3, 70), like=stream.state)

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from slotlab import StudyError, doctor
+from slotlab.engine.backends import TorchBackend
 from slotlab.engine.batched import Batched, BatchedCohort
 from slotlab.models import MODELS
 from slotlab.studies.config.reading import read_study
 from slotlab.studies.config.resources import Resources
-from slotlab.studies.execution.dispatch import Here
-from slotlab.training.backends import Backend
+from slotlab.studies.execution.dispatch import LocalPool
 from slotlab.training.block import Block
 from slotlab.training.remedies import REMEDIES
 
@@ -62,8 +62,8 @@ def test_every_rule_runs_wholly_on_another_device(study_file, monkeypatch, chang
             "model.phase_epochs": 1,
             "training.max_epochs": 9,
         }
-    recipe = read_study(study_file(), changes).conditions[0].recipe()
-    assert Block(recipe, Backend(), range(2)).advance(100).learners
+    trainer = read_study(study_file(), changes).conditions[0].trainer()
+    assert Block(trainer, TorchBackend(), range(2)).advance(100).learners
     assert len(seen) >= 2
 
 
@@ -76,9 +76,9 @@ def test_slots_follow_the_nodes_and_the_share_of_a_gpu():
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 def test_cuda_with_no_gpu_is_refused_and_auto_takes_the_cpu():
-    assert Here(Resources(device="auto")).slots() == {"cuda": 0, "cpu": 1}
+    assert LocalPool(Resources(device="auto")).slots() == {"cuda": 0, "cpu": 1}
     with pytest.raises(StudyError, match="asks for a CUDA GPU"):
-        Here(Resources(device="cuda"))
+        LocalPool(Resources(device="cuda"))
 
 
 def test_the_doctor_passes_a_sound_back_end_and_fails_a_faulty_one(monkeypatch):

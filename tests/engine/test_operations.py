@@ -12,9 +12,8 @@ from torch.nn import functional as F
 from slotlab.engine.cuda.backend import Cuda
 from slotlab.engine.lanes.arithmetic import PRIMITIVES
 from slotlab.engine.lanes.backend import Lanes
-from slotlab.engine.lanes.program import Unsupported
 from slotlab.engine.lanes.schedule import lower
-from slotlab.engine.rule import Rule
+from slotlab.engine.rule import Rule, Unsupported, shapes_of
 
 LEARNERS, WINDOW = 5, 3
 
@@ -123,7 +122,7 @@ def on_lanes(function, window=WINDOW, alone=False, device=None, **weights):
 
     rule = Rule(step, lambda w, gradients, o, f: (gradients, {}), window, {"scale": ()})
     population = {f"weights/{name}": array for name, array in weights.items()}
-    lanes = Lanes(lower(rule, population), alone=alone)
+    lanes = Lanes(lower(rule, shapes_of(population)), alone=alone)
     return (Cuda(lanes, device) if device else lanes).load(population), step
 
 

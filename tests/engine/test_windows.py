@@ -21,7 +21,7 @@ from slotlab.engine.lanes.emit import emit
 from slotlab.engine.lanes.layout import Layout, faster_alone
 from slotlab.engine.lanes.native import Processor, optimised
 from slotlab.engine.lanes.schedule import lower
-from slotlab.engine.rule import Rule, select
+from slotlab.engine.rule import Rule, select, shapes_of
 
 N = 6
 MASK = (torch.arange(N * N).view(N, N) % 3 > 0).float()
@@ -83,7 +83,7 @@ def life(engine, population, cases):
 
 def agree(rule, device):
     population, cases = start()
-    got = life(lanes := Lanes(lowered := lower(rule, population)), population, cases)
+    got = life(lanes := Lanes(lowered := lower(rule, shapes_of(population))), population, cases)
     assert_identical(got, life(Lanes(lowered, alone=True), population, cases))
     assert_identical(got, life(Cuda(lanes, device), population, cases))
     for key, expected in life(Batched(rule), population, cases).items():
@@ -130,7 +130,7 @@ def test_random_cells_agree_with_torch(device, moves, window):
     "name", ["plain", "masked", "used twice", "reparameterised", "broadcast product"]
 )
 def test_weight_gradients_are_deferred_to_the_end_of_the_window(name):
-    schedule = lower(rule_for(CELLS[name], 4), start()[0]).train
+    schedule = lower(rule_for(CELLS[name], 4), shapes_of(start()[0])).train
     totals = [s for s in schedule.after if s.op == "total" and s.write.index.size == N * N]
     assert totals
     # Each multiplies two thin factors: no step has built, and taped, a whole matrix.
@@ -139,7 +139,7 @@ def test_weight_gradients_are_deferred_to_the_end_of_the_window(name):
 
 @pytest.fixture(scope="module")
 def lowered():
-    return lower(rule_for(CELLS["reparameterised"], 4), start()[0])
+    return lower(rule_for(CELLS["reparameterised"], 4), shapes_of(start()[0]))
 
 
 def assert_identical(a, b):
@@ -231,7 +231,7 @@ def test_a_net_goes_alone_only_if_it_is_large_or_has_few_neighbours():
     def alone(width, learners):
         rule = Rule(lambda w, *_: ({}, {"sum": w["w"].sum()}), None, 1, {"x": ()})
         example = {"weights/w": np.zeros((1, width), np.float32)}
-        return faster_alone(lower(rule, example), learners, 16)
+        return faster_alone(lower(rule, shapes_of(example)), learners, 16)
 
     assert [alone(350, learners) for learners in (1, 16, 17, 256)] == [True, False, False, False]
     assert all(alone(20_000, learners) for learners in (1, 16, 256))

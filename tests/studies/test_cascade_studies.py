@@ -34,7 +34,7 @@ def test_the_last_surface_is_the_saved_nets(spirals):
     own = spirals.surfaces.query("condition == 'cascade' and kind == 'strip'")
     learner = spirals.learners("cascade", own["seed"].iloc[0])
     module = (
-        read_study(spirals.path / "study.toml").conditions[0].recipe().learner.module(learner, 0)
+        read_study(spirals.path / "study.toml").conditions[0].trainer().learner.module(learner, 0)
     )
     assert (own["units"].min(), own["units"].max()) == (0, learner["fixed/model/installed"].sum())
     for strip in own[own["units"] == own["units"].max()][::7].itertuples():
@@ -85,7 +85,7 @@ def test_conditions_that_differ_in_tolerance_are_each_marked_by_their_own(study_
     study = read_study(study_file(after='[grid]\n"task.tolerance" = [1e-9, 100.0]'), changes)
     backends = choose_backends(study.conditions, print)
     strict, lax = (
-        finish(Block(each.recipe(), backends[each.name], range(2))).results["test_accuracy"]
+        finish(Block(each.trainer(), backends[each.name], range(2))).results["test_accuracy"]
         for each in study.conditions
     )
     assert (strict.tolist(), lax.tolist()) == ([0, 0], [1, 1])

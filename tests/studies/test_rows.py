@@ -46,9 +46,9 @@ def train(write, frame):
 
 
 def rows_of(run, seed, part):
-    recipe = saved_condition(run, run.results["condition"][0]).recipe()
-    split = recipe.machine.lesson.split(seed)
-    return recipe, split.rows[split.bounds[part, 0] : split.bounds[part, -1]]
+    trainer = saved_condition(run, run.results["condition"][0]).trainer()
+    split = trainer.task.splits.split(seed)
+    return trainer, split.rows[split.bounds[part, 0] : split.bounds[part, -1]]
 
 
 @pytest.mark.parametrize("engine", ["lanes", "torch"])
@@ -63,7 +63,7 @@ def test_several_heads_train_as_in_plain_torch(train, frame, engine):
     training |= {"extra_weight": 0.5, "head_weights": {"shade": 2.0}, "head_rates": {"size": 3.0}}
     changes = {f"training.{key}": value for key, value in training.items()}
     run = train(changes | {"task.sweep": True, "training.engine": engine})
-    recipe, rows = rows_of(run, 1, TRAIN)
+    trainer, rows = rows_of(run, 1, TRAIN)
     own = frame.iloc[rows]
     scaled = (numbers := own[["a", "b", "c", "size"]]).sub(numbers.mean()) / numbers.std(ddof=0)
     x, size = torch.tensor(scaled.fillna(0).to_numpy(np.float32)).split([3, 1], 1)
@@ -72,7 +72,7 @@ def test_several_heads_train_as_in_plain_torch(train, frame, engine):
         torch.tensor((own["kind"] == "up").to_numpy()),
     )
     shade = torch.tensor(own["shade"].map("xyz".index).to_numpy())
-    model = recipe.learner.module(recipe.population([1]), 0).requires_grad_()
+    model = trainer.learner.module(trainer.population([1]), 0).requires_grad_()
     net = nn.Sequential(model.layers[0], nn.Tanh(), model.readout)
     for batch in [torch.arange(140)] * 6:
         said = net(x[batch])
@@ -200,15 +200,15 @@ def test_what_cannot_work_is_refused(train, changes, message):
         train(changes)
 
 
-def test_a_net_and_batch_too_large_for_lanes_go_to_torch(recipe_for, monkeypatch):
+def test_a_net_and_batch_too_large_for_lanes_go_to_torch(trainer_for, monkeypatch):
     monkeypatch.setattr(backends, "MOST_NUMBERS", 2000)
     model = {"kind": "mlp", "hidden": [4, 4]}
     small, large = (
-        backends.Backend.choose(recipe_for(model, {"kind": "four-tasks"}, window=batch))
+        backends.choose_backend(trainer_for(model, {"kind": "four-tasks"}, window=batch))
         for batch in (2, 500)
     )
-    assert small.lowered
-    assert not large.lowered
+    assert small.compiles
+    assert not large.compiles
 
 
 def test_divergence_is_that_of_the_exported_net(write):
@@ -216,7 +216,7 @@ def test_divergence_is_that_of_the_exported_net(write):
         "g.toml", 'seeds = 2\ntask = { kind = "grammar", memory_span = 3 }\nmodel.kind = "srn"'
     )
     run = slotlab.run(path, set={"training.max_epochs": 10}, local=True, quiet=True)
-    machine, model = read_study(path).conditions[0].recipe().machine, run.model("srn", 0)
+    machine, model = read_study(path).conditions[0].trainer().machine, run.model("srn", 0)
     draw, place, state, apart = np.random.default_rng(0), 0, model.initial_state(), []
     for _ in range(4000):
         word = draw.choice(len(machine.symbols), p=machine.probability[place])

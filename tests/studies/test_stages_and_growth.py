@@ -55,7 +55,7 @@ def test_fewer_lists_from_the_same_split_leak_nothing(study_file):
 
 def test_a_stage_takes_from_the_curriculum_what_it_does_not_say(study_file):
     changes = stages({}, {"criterion_epochs": 5}, {"epochs": 7}) | {"curriculum.accuracy": 0.9}
-    found = read_study(study_file(), changes).conditions[0].recipe().curriculum.stages[:-1]
+    found = read_study(study_file(), changes).conditions[0].trainer().curriculum.stages[:-1]
     assert [(stage.epochs, stage.accuracy) for stage in found] == [(2, 0.9), (5, 0.9), (7, 0)]
 
 
@@ -63,7 +63,7 @@ def test_a_rules_settings_reach_only_the_conditions_that_use_it(study_file):
     changes = {"grid.growth.rule": ["none", "Error", "yoked", "random"], "growth.fall": 0.3}
     conditions = read_study(study_file(), changes).conditions
     assert [c.growth.get("fall") for c in conditions] == [None, 0.3, 0.3, None]
-    assert conditions[0].recipe().growth is None
+    assert conditions[0].trainer().growth is None
 
 
 @pytest.mark.parametrize(

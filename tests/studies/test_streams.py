@@ -5,6 +5,7 @@ import slotlab
 from slotlab import StudyError
 from slotlab.studies.config.reading import read_study
 from slotlab.task_text import sample
+from slotlab.training.curriculum import stream_of
 
 LOGIC = {"task.kind": "logic", "model.kind": "mlp"}
 
@@ -136,7 +137,10 @@ def test_a_mistake_is_refused_before_training(study_file, changes, message):
 
 def test_the_task_command_shows_the_stream_that_is_trained(block_for):
     block = block_for(LOGIC, [7])
-    machine, drawn = block.recipe.machine, block.sampler.draw(block.rung.stream, 12).symbol
+    machine, drawn = (
+        block.trainer.machine,
+        block.sampler.draw(stream_of(block.loop.arrays), 12).symbol,
+    )
     lines = sample(machine, 7).splitlines()
     assert lines[0].split()[1:] == [machine.symbols[k] for k in drawn[:, 0]]
     assert [line.split()[1].partition(":")[0] for line in lines[::3]] == ["AND", "OR", "NOT", "XOR"]

@@ -6,20 +6,21 @@ from scipy import stats
 
 from slotlab.tasks import TASKS
 from slotlab.tasks.machine import Machine, Transition
-from slotlab.tasks.sampler import Purpose, Sampler, Stream
+from slotlab.tasks.sampler import Purpose, Stream
+from slotlab.tasks.task import sampler_of
 
 
-@pytest.fixture(params=TASKS, scope="module")
+@pytest.fixture(params=[kind for kind in TASKS if kind != "neurogym"], scope="module")
 def machine(request):
     return TASKS[request.param]()
 
 
 def draw(machine, seeds, steps, purpose=Purpose.TRAIN, occasion=0):
-    return Sampler(machine).draw(Stream.start(np.array(seeds), purpose, occasion), steps)
+    return sampler_of(machine).draw(Stream.start(np.array(seeds), purpose, occasion), steps)
 
 
 def test_sampled_targets_are_the_machines_answers(machine):
-    for source in (machine, machine.balanced()):
+    for source in (machine, machine.for_probe()):
         sample = draw(source, [3], 3000)
         targets = [(*machine.responses, "-")[k] for k in sample.response[:, 0]]
         if machine.targets is not None:
@@ -31,7 +32,7 @@ def test_sampled_targets_are_the_machines_answers(machine):
 
 
 def test_the_probe_takes_the_same_transitions_more_evenly(machine):
-    natural, balanced = machine.frequencies(), machine.balanced().frequencies()
+    natural, balanced = machine.frequencies(), machine.for_probe().frequencies()
     used = natural > 1e-8
     assert np.array_equal(used, balanced > 1e-8)
     # It is at least as even as choosing uniformly in each state, too.
@@ -43,13 +44,13 @@ def test_the_probe_takes_the_same_transitions_more_evenly(machine):
 
 def test_the_probe_makes_the_rarest_transition_of_12ax_commoner():
     machine = TASKS["12ax"]()
-    natural, balanced = machine.frequencies(), machine.balanced().frequencies()
+    natural, balanced = machine.frequencies(), machine.for_probe().frequencies()
     assert balanced[natural > 1e-8].min() > 2 * natural[natural > 1e-8].min()
 
 
 @given(seeds=st.lists(st.integers(0, 2**32), min_size=1, max_size=40), cut=st.integers(0, 50))
 def test_a_stream_depends_on_its_seed_alone(machine, seeds, cut):
-    sampler, stream = Sampler(machine), Stream.start(np.array(seeds), Purpose.TRAIN)
+    sampler, stream = sampler_of(machine), Stream.start(np.array(seeds), Purpose.TRAIN)
     together = np.concatenate([sampler.draw(stream, n).symbol for n in (cut, 50 - cut)])
     assert np.array_equal(together[:, -1], draw(machine, seeds[-1:], 50).symbol[:, 0])
 

@@ -6,25 +6,27 @@ import pytest
 import torch
 from scipy import stats
 
+from slotlab.engine.backends import TorchBackend
 from slotlab.studies.config.reading import read_study
-from slotlab.tasks.sampler import Purpose, Sampler, Stream
-from slotlab.training.backends import Backend
+from slotlab.tasks.sampler import Purpose, Stream
+from slotlab.tasks.task import sampler_of
+from slotlab.training.backends import choose_backend
 from slotlab.training.block import Block
-from slotlab.training.rung import is_logged
+from slotlab.training.loop import is_logged
 
 
 @pytest.fixture(scope="module")
 def setup():
-    recipe = (
-        read_study("12ax", {"analysis.seeds": 3, "tuned": {}, "search": {}}).conditions[0].recipe()
+    trainer = (
+        read_study("12ax", {"analysis.seeds": 3, "tuned": {}, "search": {}}).conditions[0].trainer()
     )
-    return recipe, Backend.choose(recipe)
+    return trainer, choose_backend(trainer)
 
 
 def start(setup, seeds, **changes):
-    recipe, backend = setup
+    trainer, backend = setup
     return Block(
-        replace(recipe, training=recipe.training.model_copy(update=changes)), backend, seeds
+        replace(trainer, training=trainer.training.model_copy(update=changes)), backend, seeds
     )
 
 
@@ -64,7 +66,7 @@ def test_a_seeds_bits_do_not_depend_on_its_block_or_on_pauses(setup, epoch_steps
 def test_a_seed_that_goes_to_nan_is_diverged_and_disturbs_no_other(setup):
     block = start(setup, range(20), max_epochs=150)
     block.advance(0)
-    block.rung.arrays["weights/gates.bias"][3, 0] = np.nan  # behind a sigmoid
+    block.loop.arrays["weights/gates.bias"][3, 0] = np.nan  # behind a sigmoid
     frames, population = finish(block)
     results = frames["results"].set_index("seed")
     assert results.loc[3, ["status", "epochs", "test_accuracy"]].tolist() == ["diverged", 2, 0]
@@ -95,7 +97,7 @@ def test_criterion_and_probes_follow_from_the_curves(setup):
 
 
 def errors_in_plain_torch(module, machine, seed, purpose, occasion, steps):
-    sample = Sampler(machine).draw(Stream.start(np.array([seed]), purpose, occasion), steps)
+    sample = sampler_of(machine).draw(Stream.start(np.array([seed]), purpose, occasion), steps)
     state, errors = module.initial_state(), 0
     with torch.no_grad():
         for symbol, response in zip(sample.symbol[:, 0], sample.response[:, 0], strict=True):
@@ -105,18 +107,18 @@ def errors_in_plain_torch(module, machine, seed, purpose, occasion, steps):
 
 
 def test_solved_and_test_scores_replay_in_plain_torch(setup):
-    recipe, _ = setup
+    trainer, _ = setup
     frames, population = finish(start(setup, range(6), max_epochs=125, test_steps=1500))
     assert set(frames["results"]["status"]) == {"solved", "unsolved"}
     for row in frames["results"].itertuples():
-        module, seed = recipe.learner.module(population, row.seed), row.seed
-        errors = errors_in_plain_torch(module, recipe.machine, seed, Purpose.TEST, 0, 1500)
+        module, seed = trainer.learner.module(population, row.seed), row.seed
+        errors = errors_in_plain_torch(module, trainer.machine, seed, Purpose.TEST, 0, 1500)
         assert row.test_accuracy == pytest.approx(1 - errors / 1500)
         by_type = frames["errors"].query(f"seed == {seed}").set_index("trial_type")
         assert (by_type["trials"].sum(), by_type["errors"].sum()) == (1500, errors)
         assert row.majority_accuracy == pytest.approx(1 - by_type["trials"]["target"] / 1500)
         if row.status == "solved":
-            probe = recipe.machine.balanced()
+            probe = trainer.machine.for_probe()
             assert not errors_in_plain_torch(module, probe, seed, Purpose.PROBE, row.epochs, 2000)
 
 
@@ -164,7 +166,7 @@ def test_the_back_ends_agree_statistically(setup):
     settings = {"max_epochs": 90, "test_steps": 500, "probe_steps": 10}
     lanes, batched = (
         finish(start((setup[0], backend), range(128), **settings))[0]["results"]
-        for backend in (setup[1], Backend())
+        for backend in (setup[1], TorchBackend())
     )
     assert (set(lanes["engine"]), set(batched["engine"])) == ({"lanes"}, {"torch"})
     assert lanes["test_loss"].median() < 0.15  # well past the plateau at 0.22

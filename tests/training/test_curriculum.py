@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from slotlab.training.curriculum import stream_of
+
 SHAPED = {"curriculum.stages": "shaping", "task.fillers": 2, "analysis.seeds": 0}
 NAMES = ["digits 1", "digits 2", "digits 3", "digits 4", "after A", "after B"]
 
@@ -57,7 +59,7 @@ def test_mixed_stages_interleave_and_each_gets_its_length(block_for):
     changes = {"curriculum.order": "mixed", "curriculum.epochs": 5, "curriculum.drop": NAMES[:4]}
     block, visited = block_for(SHAPED | changes, range(20)), []
     for _ in range(11):
-        visited.append(block.rung.arrays["curriculum/stage"].copy())
+        visited.append(block.loop.arrays["curriculum/stage"].copy())
         block.step()
     for path in np.transpose(visited):
         assert sorted(path[:10]) == [0] * 5 + [1] * 5
@@ -78,5 +80,7 @@ def test_the_last_stage_has_the_stream_of_an_unshaped_learner(block_for):
     plain = block_for({"task.fillers": 2}, range(5))
     for _ in NAMES:
         shaped.step()
-    mine, theirs = (block.sampler.draw(block.rung.stream, 500) for block in (shaped, plain))
+    mine, theirs = (
+        block.sampler.draw(stream_of(block.loop.arrays), 500) for block in (shaped, plain)
+    )
     assert np.array_equal(mine[:2], theirs[:2])

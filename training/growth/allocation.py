@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 
 from slotlab.engine.rule import Population, group, named
 from slotlab.training.growth.trigger import Trigger
-from slotlab.training.learner import Learner
-from slotlab.training.slots import SHARED, Labels, Slots
+from slotlab.training.model.learner import Learner
+from slotlab.training.model.slots import SHARED, Labels, Slots
 
 Rows = NDArray[np.int64]
 
@@ -62,16 +62,16 @@ class Growth:
             self._set_rates(arrays)
 
     def allocate(self, arrays: Population, rows: Rows) -> None:
-        """All that an allocation does but add slots. If it adds none, the next in turn is old."""
-        settings, own = self.settings, group(arrays, "growth")
-        own["count"][rows] += 1
-        own["last_at"][rows] = arrays["progress/epochs"][rows]
-        slots = own["held"].shape[1]
-        old = np.minimum(own["count"][rows, None], slots - 1) > np.arange(slots)
+        """Changes the old slots' rates. With `new_slots` at 0, one more slot becomes old."""
+        settings, growth = self.settings, group(arrays, "growth")
+        growth["count"][rows] += 1
+        growth["last_at"][rows] = arrays["progress/epochs"][rows]
+        slots = growth["held"].shape[1]
+        old = np.minimum(growth["count"][rows, None], slots - 1) > np.arange(slots)
         factor = {"frozen": 0, "slowed": settings.slowing, "untouched": 1}[settings.old_slots]
-        own["held"][rows] *= factor if settings.new_slots else np.where(old, factor, 1)
+        growth["held"][rows] *= factor if settings.new_slots else np.where(old, factor, 1)
         if settings.restart == "all":
-            own["faded"][rows] = 1
+            growth["faded"][rows] = 1
         self._set_rates(arrays)
 
     def renew(self, arrays: Population, rows: Rows) -> None:
@@ -97,7 +97,7 @@ class Growth:
                     array = np.where(inward & (slots.reads(name) >= had), np.float32(0), array)
                 new[key] = array.copy()
                 np.moveaxis(new[key], 0, -1)[slots.older(name, had)] = np.moveaxis(old[key], 0, -1)
-            elif key.startswith("optimizer/"):  # a clock: each new slot's starts at 0
+            elif key.startswith("optimizer/"):  # a step count: each new slot's starts at 0
                 new[key] = _appended(old[key], 0, slots.count - had)
         faded = old["growth/faded"][:, :1] if self.settings.restart == "none" else 1
         born = old["growth/last_at"][:, None]

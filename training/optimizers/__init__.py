@@ -2,22 +2,21 @@
 
 An optimiser is a module with these names:
 
-    Settings                           numbers, which may differ from learner to learner
-    initial(weight)                    its state, as named tensors
-    step(gradient, state, settings)    the step to take at a rate of 1, and the new state
-    CLOCKS                             names for what depends on age alone; each starts at 0
-    tick(clocks, settings)             further settings for this update, and the new clocks
+    Settings                            numbers, which may differ from learner to learner
+    initial(weight)                     its state, as named tensors
+    step(gradient, state, settings)     the step to take at a rate of 1, and the new state
+    STEP_COUNTS                         names of its counters of updates; each starts at 0
+    bias_correction(counts, settings)   further settings for this update, and the new counts
 
-A slot that is added later has clocks of its own.
+A slot that is added later has its own counters, and so its own bias correction.
 """
 
 from types import ModuleType
 
-from slotlab.training.optimizers import adam, guessing, quickprop, sgd
+from slotlab.training.optimizers import adam, quickprop, sgd
 
 OPTIMIZERS: dict[str, ModuleType] = {
     "adam": adam,
     "sgd": sgd,
     "quickprop": quickprop,
-    "random-search": guessing,
 }

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from slotlab.engine.rule import Tensors
 
-CLOCKS = ("mean_mass", "square_mass")
+STEP_COUNTS = ("mean_mass", "square_mass")
 
 
 class Settings(BaseModel):
@@ -19,10 +19,10 @@ def initial(weight: Tensor) -> Tensors:
     return {"mean": torch.zeros_like(weight), "square": torch.zeros_like(weight)}
 
 
-def tick(clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+def bias_correction(counts: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
     """A running average of ones is the bias correction, 1 - beta^t."""
-    mean_mass = _average(settings["beta1"], clocks["mean_mass"], 1.0)
-    square_mass = _average(settings["beta2"], clocks["square_mass"], 1.0)
+    mean_mass = _average(settings["beta1"], counts["mean_mass"], 1.0)
+    square_mass = _average(settings["beta2"], counts["square_mass"], 1.0)
     scales = {"mean_scale": mean_mass.reciprocal(), "square_scale": square_mass.reciprocal()}
     return scales, {"mean_mass": mean_mass, "square_mass": square_mass}
 

@@ -21,7 +21,7 @@ COUNT = "updates"
 
 
 class Custom:
-    CLOCKS = (COUNT,)
+    STEP_COUNTS = (COUNT,)
 
     def __init__(self, kind: Any) -> None:
         if not (isinstance(kind, type) and hasattr(kind, "initial") and hasattr(kind, "step")):
@@ -38,22 +38,22 @@ class Custom:
 
     def initial(self, weight: Tensor) -> Tensors:
         state = self.user.initial(weight)
-        if not isinstance(state, dict) or not all(_like(weight, own) for own in state.values()):
+        if not isinstance(state, dict) or not all(_like(weight, kept) for kept in state.values()):
             raise ValueError(
                 "the optimiser's initial() must return a dict of tensors like the weight"
             )
         return state
 
-    def tick(self, clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
-        updates = clocks[COUNT] + 1
+    def bias_correction(self, counts: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+        updates = counts[COUNT] + 1
         return {COUNT: updates}, {COUNT: updates}
 
     def step(self, gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, Tensors]:
         """The state that is given also holds a remedy's, which is not the user's to see."""
-        own = {key: state[key].clone() for key in self.initial(torch.zeros(gradient.shape))}
+        kept = {key: state[key].clone() for key in self.initial(torch.zeros(gradient.shape))}
         given = {name: settings[name] for name in self.arguments}
-        match self.user.step(gradient.clone(), dict(own), **given):
-            case (step, dict(after)) if after.keys() == own.keys() and all(
+        match self.user.step(gradient.clone(), dict(kept), **given):
+            case (step, dict(after)) if after.keys() == kept.keys() and all(
                 _like(gradient, tensor) for tensor in (step, *after.values())
             ):
                 return step, after

@@ -1,6 +1,6 @@
 """Quickprop (Fahlman 1988), as in its author's code. It is meant for full batches.
 
-It fits a parabola through a weight's last two slopes, and jumps to its lowest point.
+It fits a parabola through a weight's last two gradients, and jumps to its lowest point.
 """
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from slotlab.engine.rule import Tensors
 
-CLOCKS = ()
+STEP_COUNTS = ()
 
 
 class Settings(BaseModel):
@@ -20,7 +20,7 @@ def initial(weight: Tensor) -> Tensors:
     return {"move": torch.zeros_like(weight), "slope": torch.zeros_like(weight)}
 
 
-def tick(clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+def bias_correction(counts: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
     return {}, {}
 
 
@@ -29,7 +29,7 @@ def step(gradient: Tensor, state: Tensors, settings: Tensors) -> tuple[Tensor, T
     falling, rising, shrunk = last < 0, last > 0, mu / (1 + mu) * before
     overshot = (falling & (gradient <= 0)) | (rising & (gradient >= 0))
     too_far = (falling & (gradient >= shrunk)) | (rising & (gradient <= shrunk))
-    change = before - gradient  # it can be flushed to 0 even where the two slopes differ
+    change = before - gradient  # it can be flushed to 0 even where the two gradients differ
     jump = (last * gradient / change).where(change != 0, 0)
     move = (mu * last).where(too_far, jump) - gradient.where(~overshot, 0)
     return -move, {"move": move, "slope": gradient}

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from slotlab.engine.rule import Tensors
 
-CLOCKS = ()
+STEP_COUNTS = ()
 
 
 class Settings(BaseModel):
@@ -17,7 +17,7 @@ def initial(weight: Tensor) -> Tensors:
     return {"velocity": torch.zeros_like(weight)}
 
 
-def tick(clocks: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
+def bias_correction(counts: Tensors, settings: Tensors) -> tuple[Tensors, Tensors]:
     return {}, {}
 
 

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from torch import nn
 
-from slotlab.engine.rule import Population, group, select
+from slotlab.engine.rule import Population, group
 from slotlab.models.columns import Columns, SlottedColumns, inner_layers
+from slotlab.training.curriculum import Curriculum
 from slotlab.training.remedies.remedy import BOUNDARIES, TASK, Boundary, Build, Remedy, Rows
-
-if TYPE_CHECKING:
-    from slotlab.training.curriculum import Curriculum
-    from slotlab.training.recipe import Recipe
+from slotlab.training.setup import Setup
 
 MOST_COLUMNS = 32
 
@@ -25,29 +23,25 @@ class Progressive(Remedy):
     told = (BOUNDARIES, TASK)
     lateral: ClassVar[bool] = True
 
-    def wrapper(self, curriculum: "Curriculum", model: nn.Module) -> Callable[[Build], nn.Module]:
+    def wrapper(self, curriculum: Curriculum, model: nn.Module) -> Callable[[Build], nn.Module]:
         if curriculum.order == "mixed":
             raise ValueError("its stages are mixed, so it would need a column for every epoch")
-        if (count := curriculum.spells) > MOST_COLUMNS:
+        if (count := curriculum.most_runs) > MOST_COLUMNS:
             raise ValueError(f"it would need {count} columns, and the limit is {MOST_COLUMNS}")
-        joined = inner_layers(model, len(curriculum.machine.inputs)) if self.lateral else []
+        joined = inner_layers(model, len(curriculum.task.inputs)) if self.lateral else []
         kind = SlottedColumns if hasattr(model, "slot_axes") else Columns
         return lambda build: kind(build, count, len(curriculum.tasks), joined)
 
-    def consolidate(self, recipe: "Recipe", arrays: Population, boundary: Boundary) -> None:
+    def consolidate(self, setup: Setup, arrays: Population, boundary: Boundary) -> None:
         born, reads = arrays["fixed/model/born"], arrays["fixed/model/reads"]
-        rows, task_of = boundary.rows, recipe.curriculum.task_of
+        rows, task_of = boundary.rows, setup.curriculum.task_of
         turns, columns = born[rows].sum(1).astype(int), np.eye(reads.shape[2])
         for turn in np.unique(turns):
             _swap(arrays, rows[turns == turn], turn, len(columns))
         born[rows, turns] = 1
         reads[rows, task_of[boundary.left]] = columns[turns]
         reads[rows, task_of[arrays["curriculum/stage"][rows]]] = columns[-1]
-        for key, array in recipe.equipped(select(arrays, rows)).items():
-            if key.startswith("optimizer/"):
-                arrays[key][rows] = array
-        if recipe.growth:
-            recipe.growth.renew(arrays, rows)
+        boundary.restart(rows)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """At each boundary the net is copied. The copy's outputs are then targets too."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from slotlab.engine.rule import Population, Steps, Tensors, count, group, named
 from slotlab.tasks.sampler import Purpose, Sample, hashed, uniforms
 from slotlab.training.remedies.remedy import (
     BOUNDARIES,
+    ONE_HEAD,
     Boundary,
     Remedy,
     Rows,
@@ -19,9 +20,7 @@ from slotlab.training.remedies.remedy import (
     Strength,
     Term,
 )
-
-if TYPE_CHECKING:
-    from slotlab.training.recipe import Recipe
+from slotlab.training.setup import Setup
 
 
 @dataclass(frozen=True)
@@ -33,78 +32,87 @@ class LwF(Remedy):
         float, Field(ge=0.01, le=100, description="softens the outputs, under cross-entropy")
     ] = 2.0
 
-    told = (BOUNDARIES,)
+    description, refuses, told = "the remedy lwf", ONE_HEAD, (BOUNDARIES,)
 
     @property
     def tracks(self) -> tuple[str, ...]:
         return ("teacher",)
 
-    def equipment(self, recipe: "Recipe", models: Population) -> Population:
-        known = np.zeros((count(models), recipe.encoding.heads), np.float32)
+    def rule_arrays(self, setup: Setup, models: Population) -> Population:
+        known = np.zeros((count(models), setup.encoding.heads), np.float32)
         copy = {name: weight.copy() for name, weight in group(models, "weights").items()}
         return named("fixed/teacher", copy) | {"fixed/remedy/known": known}
 
-    def consolidate(self, recipe: "Recipe", arrays: Population, boundary: Boundary) -> None:
+    def consolidate(self, setup: Setup, arrays: Population, boundary: Boundary) -> None:
         """`known` marks the heads to keep: those of the earlier tasks, or the one for all."""
         rows, known = boundary.rows, arrays["fixed/remedy/known"]
         for name, weight in group(arrays, "weights").items():
             arrays[f"fixed/teacher/{name}"][rows] = weight[rows]
-        known[rows, recipe.curriculum.task_of[boundary.left] % recipe.encoding.heads] = 1
+        known[rows, setup.curriculum.task_of[boundary.left] % setup.encoding.heads] = 1
 
     def loss(
         self,
-        recipe: "Recipe",
+        setup: Setup,
         weights: Tensors,
         fixed: Tensors,
         state: Tensors,
         case: Tensors,
         outputs: Tensor,
     ) -> Term:
-        x, asked = recipe.encoding.inputs(case), case["response"] >= 0
-        term = self._matched(recipe, fixed, state, case, x, outputs)
+        x, asked = setup.encoding.inputs(case), case["response"] >= 0
+        term = self._matched(setup, fixed, state, case, x, outputs)
         return term._replace(loss=term.loss * asked)
 
     def _matched(
         self,
-        recipe: "Recipe",
+        setup: Setup,
         fixed: Tensors,
         state: Tensors,
         case: Tensors,
         x: Tensor,
         outputs: Tensor,
     ) -> Term:
-        heads, own = recipe.encoding.heads, group(fixed, "remedy")
+        heads, numbers = setup.encoding.heads, group(fixed, "remedy")
         before = {key: part.detach() for key, part in group(state, "teacher").items()}
-        after, taught = recipe.learner.step(group(fixed, "teacher"), fixed, before, x)
-        apart = recipe.loss.apart(
-            outputs.view(heads, -1), taught.view(heads, -1), own["temperature"]
+        after, taught = setup.learner.step(group(fixed, "teacher"), fixed, before, x)
+        apart = setup.encoding.loss.distillation(
+            outputs.view(heads, -1), taught.view(heads, -1), numbers["temperature"]
         )
-        kept = own["known"] * (case["task"] != torch.arange(heads)) if heads > 1 else own["known"]
+        kept = (
+            numbers["known"] * (case["task"] != torch.arange(heads))
+            if heads > 1
+            else numbers["known"]
+        )
         mean = (apart * kept).sum() / kept.sum().clamp(min=1)
-        return Term(named("teacher", after), mean, own["strength"] * kept.amax())
+        return Term(named("teacher", after), mean, numbers["strength"] * kept.amax())
 
 
 @dataclass(frozen=True)
 class PseudoRehearsal(LwF):
     """Keep the earlier net's outputs on random inputs (Robins 1995)."""
 
+    description = "the remedy pseudo-rehearsal"
+
     @property
     def tracks(self) -> tuple[str, ...]:
         return "teacher", "pseudo"
 
-    def begin(self, recipe: "Recipe", seeds: Rows) -> Population:
+    def begin(self, setup: Setup, seeds: Rows) -> Population:
         return {"remedy/counter": hashed(seeds, Purpose.REMEDY, 0)}
 
-    def case_shapes(self, recipe: "Recipe") -> Shapes:
-        return {"pseudo": (len(recipe.machine.inputs),)}
+    def case_shapes(self, setup: Setup) -> Shapes:
+        return {"pseudo": (len(setup.task.inputs),)}
 
-    def cases(self, recipe: "Recipe", arrays: Population, sample: Sample) -> Steps:
-        draws = uniforms(arrays["remedy/counter"], len(sample.symbol), len(recipe.machine.inputs))
-        return {"pseudo": recipe.encoding.mixed(draws)}
+    def cases(self, setup: Setup, arrays: Population, sample: Sample) -> Steps:
+        """Each input unit copies that unit of a random symbol."""
+        from slotlab.tasks.draws import mixed_inputs
+
+        draws = uniforms(arrays["remedy/counter"], len(sample.symbol), len(setup.task.inputs))
+        return {"pseudo": mixed_inputs(setup.encoding.features, draws)}
 
     def loss(
         self,
-        recipe: "Recipe",
+        setup: Setup,
         weights: Tensors,
         fixed: Tensors,
         state: Tensors,
@@ -112,6 +120,6 @@ class PseudoRehearsal(LwF):
         outputs: Tensor,
     ) -> Term:
         before, x = group(state, "pseudo"), case["pseudo"]
-        after, outputs = recipe.learner.step(weights, fixed, before, x, training=True)
-        term = self._matched(recipe, fixed, state, case, x, outputs)
+        after, outputs = setup.learner.step(weights, fixed, before, x, training=True)
+        term = self._matched(setup, fixed, state, case, x, outputs)
         return term._replace(tracks=term.tracks | named("pseudo", after))

@@ -1,4 +1,4 @@
-"""A spring ties each weight to an anchor, as stiffly as the weight mattered to earlier tasks.
+"""A quadratic penalty holds each weight near an anchor, by its importance to earlier tasks.
 
 EWC    loss + strength / 2 × Σ importance × (weight − anchor)²
 SI     loss + strength     × Σ importance × (weight − anchor)²
@@ -6,7 +6,7 @@ SI     loss + strength     × Σ importance × (weight − anchor)²
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -14,11 +14,9 @@ from torch import Tensor
 
 from slotlab.engine.rule import Population, Rule, Tensors, group, named, select
 from slotlab.tasks.sampler import Purpose, Stream, hashed, uniforms
-from slotlab.training.learner import frozen
-from slotlab.training.remedies.remedy import BOUNDARIES, Boundary, Remedy, Strength
-
-if TYPE_CHECKING:
-    from slotlab.training.recipe import Recipe
+from slotlab.training.model.learner import frozen
+from slotlab.training.remedies.remedy import BOUNDARIES, ONE_HEAD, Boundary, Remedy, Strength
+from slotlab.training.setup import Setup
 
 FEWEST_WINDOWS = 10  # each gives one sample of the Fisher information
 
@@ -32,20 +30,20 @@ class EWC(Remedy):
         int, Field(ge=1, le=1_000_000, description="steps that estimate the information")
     ] = 400
 
-    told = (BOUNDARIES,)
+    description, refuses, told = "the remedy ewc", ONE_HEAD, (BOUNDARIES,)
 
-    def equipment(self, recipe: "Recipe", models: Population) -> Population:
-        return _springs(models)
+    def rule_arrays(self, setup: Setup, models: Population) -> Population:
+        return _anchors(models)
 
-    def restrained(
-        self, recipe: "Recipe", name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
+    def penalised(
+        self, setup: Setup, name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
     ) -> Tensor:
-        return gradient + _pull(recipe, name, weight, fixed, fixed["remedy/strength"])
+        return gradient + _penalty_gradient(setup, name, weight, fixed, fixed["remedy/strength"])
 
-    def consolidate(self, recipe: "Recipe", arrays: Population, boundary: Boundary) -> None:
-        """Each task has a spring of its own. Their sum is one spring, at the weighted mean."""
+    def consolidate(self, setup: Setup, arrays: Population, boundary: Boundary) -> None:
+        """The tasks' penalties add up to one, whose anchor is the weighted mean of theirs."""
         rows = boundary.rows
-        for name, information in self._fisher(recipe, arrays, boundary).items():
+        for name, information in self._fisher(setup, arrays, boundary).items():
             importance, anchor = (
                 arrays[f"fixed/{kind}/{name}"] for kind in ("importance", "anchor")
             )
@@ -53,14 +51,15 @@ class EWC(Remedy):
             share = np.divide(information, total, out=np.ones_like(total), where=total > 0)
             anchor[rows] += share * (arrays[f"weights/{name}"][rows] - anchor[rows])
 
-    def _fisher(self, recipe: "Recipe", arrays: Population, boundary: Boundary) -> Population:
+    def _fisher(self, setup: Setup, arrays: Population, boundary: Boundary) -> Population:
         """The diagonal, with frozen weights on fresh steps of the stage that was left.
 
         The steps' signs are independent, so the square of their sum has the mean of their squares.
         """
-        learners, window = select(frozen(arrays), boundary.rows), recipe.training.window
+        learners, window = select(frozen(arrays), boundary.rows), setup.training.window
         learners |= named("optimizer", _zeros(learners))
-        engine = boundary.backend.aid("fisher", recipe, lambda: (_fisher_rule(recipe), learners))
+        fisher = setup.computation("fisher", _fisher_rule(setup), lambda: learners)
+        engine = boundary.backend.engine(fisher)
         seeds, epochs = (arrays[key][boundary.rows] for key in ("seed", "progress/epochs"))
         starts = boundary.sampler.starts[boundary.left].astype(np.uint32)
         stream = Stream(hashed(seeds, Purpose.REMEDY, 2 * epochs), starts, seeds)
@@ -68,8 +67,8 @@ class EWC(Remedy):
         windows = max(FEWEST_WINDOWS, math.ceil(self.samples / window))
         for first in range(0, windows, most := max(1, 512 // window)):
             steps = min(most, windows - first) * window
-            signs = np.copysign(1, uniforms(counter, steps, recipe.encoding.outputs) - 0.5)
-            cases = recipe.encoding.cases(boundary.sampler.draw(stream, steps))
+            signs = np.copysign(1, uniforms(counter, steps, setup.task.outputs) - 0.5)
+            cases = setup.encoding.cases(boundary.sampler.draw(stream, steps))
             cohort.train(cases | {"signs": signs})
         squares = group(cohort.arrays, "optimizer")
         return {name: total * np.float32(window / windows) for name, total in squares.items()}
@@ -86,19 +85,21 @@ class SynapticIntelligence(Remedy):
 
     told = (BOUNDARIES,)
 
-    def equipment(self, recipe: "Recipe", models: Population) -> Population:
-        return _springs(models) | {f"optimizer/{k}/path": z for k, z in _zeros(models).items()}
+    def rule_arrays(self, setup: Setup, models: Population) -> Population:
+        return _anchors(models) | {f"optimizer/{k}/path": z for k, z in _zeros(models).items()}
 
-    def restrained(
-        self, recipe: "Recipe", name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
+    def penalised(
+        self, setup: Setup, name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
     ) -> Tensor:
-        return gradient + _pull(recipe, name, weight, fixed, 2 * fixed["remedy/strength"])
+        return gradient + _penalty_gradient(
+            setup, name, weight, fixed, 2 * fixed["remedy/strength"]
+        )
 
-    def remembered(self, gradient: Tensor, change: Tensor, kept: Tensors) -> Tensors:
+    def after_update(self, gradient: Tensor, change: Tensor, kept: Tensors) -> Tensors:
         return {"path": kept["path"] - gradient * change}
 
-    def consolidate(self, recipe: "Recipe", arrays: Population, boundary: Boundary) -> None:
-        """A path that raised the loss counts as 0: a negative spring would throw the weight off."""
+    def consolidate(self, setup: Setup, arrays: Population, boundary: Boundary) -> None:
+        """A path that raised the loss counts as 0: a negative importance would repel the weight."""
         rows = boundary.rows
         for name, weight in group(arrays, "weights").items():
             path, anchor = arrays[f"optimizer/{name}/path"], arrays[f"fixed/anchor/{name}"]
@@ -107,10 +108,12 @@ class SynapticIntelligence(Remedy):
             path[rows], anchor[rows] = 0, weight[rows]
 
 
-def _pull(recipe: "Recipe", name: str, weight: Tensor, fixed: Tensors, scale: Tensor) -> Tensor:
-    """Under SGD, a spring that is stiffer than 1 / rate would overshoot, and soon diverge."""
+def _penalty_gradient(
+    setup: Setup, name: str, weight: Tensor, fixed: Tensors, scale: Tensor
+) -> Tensor:
+    """Under SGD, a penalty whose stiffness is above 1 / rate would overshoot, and soon diverge."""
     stiffness = scale * fixed[f"importance/{name}"]
-    if recipe.training.optimizer == "sgd":
+    if setup.training.optimizer == "sgd":
         stiffness = stiffness.minimum(fixed["training/learning_rate"].reciprocal())
     return stiffness * (weight - fixed[f"anchor/{name}"])
 
@@ -119,26 +122,26 @@ def _zeros(models: Population) -> Population:
     return {name: np.zeros_like(weight) for name, weight in group(models, "weights").items()}
 
 
-def _springs(models: Population) -> Population:
+def _anchors(models: Population) -> Population:
     anchors = {name: weight.copy() for name, weight in group(models, "weights").items()}
     return named("fixed/anchor", anchors) | named("fixed/importance", _zeros(models))
 
 
-def _fisher_rule(recipe: "Recipe") -> Rule:
+def _fisher_rule(setup: Setup) -> Rule:
     """It changes no weight, and adds up the squares of the gradients."""
 
     def step(
         weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
     ) -> tuple[Tensors, Tensors]:
-        state, outputs = recipe.learner.step(weights, fixed, state, recipe.encoding.inputs(case))
-        own = recipe.encoding.head(outputs, case)
-        tilted = (own * recipe.loss.tilt(own.detach(), case["signs"])).sum()
-        return state, {"loss": tilted * (case["response"] >= 0)}
+        state, outputs = setup.learner.step(weights, fixed, state, setup.encoding.inputs(case))
+        head = setup.encoding.head(outputs, case)
+        projected = (head * setup.encoding.loss.hessian_sample(head.detach(), case["signs"])).sum()
+        return state, {"loss": projected * (case["response"] >= 0)}
 
     def update(
         weights: Tensors, gradients: Tensors, totals: Tensors, fixed: Tensors
     ) -> tuple[Tensors, Tensors]:
         return {}, {name: totals[name] + gradients[name].square() for name in totals}
 
-    shapes = recipe.encoding.shapes | {"signs": (recipe.encoding.outputs,)}
-    return Rule(step, update, recipe.training.window, shapes)
+    shapes = setup.encoding.shapes | {"signs": (setup.task.outputs,)}
+    return Rule(step, update, setup.training.window, shapes)

@@ -5,7 +5,7 @@ The replayed cases are a second stream, for which a recurrent net has a second s
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -14,11 +14,9 @@ from torch import Tensor
 
 from slotlab.engine.rule import Population, Steps, Tensors, group, named
 from slotlab.tasks.sampler import Purpose, Sample, hashed, uniforms
-from slotlab.training.generalisation import audit
+from slotlab.training import audit
 from slotlab.training.remedies.remedy import Remedy, Rows, Shapes, Strength, Term
-
-if TYPE_CHECKING:
-    from slotlab.training.recipe import Recipe
+from slotlab.training.setup import Setup
 
 MOST_STEPS = 1_000_000  # in one learner's buffer
 
@@ -40,13 +38,13 @@ class Rehearsal(Remedy):
     def stored_cases(self) -> int:
         return self.buffer
 
-    def begin(self, recipe: "Recipe", seeds: Rows) -> Population:
-        if not (openers := recipe.curriculum.openers[recipe.curriculum.drawn]).any():
+    def begin(self, setup: Setup, seeds: Rows) -> Population:
+        if not (openers := setup.curriculum.openers[setup.curriculum.drawn]).any():
             raise ValueError(
                 "rehearsal needs a task with a symbol that starts afresh, as a digit does in 12ax. "
                 "In this one, a stored stretch would make no sense by itself"
             )
-        if recipe.tests.watcher and recipe.tests.watcher.spans_strings:
+        if setup.tests.watcher and setup.tests.watcher.spans_strings:
             raise ValueError(
                 "a withheld pattern could run from one stored case into the next. Let only its "
                 "first symbol be a ? or one that starts afresh"
@@ -56,36 +54,36 @@ class Rehearsal(Remedy):
             raise ValueError(
                 f"its buffer holds {self.buffer * span:,} steps, and the limit is {MOST_STEPS:,}"
             )
-        own: Population = {
+        stored: Population = {
             "counter": hashed(seeds, Purpose.REMEDY, 0),
             "steps": np.zeros((len(seeds), self.buffer, span), np.uint64),
             "lengths": np.zeros((len(seeds), self.buffer), np.int32),
             "place": np.tile([0, -1, *[0, span] * self.replays], (len(seeds), 1)),
         }
-        return named("remedy", own)
+        return named("remedy", stored)
 
-    def case_shapes(self, recipe: "Recipe") -> Shapes:
-        shapes = recipe.encoding.shapes
+    def case_shapes(self, setup: Setup) -> Shapes:
+        shapes = setup.encoding.shapes
         return {f"{track}/{key}": shape for track in self.tracks for key, shape in shapes.items()}
 
-    def cases(self, recipe: "Recipe", arrays: Population, sample: Sample) -> Steps:
+    def cases(self, setup: Setup, arrays: Population, sample: Sample) -> Steps:
         from slotlab.training.remedies.reservoir import rehearse
 
-        (steps, learners), own = sample.symbol.shape, group(arrays, "remedy")
+        (steps, learners), stored = sample.symbol.shape, group(arrays, "remedy")
         shape, cases = (self.replays * steps, learners), Steps()
         replays = Sample._make(np.empty(shape, np.asarray(field).dtype) for field in sample)
-        draws = uniforms(own["counter"], steps, 2 + self.replays)
-        buffer = own["steps"], own["lengths"], own["place"]
-        rehearse(recipe.curriculum.openers, *buffer, draws, sample, replays)
+        draws = uniforms(stored["counter"], steps, 2 + self.replays)
+        buffer = stored["steps"], stored["lengths"], stored["place"]
+        rehearse(setup.curriculum.openers, *buffer, draws, sample, replays)
         for k, track in enumerate(self.tracks):
             replay = Sample._make(field[k * steps : (k + 1) * steps] for field in replays)
-            audit.read(recipe, arrays, replay.symbol, track)
-            cases |= named(track, recipe.encoding.cases(replay))
+            audit.read(setup, arrays, replay.symbol, track)
+            cases |= named(track, setup.encoding.cases(replay))
         return cases
 
     def loss(
         self,
-        recipe: "Recipe",
+        setup: Setup,
         weights: Tensors,
         fixed: Tensors,
         state: Tensors,
@@ -94,12 +92,12 @@ class Rehearsal(Remedy):
     ) -> Term:
         states, cases = (
             {
-                key: torch.stack([own[f"{t}/{key}"] for t in self.tracks])
-                for key in group(own, "replay")
+                key: torch.stack([tensors[f"{t}/{key}"] for t in self.tracks])
+                for key in group(tensors, "replay")
             }
-            for own in (state, case)
+            for tensors in (state, case)
         )
-        replay = torch.vmap(recipe.step, (None, None, 0, 0))
+        replay = torch.vmap(setup.step, (None, None, 0, 0))
         after, records = replay(weights, fixed, states, cases, training=True)
         tracks = {
             f"{track}/{key}": part

@@ -4,25 +4,24 @@ Its arrays join the population: its numbers as `fixed/remedy/NAME`, a value for 
 `fixed/KIND/WEIGHT`, and a further run of the model as `state/TRACK/K`. So named, they grow.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 
+from slotlab.engine.backend import Backend
 from slotlab.engine.rule import Population, Steps, Tensors
 from slotlab.tasks.sampler import Sample, Sampler
-
-if TYPE_CHECKING:
-    from slotlab.training.backends import Backend
-    from slotlab.training.curriculum import Curriculum
-    from slotlab.training.recipe import Recipe
+from slotlab.training.curriculum import Curriculum
+from slotlab.training.setup import Setup
 
 BOUNDARIES, TASK = "stage boundaries", "the task"
 
+ONE_HEAD = {"extra targets": "is for one head, so it cannot go with extra targets"}
 Rows = NDArray[np.int64]
 Shapes = dict[str, tuple[int, ...]]
 Build = Callable[[], nn.Module]
@@ -30,7 +29,7 @@ Strength = Annotated[float, Field(ge=0, le=1e12, description="its weight beside 
 
 
 class Term(NamedTuple):
-    """The step's loss is a weighted mean, so a strong remedy is no higher learning rate."""
+    """A further loss. It is averaged with the task's, so its weight raises no learning rate."""
 
     tracks: Tensors  # their next state
     loss: Tensor
@@ -43,13 +42,16 @@ class Boundary(NamedTuple):
     rows: Rows
     left: Rows
     sampler: Sampler
-    backend: "Backend"
+    backend: Backend
+    restart: Callable[[Rows], None]  # gives them a fresh optimiser, and each slot its full rate
 
 
 @dataclass(frozen=True)
 class Remedy:
     """Train on the present task alone."""
 
+    description: ClassVar[str] = "this remedy"
+    refuses: ClassVar[Mapping[str, str]] = {}  # as for a `Trainer`
     told: ClassVar[tuple[str, ...]] = ()
 
     @property
@@ -62,29 +64,29 @@ class Remedy:
         return 0
 
     def wrapper(
-        self, curriculum: "Curriculum", model: nn.Module
+        self, curriculum: Curriculum, model: nn.Module
     ) -> Callable[[Build], nn.Module] | None:
-        """What makes the whole net out of the model, if it is more than that."""
+        """A function that builds the whole net around the model, if the remedy needs one."""
         return None
 
-    def equipment(self, recipe: "Recipe", models: Population) -> Population:
-        """A newborn's arrays, of those that the rule reads."""
+    def rule_arrays(self, setup: Setup, models: Population) -> Population:
+        """The remedy's arrays that the rule reads, for newborn learners."""
         return {}
 
-    def begin(self, recipe: "Recipe", seeds: Rows) -> Population:
-        """And of those that it does not."""
+    def begin(self, setup: Setup, seeds: Rows) -> Population:
+        """The remedy's other arrays, such as a buffer, for newborn learners."""
         return {}
 
-    def case_shapes(self, recipe: "Recipe") -> Shapes:
+    def case_shapes(self, setup: Setup) -> Shapes:
         return {}
 
-    def cases(self, recipe: "Recipe", arrays: Population, sample: Sample) -> Steps:
-        """What goes to the rule beside these steps of the stream."""
+    def cases(self, setup: Setup, arrays: Population, sample: Sample) -> Steps:
+        """Further arrays of the rule's cases, for these steps of the stream."""
         return {}
 
     def loss(
         self,
-        recipe: "Recipe",
+        setup: Setup,
         weights: Tensors,
         fixed: Tensors,
         state: Tensors,
@@ -94,15 +96,15 @@ class Remedy:
         """A further term of the loss. It is asked for only if the remedy has `tracks`."""
         return Term({}, outputs.new_zeros(()), outputs.new_zeros(()))
 
-    def restrained(
-        self, recipe: "Recipe", name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
+    def penalised(
+        self, setup: Setup, name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
     ) -> Tensor:
         """A weight's gradient, with that of any penalty."""
         return gradient
 
-    def remembered(self, gradient: Tensor, change: Tensor, kept: Tensors) -> Tensors:
-        """After an update, what it keeps among that weight's optimiser state."""
+    def after_update(self, gradient: Tensor, change: Tensor, kept: Tensors) -> Tensors:
+        """Any tensors to keep in a weight's optimiser state, given its gradient and change."""
         return {}
 
-    def consolidate(self, recipe: "Recipe", arrays: Population, boundary: Boundary) -> None:
-        """It is called only if the remedy is `told` the boundaries."""
+    def consolidate(self, setup: Setup, arrays: Population, boundary: Boundary) -> None:
+        """Called when learners change tasks, if the remedy is `told` the boundaries."""

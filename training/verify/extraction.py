@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from slotlab.engine.backends import TorchBackend
 from slotlab.engine.rule import Population
 from slotlab.tasks.machine import Machine
-from slotlab.tasks.sampler import Purpose, Sampler, Stream
+from slotlab.tasks.sampler import Purpose, Stream
+from slotlab.tasks.task import required, sampler_of
 from slotlab.tasks.transforms.language import smallest, tree
 from slotlab.tasks.transforms.loops import unbounded, with_length
-from slotlab.training.backends import Backend
-from slotlab.training.generalisation.references import MIX
-from slotlab.training.recipe import Recipe
+from slotlab.training.evaluation.references import MIX
+from slotlab.training.setup import Setup
 from slotlab.training.verify.nets import Floats, Nets, Numbers
 
 STREAMS, STEPS, LONG_LOOP = 24, 256, 32
@@ -50,19 +51,19 @@ class Mealy(NamedTuple):
         return int(agreed), int((watched.answers >= 0).sum())
 
 
-def extract(recipe: Recipe, learner: Population) -> dict[str, list[dict[str, Any]]]:
+def extract(setup: Setup, learner: Population) -> dict[str, list[dict[str, Any]]]:
     """Rows of `transitions`, whose states go by a shortest string to them, and of `fidelity`."""
-    whole = recipe.tests.whole
+    whole = required(Machine, setup.tests.whole)
     if whole.targets is not None:
         return {"transitions": [], "fidelity": []}
-    nets = Nets(recipe, Backend(), smallest(unbounded(whole)), learner)
-    fitting, best, machine = _watch(nets, recipe.machine, 0), -1.0, None
+    nets = Nets(setup, TorchBackend(), smallest(unbounded(whole)), learner)
+    fitting, best, machine = _watch(nets, setup.machine, 0), -1.0, None
     for classes in _classes(nets, fitting):
         agreed, asked = (own := _voted(classes, fitting, len(whole.symbols))).fidelity(fitting)
         if agreed / max(asked, 1) > best + GAIN:
             best, machine = agreed / max(asked, 1), own
     assert machine
-    streams = {"the training distribution": recipe.machine}
+    streams = {"the training distribution": setup.machine}
     if whole.loop:
         streams[f"loops of {LONG_LOOP} {whole.loop.unit}"] = with_length(whole, LONG_LOOP)
     counts = {name: machine.fidelity(_watch(nets, own, 1)) for name, own in streams.items()}
@@ -74,7 +75,7 @@ def extract(recipe: Recipe, learner: Population) -> dict[str, list[dict[str, Any
 
 def _watch(nets: Nets, source: Machine, occasion: int) -> Watched:
     stream = Stream.start(np.arange(STREAMS), Purpose.ANALYSIS, occasion)
-    symbols = Sampler(source).draw(stream, STEPS).symbol.astype(np.int64)
+    symbols = sampler_of(source).draw(stream, STEPS).symbol.astype(np.int64)
     states, memories, answers = nets.machine.walk(symbols)[0], [nets.born().repeat(STREAMS, 0)], []
     for state, symbol in zip(states, symbols, strict=True):
         records = nets.step(memories[-1], state[:, None], symbol[:, None])

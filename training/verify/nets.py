@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from slotlab.engine.backend import Backend
 from slotlab.engine.rule import (
     Cohort,
     Engine,
@@ -26,9 +27,9 @@ from slotlab.engine.rule import (
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
 from slotlab.tasks.transforms.language import Level
-from slotlab.training.backends import Backend
-from slotlab.training.learner import frozen
-from slotlab.training.recipe import Recipe
+from slotlab.training.model.learner import frozen
+from slotlab.training.setup import Setup
+from slotlab.training.targets import Targets
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[Any]
@@ -37,11 +38,11 @@ NUMBERS_AT_ONCE = 250_000  # of memory, so that it stays in the cache
 
 class Nets:
     def __init__(
-        self, recipe: Recipe, backend: Backend, machine: Machine, learners: Population
+        self, setup: Setup, backend: Backend, machine: Machine, learners: Population
     ) -> None:
-        self.recipe, self.backend, self.machine = recipe, backend, machine
+        self.setup, self.backend, self.machine = setup, backend, machine
         self.learners, self.count = frozen(learners), count(learners)
-        self.sizes = {k: math.prod(shape) for k, shape in recipe.learner.state_shapes.items()}
+        self.sizes = {k: math.prod(shape) for k, shape in setup.learner.state_shapes.items()}
         self.at_once = max(16, NUMBERS_AT_ONCE // (self.count * (4 + sum(self.sizes.values()))))
 
     def born(self) -> Floats:
@@ -84,20 +85,22 @@ class Nets:
 
     def cases(self, states: Numbers, symbols: Numbers, learners: int = 0) -> Steps:
         machine, at = self.machine, (states, symbols)
-        fields = symbols, machine.response[at], symbols, machine.tasks_at(at)
-        cases = self.recipe.encoding.for_task(machine).cases(Sample(*fields))  # type: ignore[arg-type]
+        fields = symbols, machine.response[at], symbols, machine.numbers_of(at)
+        cases = self.setup.encoding.with_targets(Targets.of(machine)).cases(Sample(*fields))  # type: ignore[arg-type]
         width = learners or self.count
         return {k: np.broadcast_to(a, (*a.shape[:-1], width)) for k, a in cases.items()}
 
     def _following(self) -> Engine:
-        rule = Rule(self._follow, None, 1, self.recipe.encoding.shapes)
-        return self.backend.aid("following", self.recipe, lambda: (rule, self.learners))
+        rule = Rule(self._follow, None, 1, self.setup.encoding.shapes)
+        return self.backend.engine(self.setup.computation("following", rule, lambda: self.learners))
 
     def _branching_engine(self) -> Engine:
         size = sum(self.sizes.values())
-        shapes = self.recipe.encoding.shapes | ({"memory": (size,)} if size else {})
+        shapes = self.setup.encoding.shapes | ({"memory": (size,)} if size else {})
         rule = Rule(self._branch, None, 1, shapes)
-        return self.backend.aid("branching", self.recipe, lambda: (rule, self._stateless))
+        return self.backend.engine(
+            self.setup.computation("branching", rule, lambda: self._stateless)
+        )
 
     @cached_property
     def _branching(self) -> Cohort:
@@ -110,11 +113,11 @@ class Nets:
     def _branch(
         self, weights: Tensors, fixed: Tensors, _: Tensors, case: Tensors
     ) -> tuple[Tensors, Tensors]:
-        recipe, shapes = self.recipe, self.recipe.learner.state_shapes
+        setup, shapes = self.setup, self.setup.learner.state_shapes
         parts = torch.split(case["memory"], list(self.sizes.values())) if shapes else []
         state = {k: part.view(shapes[k]) for k, part in zip(shapes, parts, strict=True)}
-        after, outputs = recipe.learner.step(weights, fixed, state, recipe.encoding.inputs(case))
-        logits = recipe.logits(outputs, case)
+        after, outputs = setup.learner.step(weights, fixed, state, setup.encoding.inputs(case))
+        logits = setup.encoding.logits(outputs, case)
         answer = torch.arange(len(logits)).float().where(logits == logits.amax(), -1).amax()
         records = {"margin": self._margin(outputs, case), "answer": answer}
         if shapes:
@@ -124,9 +127,9 @@ class Nets:
     def _follow(
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
     ) -> tuple[Tensors, Tensors]:
-        recipe = self.recipe
-        after, outputs = recipe.learner.step(weights, fixed, state, recipe.encoding.inputs(case))
+        setup = self.setup
+        after, outputs = setup.learner.step(weights, fixed, state, setup.encoding.inputs(case))
         return after, {"margin": self._margin(outputs, case)}
 
     def _margin(self, outputs: torch.Tensor, case: Tensors) -> Any:
-        return self.recipe.margin(outputs, case).where(case["response"] >= 0, math.inf)
+        return self.setup.encoding.margin(outputs, case).where(case["response"] >= 0, math.inf)

@@ -50,7 +50,7 @@ class Scripts(NamedTuple):
 def pump(nets: Nets, witnesses: Witnesses, scripts: Scripts, reach: int) -> None:
     """Follow the scripts as far as the last stop within `reach`."""
     before, total = witnesses.lengths.copy(), scripts.symbols.shape[1]
-    size = max(1, NUMBERS_IN_COPIES // (nets.count * nets.recipe.learner.parameters))
+    size = max(1, NUMBERS_IN_COPIES // (nets.count * nets.setup.learner.parameters))
     memories = {stop: list[np.ndarray]() for stop in scripts.endings if stop <= reach}
     for first in range(0, total, size):
         symbols, states = (a[:, first : first + size] for a in scripts[:2])

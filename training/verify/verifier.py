@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from slotlab.engine.rule import Population, count, select
+from slotlab.engine.backend import Backend
+from slotlab.engine.rule import VECTOR, Population, count, select
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.task import required
 from slotlab.tasks.transforms.language import Level, is_legal, smallest, tree
 from slotlab.tasks.transforms.loops import unbounded
-from slotlab.training.backends import Backend
-from slotlab.training.pieces import VECTOR
-from slotlab.training.recipe import Recipe
-from slotlab.training.traces import answer_of
+from slotlab.training.evaluation.traces import answer_of
+from slotlab.training.setup import Setup
 from slotlab.training.verify.beam import beam_search
 from slotlab.training.verify.nets import Nets, Numbers
 from slotlab.training.verify.pumping import Scripts, pump
@@ -43,22 +43,22 @@ class Domain(NamedTuple):
 
 
 class Verifier:
-    """It serves every condition that has this recipe's task."""
+    """It serves every condition that has this setup's task."""
 
-    def __init__(self, recipe: Recipe, search: Search, threads: int = 1) -> None:
+    def __init__(self, setup: Setup, search: Search, threads: int = 1) -> None:
         self.search, self.threads = search, threads
         self.domains = {
-            "trained": Domain.of(recipe.machine, search),
-            "unbounded": Domain.of(unbounded(recipe.tests.whole), search),
+            "trained": Domain.of(setup.machine, search),
+            "unbounded": Domain.of(unbounded(required(Machine, setup.tests.whole)), search),
         }
 
     def verdicts(
-        self, recipe: Recipe, backend: Backend, learners: Population, bars: tuple[float, ...] = BARS
+        self, setup: Setup, backend: Backend, learners: Population, bars: tuple[float, ...] = BARS
     ) -> Iterator[dict[str, Any]]:
         """Rows of the table `verdicts`, for learners of one size."""
-        found, doubtful = self._search(recipe, backend, learners, bars[0]), []
+        found, doubtful = self._search(setup, backend, learners, bars[0]), []
         for row, seed in enumerate(learners["seed"].tolist()):
-            replay = functools.cache(functools.partial(_replayed, recipe, learners, row))
+            replay = functools.cache(functools.partial(_replayed, setup, learners, row))
             rows = []
             for name, domain in self.domains.items():
                 witness, reach = found[name][row], len(domain.levels)
@@ -75,22 +75,20 @@ class Verifier:
             else:
                 yield from rows
         if doubtful:
-            yield from self.verdicts(
-                recipe, backend, select(learners, np.array(doubtful)), bars[1:]
-            )
+            yield from self.verdicts(setup, backend, select(learners, np.array(doubtful)), bars[1:])
 
     def _search(
-        self, recipe: Recipe, backend: Backend, learners: Population, bar: float
+        self, setup: Setup, backend: Backend, learners: Population, bar: float
     ) -> dict[str, Found]:
         """A trained string is an unbounded one too, and some unbounded ones are trained."""
         trained, wider = self.domains.values()
-        narrow = self._within(trained, recipe, backend, learners, [None] * count(learners), bar)
+        narrow = self._within(trained, setup, backend, learners, [None] * count(learners), bar)
         if all(
             np.array_equal(getattr(trained.machine, table), getattr(wider.machine, table))
             for table in ("probability", "following")
         ):
             return {"trained": narrow, "unbounded": narrow}
-        wide = self._within(wider, recipe, backend, learners, narrow, bar)
+        wide = self._within(wider, setup, backend, learners, narrow, bar)
         for row, witness in enumerate(wide):
             if witness and is_legal(trained.machine, witness.symbols):
                 narrow[row] = witness
@@ -99,7 +97,7 @@ class Verifier:
     def _within(
         self,
         domain: Domain,
-        recipe: Recipe,
+        setup: Setup,
         backend: Backend,
         learners: Population,
         known: Found,
@@ -108,7 +106,7 @@ class Verifier:
         overall = Witnesses(known, bar)
 
         def nets(rows: Numbers) -> Nets:
-            return Nets(recipe, backend, domain.machine, select(learners, rows))
+            return Nets(setup, backend, domain.machine, select(learners, rows))
 
         def tried(method: Method, rows: Numbers) -> None:
             witnesses = Witnesses([overall.found[row] for row in rows], bar)
@@ -138,13 +136,13 @@ class Verifier:
 
 
 def _replayed(
-    recipe: Recipe, learners: Population, row: int, symbols: tuple[int, ...]
+    setup: Setup, learners: Population, row: int, symbols: tuple[int, ...]
 ) -> dict[str, Any] | None:
     """The learner's own module on the string, if it gets the last answer wrong."""
-    machine = recipe.tests.whole
-    module: Any = recipe.learner.module(learners, row)
+    machine = required(Machine, setup.tests.whole)
+    module: Any = setup.learner.module(learners, row)
     last = tuple(index[-1] for index in machine.walk(np.array(symbols)))
-    case = {"response": machine.response[last], "task": machine.tasks_at(last)}
+    case = {"response": machine.response[last], "task": machine.numbers_of(last)}
     if machine.targets is not None:
         case |= {"target": machine.targets[symbols[-1]], "tolerance": np.float32(machine.tolerance)}
     marking = {key: torch.tensor(value) for key, value in case.items()}
@@ -152,8 +150,8 @@ def _replayed(
         state = module.initial_state()
         for x in torch.tensor(machine.features[list(symbols)]):
             state, outputs = module(state, x)
-        if recipe.margin(outputs, marking) > 0:
+        if setup.encoding.margin(outputs, marking) > 0:
             return None
-        got = answer_of(recipe, recipe.logits(outputs, marking))
+        got = answer_of(setup, setup.encoding.logits(outputs, marking))
     told = {"witness": machine.spell(symbols), "length": len(symbols), "got": got}
     return {"verdict": "refuted", "expected": machine.answers(symbols)[-1], **told}

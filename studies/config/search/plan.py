@@ -17,7 +17,7 @@ from slotlab.studies.config.row_defaults import size_default_nets
 from slotlab.studies.config.search.ranges import Range, read_ranges
 from slotlab.studies.config.search.scores import SCORES, leak_in
 from slotlab.studies.config.settings import Table, checked, settings_of
-from slotlab.studies.config.tables.schedule import changeable
+from slotlab.studies.config.tables.schedule import schedulable_settings
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError, unknown
 
@@ -61,7 +61,7 @@ class Space:
     def used(self, changes: Mapping[Key, Any]) -> list[Key]:
         """Those of these changes that have an effect beside the others."""
         keys, idle = applied(self.tables, changes, self.folder)[1], {}
-        if build_task(self.base.task).lesson:
+        if build_task(self.base.task).training_rows:
             with contextlib.suppress(StudyError):  # the trial itself then fails, with the cause
                 idle = idle_settings(self.condition(changes))
         return [key for key in keys if ".".join(key[:2]) not in idle]
@@ -147,10 +147,10 @@ def _check(settings: SearchTable, space: Space) -> None:
     if not space.ranges:
         return
     condition = space.base
-    machine, lead = build_task(condition.task), f"the search for '{condition.name}'"
+    task, lead = build_task(condition.task), f"the search for '{condition.name}'"
     known = [name for name, score in SCORES.items() if score.suits(condition)]
     known += [f"suite/{name}" for name in condition.suites]
-    if machine.lesson and "validation-loss" not in known:
+    if task.training_rows and "validation-loss" not in known:
         raise StudyError(f"{lead} needs validation rows to select on. Set task.validation.")
     if settings.score not in known:
         safe = [name for name in known if not leak_in(name, condition)]
@@ -159,9 +159,9 @@ def _check(settings: SearchTable, space: Space) -> None:
         raise StudyError(
             f'{lead} cannot select on search.score = "{settings.score}", since {leak}.'
         )
-    if machine.blocks and (settings.scheduler != "none" or settings.max_epochs):
+    if task.blocks and (settings.scheduler != "none" or settings.max_epochs):
         raise StudyError(f"{lead} cannot stop trials early, since its stream has a set length.")
-    perturbed = {("training", key) for key in changeable(condition.training)}
+    perturbed = {("training", key) for key in schedulable_settings(condition.training)}
     if settings.scheduler == "pbt" and (
         condition.training.get("schedule") or not perturbed & space.ranges.keys()
     ):

@@ -38,9 +38,9 @@ class Range(NamedTuple):
             return self.choices[trial.suggest_categorical(name, list(self.choices))]
         draw = trial.suggest_int if "integer" in self.kind else trial.suggest_float
         value = draw(name, *self.values, log="log" in self.kind)
-        return value if "integer" in self.kind else self.tidy(value)
+        return value if "integer" in self.kind else self.round_and_clip(value)
 
-    def tidy(self, value: float) -> float:
+    def round_and_clip(self, value: float) -> float:
         """Round a value to few enough digits to print in full, and clip it to the range."""
         low, high = self.values
         digits = 3 + max(0, math.floor(math.log10(max(abs(low), abs(high)) / (high - low))))

@@ -50,14 +50,14 @@ SCORES = {name: score_named(name) for name in SEARCH_SCORES}
 
 def leak_in(score: str, condition: Condition) -> str:
     """Why this score would select on what the study's own seeds are tested on, if it would."""
-    machine, of_test = build_task(condition.task), score in ("test-loss", "test-accuracy")
-    if machine.lesson and (of_test or score == "final-accuracy"):
+    task, of_test = build_task(condition.task), score in ("test-loss", "test-accuracy")
+    if task.training_rows and (of_test or score == "final-accuracy"):
         return 'it is taken on the test rows. Use "validation-loss"'
     instead = '"solved" or "criterion"' if MEETS["solvable"](condition) else "another score"
     suite = condition.suites.get(score.removeprefix("suite/")) if "/" in score else None
     if suite and condition.withhold:
         return f"that suite has what [withhold] keeps from training. Use {instead}"
-    tested = [machine, build_task(suite["task"])] if suite else [machine] if of_test else []
-    if any(task.held_out is not None for task in tested):
+    tested = [task, build_task(suite["task"])] if suite else [task] if of_test else []
+    if any(each.holds_out_cases for each in tested):
         return f"the task is tested on held-out cases, the same for every seed. Use {instead}"
     return ""

@@ -10,6 +10,7 @@ from slotlab.studies.config.tables.task import build_task, changed_task
 from slotlab.studies.errors import StudyError, choose, unknown
 from slotlab.tasks import CURRICULA
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.task import Task
 from slotlab.tasks.transforms.withholding import Watcher, restricted
 from slotlab.training.curriculum import FINAL, Curriculum, Order, Stage
 
@@ -39,17 +40,19 @@ class StageTable(Ending, frozen=True):
 
 def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
     """The order, and the stages with every setting spelt out. It is empty if there are none."""
-    own = CurriculumTable(**checked(table, settings_of(CurriculumTable), "curriculum."))
-    usual = _ending(own, {key: getattr(own, key) for key in CRITERION}, "curriculum.")
-    stages = [_stage(k, each, task, usual) for k, each in enumerate(_written(own.stages, task), 1)]
+    parsed = CurriculumTable(**checked(table, settings_of(CurriculumTable), "curriculum."))
+    usual = _ending(parsed, {key: getattr(parsed, key) for key in CRITERION}, "curriculum.")
+    stages = [
+        _stage(k, each, task, usual) for k, each in enumerate(_written(parsed.stages, task), 1)
+    ]
     names = [stage["name"] for stage in stages]
     if repeated := [name for name in names if name == FINAL or names.count(name) > 1]:
         whose = "the study's own task" if repeated[0] == FINAL else "another stage"
         raise StudyError(f"a stage is named '{repeated[0]}', which is the name of {whose}.")
     known = dict.fromkeys([*names, *(stage["subtask"] for stage in stages)])
-    if stages and (strays := [name for name in own.drop if name not in known]):
+    if stages and (strays := [name for name in parsed.drop if name not in known]):
         raise unknown("stage in curriculum.drop:", strays[0], known)
-    stages = [stage for stage in stages if not {stage["name"], stage["subtask"]} & set(own.drop)]
+    stages = [stage for stage in stages if not {stage["name"], stage["subtask"]} & set(parsed.drop)]
     if not stages:
         return {}
     if (blocks := build_task(task).blocks) and blocks.order != "interleaved":
@@ -62,17 +65,19 @@ def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
             f"the curriculum cannot end: its stages take at least {least:,} epochs, which leaves "
             f"none of training.max_epochs ({training['max_epochs']:,}) for the task itself."
         )
-    return {"order": own.order, "stages": stages}
+    return {"order": parsed.order, "stages": stages}
 
 
 def build_curriculum(
-    table: Table, task: Machine, epoch_steps: int, watcher: Watcher | None = None
+    table: Table, task: Task, epoch_steps: int, watcher: Watcher | None = None
 ) -> Curriculum:
     """The curriculum of a resolved table, or of a task in blocks, less whatever is withheld."""
 
-    def shown(machine: Machine, name: str) -> Machine:
+    def shown(task: Task, name: str) -> Task:
+        if not (watcher and isinstance(task, Machine)):  # a recorded stage is refused later
+            return task
         try:
-            return restricted(machine, watcher, bool(table)) if watcher else machine
+            return restricted(task, watcher, bool(table))
         except ValueError as error:
             raise StudyError(f"withhold: in {name}, {error}.") from None
 
@@ -116,24 +121,24 @@ def _written(stages: Any, task: Table) -> list[Table]:
 
 def _stage(number: int, table: Table, task: Table, usual: Table) -> Table:
     try:
-        own = StageTable(**checked(table, settings_of(StageTable)))
-        name = own.name.strip() or f"stage {number}"
-        settings = changed_task(task, own.task)
-        ending = _ending(own, usual, "")
+        parsed = StageTable(**checked(table, settings_of(StageTable)))
+        name = parsed.name.strip() or f"stage {number}"
+        settings = changed_task(task, parsed.task)
+        ending = _ending(parsed, usual, "")
     except StudyError as error:
         raise StudyError(f"in stage {number} of the curriculum, {error}") from None
-    return {"name": name, "subtask": own.subtask or name, **ending, "task": settings}
+    return {"name": name, "subtask": parsed.subtask or name, **ending, "task": settings}
 
 
-def _ending(own: Ending, usual: Table, prefix: str) -> Table:
-    given = {key: getattr(own, key) for key in CRITERION if key in own.model_fields_set}
-    if own.epochs and given:
+def _ending(parsed: Ending, usual: Table, prefix: str) -> Table:
+    given = {key: getattr(parsed, key) for key in CRITERION if key in parsed.model_fields_set}
+    if parsed.epochs and given:
         raise StudyError(
             f"{prefix}epochs is a fixed length and {prefix}{min(given)} is a criterion. Give one."
         )
-    if own.epochs:
-        return {"epochs": own.epochs}
-    return {k: usual.get(k, getattr(own, k)) for k in CRITERION} | given if given else usual
+    if parsed.epochs:
+        return {"epochs": parsed.epochs}
+    return {k: usual.get(k, getattr(parsed, k)) for k in CRITERION} | given if given else usual
 
 
 def _length(stage: Table) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from slotlab.studies.code.user_code import UserCode, blamed, is_reference
+from slotlab.studies.code.user_code import UserCode, is_reference, user_errors
 from slotlab.studies.config.settings import Setting, Table, checked, resolved, settings_of
-from slotlab.studies.errors import StudyError, choose, refuse_anothers
+from slotlab.studies.errors import StudyError, choose, refuse_keys_of_other_kinds
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation, Growth
 from slotlab.training.growth.rules import Yoked
@@ -25,7 +25,7 @@ def growth_code(table: Table, folder: Path) -> dict[str, UserCode]:
 def growth_settings(table: Table, code: Code) -> dict[str, Setting]:
     settings = dict(settings_of(Allocation))
     for key, name, rule in _rules(table, code):
-        with blamed(code.get(f"growth.{key}")):
+        with user_errors(code.get(f"growth.{key}")):
             rule_settings = settings_of(rule)
         if clash := rule_settings.keys() & settings.keys():
             raise StudyError(
@@ -40,7 +40,9 @@ def resolve_growth(table: Table, code: Code) -> Table:
     settings = growth_settings(table, code)
     names = {key: name for key, name, _ in _rules(table, code)}
     owners = {name: settings_of(rule) for name, rule in RULES.items()}
-    refuse_anothers("growth", table.keys() - settings.keys(), owners, f"rule is {names['rule']}")
+    refuse_keys_of_other_kinds(
+        "growth", table.keys() - settings.keys(), owners, f"rule is {names['rule']}"
+    )
     growth = resolved(table | names, settings, "growth.")
     return growth if growth["rule"] != "none" or growth["rate_decay"] else {}
 
@@ -53,7 +55,7 @@ def build_growth(table: Table, code: Code) -> Growth | None:
     for key, name, rule in _rules(table, code):
         user_code, settings = code.get(f"growth.{key}"), settings_of(rule)
         given = checked({k: v for k, v in table.items() if k in settings}, settings, "growth.")
-        with blamed(user_code):
+        with user_errors(user_code):
             triggers.append(Trigger(user_code.name if user_code else name, rule(**given)))
     if "donor_grew" in triggers[-1].signals:
         raise StudyError("only the rule yoked has a donor, so no other can take donor_grew.")

@@ -2,7 +2,7 @@
 
 from slotlab.studies.config.settings import Table, checked, resolved, settings_of
 from slotlab.studies.config.tables.task import split_kind
-from slotlab.studies.errors import choose, refuse_anothers
+from slotlab.studies.errors import choose, refuse_keys_of_other_kinds
 from slotlab.training.remedies import REMEDIES
 from slotlab.training.remedies.remedy import Remedy
 
@@ -14,7 +14,9 @@ def resolve_remedy(table: Table) -> Table:
     kind, given = split_kind("remedy", table)
     kind = choose("remedy", kind, REMEDIES)
     owners = {name: settings_of(remedy) for name, remedy in REMEDIES.items()}
-    refuse_anothers("remedy", given.keys() - owners[kind].keys(), owners, f"remedy is {kind}")
+    refuse_keys_of_other_kinds(
+        "remedy", given.keys() - owners[kind].keys(), owners, f"remedy is {kind}"
+    )
     settings = resolved(given, settings_of(REMEDIES[kind]), "remedy.")
     return {} if kind == "none" else {"kind": kind} | settings
 

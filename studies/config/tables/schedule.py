@@ -7,7 +7,7 @@ from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.errors import StudyError
 
 
-def changeable(training: Table) -> list[str]:
+def schedulable_settings(training: Table) -> list[str]:
     """The settings that a schedule may change. Clipping and noise count only if they are on."""
     if "optimizer" not in training:
         return []
@@ -16,7 +16,7 @@ def changeable(training: Table) -> list[str]:
 
 
 def resolve_schedule(training: Table, settings: Mapping[str, Setting]) -> list[Table]:
-    entries, allowed = list[Table](), {key: settings[key] for key in changeable(training)}
+    entries, allowed = list[Table](), {key: settings[key] for key in schedulable_settings(training)}
     for entry in training["schedule"]:
         numbers = dict(entry)
         epoch = numbers.pop("epoch", 0)

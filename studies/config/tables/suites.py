@@ -11,11 +11,12 @@ from slotlab.studies.config.settings import Table, checked, settings_of
 from slotlab.studies.config.tables.task import build_task, changed_task, changes_undone
 from slotlab.studies.errors import StudyError
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.task import Task, required, same_stream
 from slotlab.tasks.transforms.loops import with_length
-from slotlab.tasks.transforms.streams import same_stream
 from slotlab.tasks.transforms.withholding import Watcher
 from slotlab.training.curriculum import Curriculum
-from slotlab.training.generalisation.suites import MOMENTS, Part, Suite, seen_and_withheld
+from slotlab.training.suites import Part, Suite, seen_and_withheld
+from slotlab.training.tables.results import MOMENTS
 
 KINDS = ("lengths", "noise", "withheld")
 MOST_NAMED = 32
@@ -58,22 +59,22 @@ def resolve_suites(tables: Table, task: Table, withhold: Table) -> Table:
     def resolve(table: Table) -> Table:
         noise = table.get("noise", [])
         table = table | {"noise": noise if isinstance(noise, list) else [noise]}
-        own = SuiteTable(**checked(table, settings_of(SuiteTable)))
-        if len(kinds := [kind for kind in KINDS if getattr(own, kind)]) > 1:
+        suite = SuiteTable(**checked(table, settings_of(SuiteTable)))
+        if len(kinds := [kind for kind in KINDS if getattr(suite, kind)]) > 1:
             raise StudyError(f"{kinds[0]} and {kinds[1]} need a suite each.")
-        changed = changed_task(task, own.task)
-        machine, usual = build_task(changed), build_task(task)
-        if own.lengths and not machine.loop:
+        changed = changed_task(task, suite.task)
+        tested, usual = build_task(changed), build_task(task)
+        if suite.lengths and not (isinstance(tested, Machine) and tested.loop):
             raise StudyError(f"lengths has no meaning, since {changed['kind']} has no loop here.")
-        if own.withheld and (not withhold or changed != task):
+        if suite.withheld and (not withhold or changed != task):
             raise StudyError("withheld needs a [withhold] table, and the study's own task.")
-        if usual.blocks and machine.trial_types != usual.trial_types:
+        if usual.blocks and tested.trial_types != usual.trial_types:
             raise StudyError("the operators must be the task's, in the same order.")
-        limits = ["passes", "fails"] if own.withheld else ["passes"] if own.lengths else []
+        limits = ["passes", "fails"] if suite.withheld else ["passes"] if suite.lengths else []
         for key, needs in (("passes", "lengths or withheld"), ("fails", "withheld")):
-            if key not in limits and getattr(own, key) != SuiteTable.model_fields[key].default:
+            if key not in limits and getattr(suite, key) != SuiteTable.model_fields[key].default:
                 raise StudyError(f"{key} would have no effect, since it needs {needs}.")
-        settings = own.model_dump(include={"steps", *kinds, *limits})
+        settings = suite.model_dump(include={"steps", *kinds, *limits})
         levels = {key: sorted(set(settings[key])) for key in KINDS[:2] if key in settings}
         return settings | levels | {"task": changed}
 
@@ -94,49 +95,49 @@ def suite_measures(tables: Table) -> list[str]:
     """The columns of the results that these suites fill."""
     return [
         f"suite/{name}{score}{'' if moment == 'end' else '/' + moment}"
-        for name, own in tables.items()
-        for score in ["", *["/seen", "/memorised"] * ("withheld" in own)]
+        for name, suite in tables.items()
+        for score in ["", *(["/seen", "/memorised"] if "withheld" in suite else [])]
         for moment in MOMENTS[::-1]
     ]
 
 
-def suite_streams(table: Table, task: Table) -> list[Machine]:
+def suite_streams(table: Table, task: Table) -> list[Task]:
     """What a resolved suite draws from: its task, or that at each of its lengths."""
-    machine = _drawn_from(table["task"], task)
-    return [_lengthened(machine, length) for length in table.get("lengths", [])] or [machine]
+    tested = _drawn_from(table["task"], task)
+    return [_lengthened(tested, length) for length in table.get("lengths", [])] or [tested]
 
 
-def _drawn_from(changed: Table, task: Table) -> Machine:
+def _drawn_from(changed: Table, task: Table) -> Task:
     """The training stream, unless a change such as `test_pairs` bears on the test's alone."""
-    machine = build_task(changed)
-    if machine.held_out is not None:
+    tested = build_task(changed)
+    if tested.holds_out_cases:
         for _, without in changes_undone(task, changed):
             other = build_task(without)
-            if same_stream(machine, other) and not same_stream(
-                machine.for_test(), other.for_test()
-            ):
-                return machine.for_test()
-    return machine
+            if same_stream(tested, other) and not same_stream(tested.for_test(), other.for_test()):
+                return tested.for_test()
+    return tested
 
 
 def _parts(
-    own: SuiteTable, task: Table, curriculum: Curriculum, watcher: Watcher | None
+    suite: SuiteTable, task: Table, curriculum: Curriculum, watcher: Watcher | None
 ) -> Iterator[Part]:
-    machine = _drawn_from(own.task, task)
-    if own.withheld and watcher:
-        whole = curriculum.numbered(machine)
-        yield from seen_and_withheld(curriculum.machine, whole, watcher, own.steps)
-    elif own.lengths:
-        for length in own.lengths:
-            steps = max(own.steps, STEPS_PER_ROUND * length)
-            yield Part("length", curriculum.numbered(_lengthened(machine, length)), steps, length)
-    elif own.noise:
-        for spread in own.noise:
-            yield Part("noise", curriculum.numbered(machine), own.steps, spread, spread)
+    tested = _drawn_from(suite.task, task)
+    if suite.withheld and watcher:
+        whole = curriculum.numbered(required(Machine, tested))
+        yield from seen_and_withheld(
+            required(Machine, curriculum.task), whole, watcher, suite.steps
+        )
+    elif suite.lengths:
+        for length in suite.lengths:
+            steps = max(suite.steps, STEPS_PER_ROUND * length)
+            yield Part("length", curriculum.numbered(_lengthened(tested, length)), steps, length)
+    elif suite.noise:
+        for spread in suite.noise:
+            yield Part("noise", curriculum.numbered(tested), suite.steps, spread, spread)
     else:
-        yield Part("task", curriculum.numbered(machine), own.steps)
+        yield Part("task", curriculum.numbered(tested), suite.steps)
 
 
 @functools.lru_cache(maxsize=256)
-def _lengthened(machine: Machine, length: int) -> Machine:
-    return with_length(machine, length)
+def _lengthened(task: Task, length: int) -> Task:
+    return with_length(required(Machine, task), length)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from slotlab.reports.store.names import user_path
 from slotlab.studies.config.settings import Table
-from slotlab.studies.digests import file_digest, stamp
+from slotlab.studies.digests import file_digest, stat_signature
 from slotlab.studies.errors import StudyError
 from slotlab.tasks.data import DATASETS
 from slotlab.tasks.data.dataset import LARGEST_FILE, Dataset
@@ -23,10 +23,10 @@ BEFORE_0_4 = "before-0.4/"  # prefix for a file that is read as releases before 
 _PATHS: dict[str, Path] = {}
 
 
-def registered(path: str, folder: Path) -> str:
+def register_table_file(path: str, folder: Path) -> str:
     """Register a file, and return its name in a run folder, as `data/spam-3fa9c41b07de.csv`."""
     file = (folder / user_path(path)).absolute()
-    if path in _PATHS and not stamp(file):
+    if path in _PATHS and not stat_signature(file):
         return path
     if not path:
         raise StudyError("task.path is empty. Give the file, as in --set task.path=my.csv.")
@@ -42,7 +42,7 @@ def registered(path: str, folder: Path) -> str:
     return name
 
 
-def home_of(name: str) -> Path:
+def table_path(name: str) -> Path:
     return _PATHS[name]
 
 
@@ -55,7 +55,7 @@ def register_on_worker(files: Mapping[str, tuple[str, bytes]], scratch: Path) ->
             _PATHS[name].write_bytes(content)
 
 
-def checked_home(name: str) -> Path:
+def checked_table_path(name: str) -> Path:
     """The path of a registered file. Raises ValueError if its content has changed."""
     if not (digest := _short_digest(path := _PATHS[name])) or f"-{digest}" not in name:
         raise ValueError("it has changed since the run began")
@@ -69,13 +69,13 @@ def read_dataset(kind: str, settings: Table) -> Dataset:
         return read(**settings)
     if settings["path"].startswith(BEFORE_0_4):
         from slotlab.tasks.data.reading.before_0_4 import table_before_0_4 as read
-    return read(**settings | {"path": str(checked_home(settings["path"]))})
+    return read(**settings | {"path": str(checked_table_path(settings["path"]))})
 
 
-def as_it_was_read(tables: Table, run: "Run") -> Table:
+def with_original_reader(tables: Table, run: "Run") -> Table:
     """A saved condition's tables, set to read its file as the release that ran it did."""
     if run.release < (0, 4) and tables["task"].get("kind") == "table":
-        name = registered(tables["task"]["path"], run.path)
+        name = register_table_file(tables["task"]["path"], run.path)
         _PATHS[BEFORE_0_4 + name] = _PATHS[name]
         for stage in [tables, *tables["curriculum"].get("stages", [])]:
             stage["task"]["path"] = BEFORE_0_4 + name

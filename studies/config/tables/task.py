@@ -8,23 +8,26 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, Field
 
 from slotlab.studies.code.caches import study_cache
-from slotlab.studies.code.plugins import plugged, plugin
+from slotlab.studies.code.plugins import plugin, register_plugins
 from slotlab.studies.config.overrides import Key, overridden
 from slotlab.studies.config.settings import REQUIRED, Setting, Table, checked, resolved, settings_of
-from slotlab.studies.config.tables.held_out import IN_TRIAL, without_test_cases
-from slotlab.studies.config.tables.table_files import home_of, read_dataset, registered
-from slotlab.studies.config.tables.user_task import own_machine, own_settings
+from slotlab.studies.config.tables.table_files import read_dataset, register_table_file, table_path
+from slotlab.studies.config.tables.user_task import users_settings, users_task
 from slotlab.studies.errors import StudyError, choose, unknown
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
 from slotlab.tasks.data.dataset import Dataset
-from slotlab.tasks.data.splits import Use, lesson_machine
+from slotlab.tasks.data.rows import RowTask
+from slotlab.tasks.data.splits import Use
 from slotlab.tasks.machine import Machine
+from slotlab.tasks.recorded.recording import Recording
+from slotlab.tasks.task import Task
 from slotlab.tasks.transforms.swaps import swapped, with_new_symbols
+
+IN_TRIAL = "in_trial"  # a key that a search adds to the resolved `[task]` of its trials
 
 
 class AnyTask(BaseModel):
@@ -54,19 +57,19 @@ def split_kind(section: str, table: Table) -> tuple[Any, Table]:
 def task_settings(kind: str) -> dict[str, Setting]:
     if kind in DATASETS:
         return settings_of(DATASETS[kind]) | settings_of(Use)
-    own = own_settings(code) if (code := plugin(kind)) else settings_of(TASKS[kind])
-    if clash := own.keys() & {*COMMON, "kind", "path", "extras"}:
+    settings = users_settings(code) if (code := plugin(kind)) else settings_of(TASKS[kind])
+    if clash := settings.keys() & {*COMMON, "kind", "path", "extras"}:
         raise StudyError(f"the task has a setting {min(clash)}, a name that is taken.")
-    return own | settings_of(AnyTask)
+    return settings | settings_of(AnyTask)
 
 
 def resolve_task(table: Table, folder: Path = Path()) -> Table:
-    kind, given = split_kind("task", plugged(table, folder, "task"))
+    kind, given = split_kind("task", register_plugins(table, folder, "task"))
     kind = kind if plugin(kind) else choose("task", kind, [*TASKS, *DATASETS])
-    own = resolved(given, task_settings(kind), "task.")
-    if "path" in own:
-        own["path"] = registered(own["path"], folder)
-    return {"kind": kind} | {k: v for k, v in own.items() if k in given or k not in COMMON}
+    settings = resolved(given, task_settings(kind), "task.")
+    if "path" in settings:
+        settings["path"] = register_table_file(settings["path"], folder)
+    return {"kind": kind} | {k: v for k, v in settings.items() if k in given or k not in COMMON}
 
 
 def changed_task(task: Table, changes: Table) -> Table:
@@ -74,17 +77,10 @@ def changed_task(task: Table, changes: Table) -> Table:
     keys: dict[Key, Any] = {("task", key): value for key, value in changes.items()}
     kept = {key: task[key] for key in ["new_symbols"] if key in task}
     changed = resolve_task(kept | overridden({"task": task}, keys)["task"])
-    own, usual = build_task(changed), build_task(task)
-    for what in ("inputs", "symbols", "responses"):
-        if (mine := getattr(own, what)) != (needed := getattr(usual, what)):
-            raise StudyError(
-                f"the {what} are {', '.join(mine)}, but the task's are {', '.join(needed)}. "
-                "Every stage and test must share the model's inputs and outputs."
-            )
-    if own.lesson and usual.lesson and not usual.lesson.has_the_splits_of(own.lesson):
-        raise StudyError("a stage may change only task.teach and task.sweep, and never the rows.")
-    if own.outputs != usual.outputs or not np.array_equal(own.features, usual.features):
-        raise StudyError("the symbols look different to the model than they do in the task.")
+    try:
+        build_task(task).check_substitute(build_task(changed))
+    except ValueError as error:
+        raise StudyError(f"{str(error).removesuffix('.')}.") from None
     return changed
 
 
@@ -96,7 +92,7 @@ def changes_undone(task: Table, changed: Table) -> Iterator[tuple[str, Table]]:
     """
     settings = task_settings(changed["kind"])
     before = task if task["kind"] == changed["kind"] else {}
-    for key, value in {} if build_task(changed).recording else changed.items():
+    for key, value in {} if isinstance(build_task(changed), Recording) else changed.items():
         if key not in settings or (default := settings[key].default) is REQUIRED:
             continue
         if not value and not default:
@@ -111,43 +107,46 @@ def changes_undone(task: Table, changed: Table) -> Iterator[tuple[str, Table]]:
             yield key, without
 
 
-def build_task(table: Table) -> Machine:
-    """The machine of a resolved table."""
+def build_task(table: Table) -> Task:
+    """The task of a resolved table."""
     return _built(json.dumps(table))
 
 
 @study_cache(maxsize=64)
-def _built(text: str) -> Machine:
+def _built(text: str) -> Task:
     kind, given = split_kind("task", json.loads(text))
     if given.pop(IN_TRIAL, False):
-        return without_test_cases(build_task({"kind": kind} | given))
+        return build_task({"kind": kind} | given).without_test_cases()
     if kind in DATASETS:
         return _rows(kind, given)
     common = AnyTask(**{key: given.pop(key) for key in COMMON if key in given})
     try:
         settings = checked(given, task_settings(kind))
-        machine = own_machine(code, settings) if (code := plugin(kind)) else TASKS[kind](**settings)
-        if machine.recording and (common.new_symbols or common.swap or common.swap_responses):
-            raise ValueError("a recorded task takes no swaps or new symbols")
-        if machine.predicts and common.new_symbols:
-            raise ValueError(
-                "it takes no new_symbols, since the net has no outputs to predict them"
-            )
-        if common.new_symbols:
-            machine = with_new_symbols(machine, common.new_symbols)
-        if common.swap or common.swap_responses:
-            machine = swapped(machine, common.swap, common.swap_responses)
-        return replace(machine, span=common.memory_span)
+        task = users_task(code, settings) if (code := plugin(kind)) else TASKS[kind](**settings)
+        if common.new_symbols or common.swap or common.swap_responses:
+            task = _with_swaps(task, common)
+        return replace(task, span=common.memory_span)
     except ValueError as error:
         raise StudyError(f"task: {str(error).removesuffix('.')}.") from None
 
 
-def _rows(kind: str, given: Table) -> Machine:
+def _with_swaps(task: Task, common: AnyTask) -> Machine:
+    if not isinstance(task, Machine):
+        raise ValueError(f"{task.description} takes no swaps or new symbols")
+    if task.predicts and common.new_symbols:
+        raise ValueError("it takes no new_symbols, since the net has no outputs to predict them")
+    machine = with_new_symbols(task, common.new_symbols) if common.new_symbols else task
+    if common.swap or common.swap_responses:
+        return swapped(machine, common.swap, common.swap_responses)
+    return machine
+
+
+def _rows(kind: str, given: Table) -> Task:
     use = Use(**{key: given.pop(key) for key in Use.model_fields if key in given})
     try:
-        return lesson_machine(_dataset(kind, json.dumps(given)), use)
+        return RowTask.of(_dataset(kind, json.dumps(given)), use)
     except (ValueError, OSError) as error:
-        where = home_of(given["path"]) if "path" in given else "task"
+        where = table_path(given["path"]) if "path" in given else "task"
         raise StudyError(f"{where}: {str(error).removesuffix('.')}.") from None
 
 

@@ -8,6 +8,8 @@ from slotlab.studies.code.caches import study_cache
 from slotlab.studies.config.settings import Table, checked, settings_of
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError
+from slotlab.tasks.machine import Machine
+from slotlab.tasks.task import required
 from slotlab.tasks.transforms.withholding import Watcher, watch_patterns, watch_strings
 
 
@@ -23,14 +25,14 @@ class Withhold(BaseModel, frozen=True):
 
 def resolve_withhold(table: Table) -> Table:
     """It is empty if nothing is withheld."""
-    own = Withhold(**checked(table, settings_of(Withhold), "withhold."))
-    if own.patterns and own.strings:
+    withhold = Withhold(**checked(table, settings_of(Withhold), "withhold."))
+    if withhold.patterns and withhold.strings:
         raise StudyError("withhold takes patterns or strings, but not both.")
-    if own.patterns and own.split_seed:
+    if withhold.patterns and withhold.split_seed:
         raise StudyError("withhold.split_seed would have no effect, since it picks strings.")
-    if own.strings:
-        return own.model_dump(exclude={"patterns"})
-    return {"patterns": own.patterns} if own.patterns else {}
+    if withhold.strings:
+        return withhold.model_dump(exclude={"patterns"})
+    return {"patterns": withhold.patterns} if withhold.patterns else {}
 
 
 def build_watcher(table: Table, task: Table) -> Watcher | None:
@@ -41,10 +43,10 @@ def build_watcher(table: Table, task: Table) -> Watcher | None:
 @study_cache(maxsize=64)
 def _built(text: str) -> Watcher:
     table, task = json.loads(text)
-    own, machine = Withhold(**table), build_task(task)
+    withhold, machine = Withhold(**table), required(Machine, build_task(task))
     try:
-        if own.patterns:
-            return watch_patterns(machine, own.patterns)
-        return watch_strings(machine, own.strings, own.split_seed)
+        if withhold.patterns:
+            return watch_patterns(machine, withhold.patterns)
+        return watch_strings(machine, withhold.strings, withhold.split_seed)
     except ValueError as error:
         raise StudyError(f"withhold: {str(error).removesuffix('.')}.") from None

@@ -71,7 +71,7 @@ def begun():
 
 @pytest.fixture
 def gain_of():
-    return lambda condition: condition.recipe().learner.template.gain.item()
+    return lambda condition: condition.trainer().learner.template.gain.item()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A real cluster of several nodes on loopback, started by the recipe in `studies.cluster`."""
+"""A real cluster of several nodes on loopback, started by the trainer in `studies.cluster`."""
 
 import contextlib
 import ipaddress

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from slotlab.engine.backends import LanesBackend, TorchBackend
 from slotlab.studies.config.reading import read_study
 from slotlab.studies.config.resources import Resources
 from slotlab.studies.execution.dispatch import Dispatcher
-from slotlab.studies.execution.seed_queue import Queue
-from slotlab.training.backends import Backend
+from slotlab.studies.execution.seed_queue import SeedQueue
 from slotlab.training.block import Progress
 
 STUDY = {
@@ -34,7 +34,7 @@ class Speed(NamedTuple):
 
 
 class Simulated:
-    queue_depth, alike, resources = 0.0, False, Resources(device="auto")
+    queue_depth, equally_fast, resources = 0.0, False, Resources(device="auto")
 
     def __init__(self, slots, speeds, one_process):
         self.slots, self.speeds, self.one_process = lambda: slots, speeds, one_process
@@ -56,11 +56,11 @@ class Simulated:
         return news
 
 
-def simulate(seeds, cores, core, gpu=None, one_process=False, backend=Backend({"lanes": None})):  # noqa: B008
+def simulate(seeds, cores, core, gpu=None, one_process=False, backend=LanesBackend()):  # noqa: B008
     """The seconds that it takes, and the seeds that a GPU trains."""
     study = read_study(STUDY)
     missing = {(name := study.conditions[0].name): range(seeds)}
-    queue = Queue(study, {name: backend}, missing, one_process=one_process)
+    queue = SeedQueue(study, {name: backend}, missing, one_process=one_process)
     slots = {"cuda": int(bool(gpu)), "cpu": cores}
     pool, trained = (
         Simulated(slots, {"cpu": core, "cuda": gpu}, one_process),
@@ -111,7 +111,7 @@ def test_one_process_tries_a_gpu_only_for_a_long_study_and_keeps_the_faster(
 
 
 def test_the_torch_fallback_stays_on_the_cores():
-    assert simulate(30_000, 2, Speed(4, 1), Speed(1, 0.001), backend=Backend())[1] == 0
+    assert simulate(30_000, 2, Speed(4, 1), Speed(1, 0.001), backend=TorchBackend())[1] == 0
 
 
 def test_idle_cores_never_throw_away_an_earlier_runs_checkpoint(tmp_path):
@@ -119,7 +119,7 @@ def test_idle_cores_never_throw_away_an_earlier_runs_checkpoint(tmp_path):
     save_file(saved := {"seed": np.arange(5000)}, file := tmp_path / "saved")
     store = SimpleNamespace(saved=lambda *_: [(file, saved)], path=lambda *_: file)
     name = study.conditions[0].name
-    queue = Queue(study, {name: Backend({"lanes": None})}, {name: range(5000)}, store)
+    queue = SeedQueue(study, {name: LanesBackend()}, {name: range(5000)}, store)
     work = queue.take("cuda", slots)
     work.job = replace(work.job, device="cuda")
     assert queue.take("cpu", slots) is None

@@ -9,7 +9,8 @@ from sklearn import datasets
 
 from slotlab.studies.config.tables.table_files import frame_as_file
 from slotlab.tasks.data.reading.table import table
-from slotlab.tasks.data.splits import Use, lesson_machine
+from slotlab.tasks.data.rows import RowTask
+from slotlab.tasks.data.splits import Use
 
 ROWS = 120
 DRAW = np.random.default_rng(0)
@@ -93,9 +94,9 @@ def test_copies_among_extra_targets():
     with pytest.raises(ValueError, match="'cents' is a copy of the target 'cost'"):
         read({"cost": AMOUNT, "cents": 100 * AMOUNT}, extra_targets=["cost"])
     data = read({"code": CODES}, extra_targets=["code"])
-    assert lesson_machine(data, Use()).outputs == 8
+    assert RowTask.of(data, Use()).outputs == 8
     with pytest.raises(ValueError, match="'code' is a copy of the main one"):
-        lesson_machine(data, Use(extras="inputs"))
+        RowTask.of(data, Use(extras="inputs"))
 
 
 @pytest.mark.parametrize(

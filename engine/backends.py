@@ -1,0 +1,121 @@
+"""The back ends: vmapped torch, lanes on a CPU, and lanes on a GPU."""
+
+import contextlib
+import functools
+from dataclasses import dataclass, field, replace
+
+import torch
+
+from slotlab.engine.backend import Backend, Computation
+from slotlab.engine.batched import CPU, Batched
+from slotlab.engine.cuda.backend import CHECKED_LEARNERS, Cuda
+from slotlab.engine.cuda.devices import Device
+from slotlab.engine.lanes.backend import Lanes
+from slotlab.engine.lanes.layout import faster_alone
+from slotlab.engine.lanes.native import Processor
+from slotlab.engine.lanes.schedule import Lowered, lower
+from slotlab.engine.minibatch import Minibatched
+from slotlab.engine.rule import Engine, Unsupported
+
+MOST_CACHED = 128  # rules whose kernels a process keeps
+
+
+@dataclass(frozen=True)
+class TorchBackend(Backend):
+    """Runs any rule that `vmap` can. It is the oracle in tests, and the fallback."""
+
+    name, compiles = "torch", False
+
+    lacking: str | None = None
+    memory: torch.device = CPU
+
+    def engine(self, computation: Computation) -> Engine:
+        return Batched(computation.rule, self.memory)
+
+    def on(self, device: Device) -> Backend:
+        return replace(self, memory=device.memory)
+
+
+class Kernels:
+    """What this process has lowered and compiled for one digest."""
+
+    lowered: Lowered | None = None
+
+    def __init__(self) -> None:
+        self.engines: dict[object, Engine] = {}
+
+    def on_cpu(self, learners: int) -> Lanes:
+        assert self.lowered
+        alone = faster_alone(self.lowered, learners, Processor.host().lanes)
+        engine = self.engines.setdefault(alone, Lanes(self.lowered, alone=alone))
+        assert isinstance(engine, Lanes)
+        return engine
+
+
+@functools.lru_cache(MOST_CACHED)
+def _kernels(digest: str) -> Kernels:
+    return Kernels()
+
+
+@dataclass(frozen=True)
+class LanesBackend(Backend):
+    """Compiles rules for the CPU. One that lanes cannot compile runs on torch."""
+
+    name, compiles = "lanes", True
+
+    prepared: dict[str, Lowered] = field(default_factory=dict)  # by digest
+    learners: int = 1024
+
+    def engine(self, computation: Computation) -> Engine:
+        try:
+            engine = self._engine(self._kernels(computation))
+        except Unsupported:  # a model's `activations` may need what its training did not
+            return self._fallback().engine(computation)
+        return Minibatched(engine, computation.minibatch) if computation.minibatch > 1 else engine
+
+    def on(self, device: Device) -> Backend:
+        return CudaBackend(self.prepared, device=device)
+
+    def prepare(self, computation: Computation) -> None:
+        with contextlib.suppress(Unsupported):
+            self.lowered(computation)
+
+    def serving(self, learners: int) -> Backend:
+        return replace(self, learners=learners)
+
+    def lowered(self, computation: Computation) -> Lowered:
+        """As `prepare`, but it raises `Unsupported` if lanes lacks an operation."""
+        lowered = self._kernels(computation).lowered
+        assert lowered
+        return self.prepared.setdefault(computation.digest, lowered)
+
+    def _kernels(self, computation: Computation) -> Kernels:
+        kernels = _kernels(digest := computation.digest)
+        kernels.lowered = (
+            kernels.lowered
+            or self.prepared.get(digest)
+            or lower(computation.compiled_rule, computation.shapes)
+        )
+        return kernels
+
+    def _engine(self, kernels: Kernels) -> Engine:
+        return kernels.on_cpu(self.learners)
+
+    def _fallback(self) -> Backend:
+        return TorchBackend()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CudaBackend(LanesBackend):
+    """Compiles the same rules for a GPU, where they give the CPU's bits."""
+
+    queues_work = True
+
+    device: Device
+
+    def _engine(self, kernels: Kernels) -> Engine:
+        cuda = Cuda(kernels.on_cpu(CHECKED_LEARNERS), self.device)
+        return kernels.engines.setdefault(self.device, cuda)
+
+    def _fallback(self) -> Backend:
+        return TorchBackend().on(self.device)

@@ -1,1 +1,0 @@
-"""What frozen learners do, and what each of their slots is for."""

@@ -1,0 +1,1 @@
+"""Measures of learners with frozen weights. Observers and trainers call these."""

@@ -1,1 +1,0 @@
-"""Tests of what was learnt: suites for frozen weights, withholding, and relearning."""

@@ -1,0 +1,1 @@
+"""Truncated backpropagation through time, with growth and remedies for forgetting."""

@@ -1,0 +1,1 @@
+"""Training on rows of data, which stops early by the validation rows."""
