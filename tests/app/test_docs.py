@@ -34,7 +34,7 @@ def test_the_example_curriculum(write):
     curriculum = (
         read_study(write("c.toml", example("curricula.md", "toml")))
         .conditions[0]
-        .recipe()
+        .trainer()
         .curriculum
     )
     found = [(stage.name, stage.epochs, stage.accuracy) for stage in curriculum.stages[:-1]]
@@ -77,12 +77,12 @@ def test_the_example_stream_and_remedy(write):
 
 
 def test_the_example_cascade(write):
-    assert read_study(write("c.toml", example("cascades.md", "toml"))).conditions[0].recipe().phases
+    assert read_study(write("c.toml", example("cascades.md", "toml"))).conditions[0].trainer().phases
 
 
 def test_the_example_suites(write):
     (condition,) = read_study(write("g.toml", example("generalisation.md", "toml"))).conditions
-    assert [len(suite.parts) for suite in condition.recipe().tests.suites] == [4, 1, 2, 2]
+    assert [len(suite.parts) for suite in condition.trainer().tests.suites] == [4, 1, 2, 2]
 
 
 def test_the_reference_is_that_of_the_schema():
@@ -158,7 +158,7 @@ def test_the_examples_of_own_code(write):
     text = "\n".join(checked_lines("lion.py", {"task.kind": "one-back.toml"}))
     assert "lanes and torch agree" in text
     small = {"task.recorded_steps": 1000}
-    assert read_study(write("gym.toml", study), small).conditions[0].recipe().machine.outputs == 3
+    assert read_study(write("gym.toml", study), small).conditions[0].trainer().task.outputs == 3
 
 
 def test_the_example_search(write):
@@ -170,4 +170,4 @@ def test_the_example_table(write):
     rows = [f"{k % 7},{'ab'[k % 2]},{k / 3},{k / 7},h{k % 7}" for k in range(50)]
     write("patients.csv", "\n".join(["age,outcome,stay,cost,hospital", *rows]))
     study = read_study(write("t.toml", example("tables.md", "toml")))
-    assert [condition.recipe().machine.outputs for condition in study.conditions] == [1, 3, 3]
+    assert [condition.trainer().task.outputs for condition in study.conditions] == [1, 3, 3]
