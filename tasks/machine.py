@@ -68,7 +68,7 @@ class Machine(SequenceTask):
         metrics: Metrics | None = None,
         loop: tuple[str, Callable[[State, str, float], float]] | None = None,
     ) -> "Machine":
-        """Tabulate `transition` over every state that some string reaches.
+        """Tabulates `transition` over every state that some string reaches.
 
         Each symbol has an input unit of its own, unless it makes several of `inputs` `active`.
         That may also be a table of their values, as `[symbol, input]`.
@@ -100,9 +100,8 @@ class Machine(SequenceTask):
             return np.array([[read(entry) for entry in row] for row in rows], dtype)
 
         def chances(chance: Callable[..., float], *given: float) -> NDArray[np.float64]:
-            return np.array(
-                [[chance(state, s, *given) for s in symbols] for state in states], float
-            )
+            values = [[chance(state, s, *given) for s in symbols] for state in states]
+            return np.array(values, float)
 
         inputs, described = tuple(inputs or symbols), [variables(state) for state in states]
         response = table(lambda e: -1 if e.response is None else responses.index(e.response))
@@ -182,9 +181,8 @@ class Machine(SequenceTask):
         a, b = self.reached_with(other, lambda a, b: self.probability[a] > 0)
         answered = (self.probability[a] > 0) & (not self.predicts)
         same_symbols = np.allclose(self.probability[a], other.probability[b], 0, 1e-12)
-        return same_symbols and np.array_equal(
-            self.response[a][answered], other.response[b][answered]
-        )
+        same_answers = np.array_equal(self.response[a][answered], other.response[b][answered])
+        return same_symbols and same_answers
 
     def reached_with(
         self, other: "Machine", followed: Callable[[States, States], NDArray[np.bool_]]
@@ -318,9 +316,8 @@ class Machine(SequenceTask):
         for _ in range(100_000):
             flow = height[source] / height[target]
             inward, outward = (np.bincount(end, flow, len(height)) for end in (target, source))
-            excess = np.divide(
-                inward, outward, out=np.ones(len(height)), where=inward * outward > 0
-            )
+            flowing = inward * outward > 0
+            excess = np.divide(inward, outward, out=np.ones(len(height)), where=flowing)
             if np.abs(excess - 1).max() < 1e-6:
                 break
             height *= np.sqrt(np.sqrt(excess))
@@ -337,12 +334,8 @@ class EveryCase(EvaluationSet):
         symbols, self.cases = machine.truth_table.script(machine.truth_table.passes(recurrent))
         path = machine.walk(symbols)
         self.symbols, self.responses = symbols, machine.response[path]
-        self._script: tuple[NDArray[Any], ...] = (
-            symbols,
-            self.responses,
-            machine.trial_type[path],
-            machine.numbers_of(path),
-        )
+        types, numbers = machine.trial_type[path], machine.numbers_of(path)
+        self._script: tuple[NDArray[Any], ...] = symbols, self.responses, types, numbers
 
     def samples(self, seeds: NDArray[np.int64], *_: Any, **__: Any) -> Iterator[Sample]:
         done = 0
@@ -357,7 +350,7 @@ class EveryCase(EvaluationSet):
 def tabulated(
     start: int, transitions: Callable[[NDArray[np.int32]], Sequence[NDArray[Any]]]
 ) -> tuple[NDArray[np.int32], list[NDArray[Any]]]:
-    """As `Machine.explore`, for a large task whose states are whole numbers.
+    """Does the work of `Machine.explore` for a large task whose states are whole numbers.
 
     `transitions` takes many states, and gives `[state, symbol]` tables, the last of next states.
     The results are the states that some string reaches, and their tables.

@@ -56,7 +56,7 @@ def hashed(seeds: NDArray[np.int64], purpose: Purpose, occasion: ArrayLike) -> N
 
 
 def stage_occasion(name: str) -> int:
-    """A stage's stream goes by its name, so dropping or moving another stage leaves it the same."""
+    """A stage's stream is keyed by its name, so dropping or moving another leaves it the same."""
     return zlib.crc32(name.encode()) << 32
 
 

@@ -12,11 +12,11 @@ from slotlab.engine.rule import Population, count, group, named
 from slotlab.tasks.sampler import Purpose, Sampler, Stream, hashed, stage_occasion, uniform
 from slotlab.tasks.task import BY_PART, Task, sampler_of
 from slotlab.training.targets import Targets
+from slotlab.training.types import Rows
 
 FINAL = "final"  # the stage of the study's own task
 
 Order = Literal["given", "reversed", "shuffled", "mixed"]
-Rows = NDArray[np.int64]
 
 
 class Stage(NamedTuple):
@@ -67,9 +67,8 @@ class Curriculum:
         self.final = len(self.stages) - 1
         names, subtasks, _, epochs, accuracy = zip(*self.stages, strict=True)
         self.names, self._epochs, self._accuracy = map(np.array, (names, epochs, accuracy))
-        self._keys = np.array(
-            [stage_occasion(stream if n == FINAL else n) for n in names], np.uint64
-        )
+        occasions = [stage_occasion(stream if name == FINAL else name) for name in names]
+        self._keys = np.array(occasions, np.uint64)
 
         if task.blocks and not (stages and self.open):
             tasks, self._number = task.blocks.parts, BY_PART
@@ -108,7 +107,7 @@ class Curriculum:
         return sampler_of(*(numbered[pair] for pair in pairs))
 
     def begin(self, seeds: NDArray[np.int64], sampler: Sampler) -> Population:
-        """Newborn learners' places, and their streams."""
+        """The `curriculum` and `stream` arrays of newborn learners."""
         each = np.zeros((3, len(seeds), len(self.stages)), np.int64)
         place = dict(zip(("epochs", "good_epochs", "passed"), each, strict=True))
         arrays = named("curriculum", place | {"stage": np.full(len(seeds), -1)})
@@ -121,7 +120,7 @@ class Curriculum:
     def advance(
         self, arrays: Population, rows: Rows, accuracy: NDArray[np.float64], sampler: Sampler
     ) -> Moves:
-        """Count an epoch for these learners, none of which is in its last stage."""
+        """Counts an epoch for these learners, none of which is in its last stage."""
         stage = arrays["curriculum/stage"][rows]
         good = arrays["curriculum/good_epochs"]
         arrays["curriculum/epochs"][rows, stage] += 1
@@ -130,12 +129,11 @@ class Curriculum:
         arrays["curriculum/passed"][rows, stage] = passing
         arrays["curriculum/position"][passed := rows[passing]] += 1
         moving = rows if self.order == "mixed" else passed
-        return Moves(
-            passed, *(self._move(arrays, moving, sampler) if len(moving) else [moving] * 3)
-        )
+        changes = self._move(arrays, moving, sampler) if len(moving) else (moving,) * 3
+        return Moves(passed, *changes)
 
     def leave(self, arrays: Population, rows: Rows, sampler: Sampler) -> Rows:
-        """Pass these learners' stages now. The result is those that enter another."""
+        """Passes these learners' stages now, and gives the rows that enter another stage."""
         arrays["curriculum/passed"][rows, arrays["curriculum/stage"][rows]] = 1
         arrays["curriculum/position"][rows] += 1
         return self._move(arrays, rows, sampler)[0]
@@ -152,19 +150,14 @@ class Curriculum:
         changed = stage != place["stage"][rows]
         rows, seeds, stage, spent = (array[changed] for array in (rows, seeds, stage, spent))
         before = spent[np.arange(len(rows)), stage]
-        task, switching = (
-            self.task_of[stage],
-            self.task_of[stage] != self.task_of[place["stage"][rows]],
-        )
+        task = self.task_of[stage]
+        switching = self.task_of[stage] != self.task_of[place["stage"][rows]]
         place["stage"][rows] = stage
         occasion = self._keys[stage] | before.astype(np.uint64)
         arrays["stream/counter"][rows] = hashed(seeds, Purpose.TRAIN, occasion)
         arrays["stream/state"][rows] = sampler.starts[stage]
-        return (
-            rows[before == 0],
-            rows[~((self.task_of == task[:, None]) & (spent > 0)).any(1)],
-            rows[switching],
-        )
+        task_is_known = ((self.task_of == task[:, None]) & (spent > 0)).any(1)
+        return rows[before == 0], rows[~task_is_known], rows[switching]
 
 
 def stream_of(arrays: Population) -> Stream:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from slotlab.engine.rule import Population, group, named
-from slotlab.training.observer import Flags, Rows
 from slotlab.training.trainer import Trainer
+from slotlab.training.types import Flags, Rows
 
 
 class Donors:

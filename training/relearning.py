@@ -9,7 +9,7 @@ from slotlab.training.curriculum import Curriculum
 from slotlab.training.table_buffer import Table
 from slotlab.training.trainer import Trainer
 
-FORGOTTEN = ("curriculum/", "visits/", "audit/", "streak/")
+RESET = ("curriculum/", "visits/", "audit/", "streak/")
 KEPT = ("status", "epochs", "epochs_to_criterion", "epochs_to_solved", "units")
 
 
@@ -30,13 +30,10 @@ class RelearningTest(NamedTuple):
 def relearning_tests(
     trainer: Trainer, learners: Mapping[int, Population]
 ) -> Iterator[RelearningTest]:
-    """`learners` are the finished ones, by their number of units."""
+    """The tests for the finished `learners`, which are keyed by their number of units."""
     for name, task in trainer.tests.relearning.items():
-        curriculum = Curriculum(
-            replace(task, blocks=None),
-            stream=f"relearning {name}",
-            earlier=trainer.curriculum.targets,
-        )
+        stream, earlier = f"relearning {name}", trainer.curriculum.targets
+        curriculum = Curriculum(replace(task, blocks=None), stream=stream, earlier=earlier)
         changed = replace(
             trainer.until_solved(task).with_training(epoch_steps=trainer.epoch_steps_on(task)),
             encoding=trainer.encoding.with_targets(curriculum.targets),
@@ -44,9 +41,7 @@ def relearning_tests(
         )
         for units, population in sorted(learners.items()):
             sized = changed.resized(units)
-            kept = {
-                k: array.copy() for k, array in population.items() if not k.startswith(FORGOTTEN)
-            }
+            kept = {k: array.copy() for k, array in population.items() if not k.startswith(RESET)}
             if "growth/capped" in kept:
                 kept["growth/capped"][:] = 0
             for trained in (sized.carried_over(kept), None):

@@ -97,17 +97,12 @@ class RowTraining(BaseModel, frozen=True):
     def by_head(self, data: Dataset) -> dict[str, Any]:
         """`head_weights` for each head, and `output_rates` for each output."""
         names = [head.name for head in data.heads]
-        weights, rates = (
-            [named.get(name, usual if k else 1.0) for k, name in enumerate(names)]
-            for named, usual in (
-                (self.head_weights, self.extra_weight),
-                (self.head_rates, self.extra_rate),
-            )
-        )
-        return {
-            "head_weights": weights,
-            "output_rates": np.repeat(rates, [h.outputs for h in data.heads]),
-        }
+        weights = [self.head_weights.get(names[0], 1.0)]
+        weights += [self.head_weights.get(name, self.extra_weight) for name in names[1:]]
+        rates = [self.head_rates.get(names[0], 1.0)]
+        rates += [self.head_rates.get(name, self.extra_rate) for name in names[1:]]
+        outputs = [head.outputs for head in data.heads]
+        return {"head_weights": weights, "output_rates": np.repeat(rates, outputs)}
 
 
 class Heads(BaseModel):

@@ -51,7 +51,5 @@ def _follow(counts: Any, goal: int, final: Any, openers: Any, sample: Any, error
             if final[k] and sample.response[step, k] >= 0:
                 counts[k, RUN] = (counts[k, RUN] + 1) * (errors[step, k] == 0)
                 if counts[k, RUN] == goal and not counts[k, FIRST_STEPS]:
-                    counts[k, FIRST_STEPS], counts[k, FIRST_LOOPS] = (
-                        counts[k, STEPS],
-                        counts[k, LOOPS],
-                    )
+                    counts[k, FIRST_STEPS] = counts[k, STEPS]
+                    counts[k, FIRST_LOOPS] = counts[k, LOOPS]

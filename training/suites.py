@@ -15,10 +15,10 @@ from slotlab.tasks.task import Task, sampler_of
 from slotlab.tasks.transforms.product import product
 from slotlab.tasks.transforms.withholding import Watcher
 from slotlab.training.table_buffer import Table
+from slotlab.training.types import Floats
 
 UNMARKED = 255  # in place of a stratum
 DEEPEST = 16  # steps into a string, up to which steps are matched
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Part:
 
 
 # From a part's samples, in order, to those samples and the errors on them.
-Candidate = Callable[[Part, Iterator[Sample]], Iterable[tuple[Sample, NDArray[Any]]]]
+Respondent = Callable[[Part, Iterator[Sample]], Iterable[tuple[Sample, NDArray[Any]]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +46,9 @@ class Suite:
     name: str
     parts: list[Part]
 
-    def marked(self, seeds: NDArray[np.int64], candidate: Candidate) -> Iterator[Table]:
-        """For each part, a row for each seed."""
-        counts = [self._counts(part, seeds, candidate) for part in self.parts]
+    def marked(self, seeds: NDArray[np.int64], respondent: Respondent) -> Iterator[Table]:
+        """Yields a table for each part, with a row for each seed."""
+        counts = [self._counts(part, seeds, respondent) for part in self.parts]
         if (strata := self.parts[0].strata) is None:
             scores = [_accuracy(*part) for part in counts]
         else:
@@ -57,13 +57,13 @@ class Suite:
             about: dict[str, Any] = {"suite": self.name, "part": part.name, "level": part.level}
             yield about | {"trials": trials.sum(1), "errors": errors.sum(1), "accuracy": score}
 
-    def _counts(self, part: Part, seeds: NDArray[np.int64], candidate: Candidate) -> NDArray[Any]:
+    def _counts(self, part: Part, seeds: NDArray[np.int64], respondent: Respondent) -> NDArray[Any]:
         """Trials and errors, each as `[learner, stratum]`."""
         stream = Stream.start(seeds, Purpose.SUITE, stage_occasion(self.name))
         samples = (part.sampler.draw(stream, length) for length in pieces(part.steps))
         width = 1 if part.strata is None else UNMARKED + 1
         counts = np.zeros((2, len(seeds) * width), np.int64)
-        for sample, errors in candidate(part, samples):
+        for sample, errors in respondent(part, samples):
             kinds = sample.response >= 0, errors > 0
             if part.strata is None:
                 counts += [kind.sum(0) for kind in kinds]
@@ -84,7 +84,7 @@ class Tests:
 
 
 def seen_and_withheld(trained: Machine, whole: Machine, watcher: Watcher, steps: int) -> list[Part]:
-    """Steps are matched on their response, their trial type and their place in the string."""
+    """The seen and withheld parts, matched on response, trial type and place in the string."""
     pairs = np.unique(whole.trial_type * len(whole.responses) + whole.response.clip(0))
     places = max(1, min(DEEPEST, UNMARKED // len(pairs)))
     strata = np.resize(np.repeat(pairs % len(whole.responses), places), UNMARKED)
@@ -93,9 +93,8 @@ def seen_and_withheld(trained: Machine, whole: Machine, watcher: Watcher, steps:
         pair = machine.trial_type * len(whole.responses) + machine.response.clip(0)
         kind = np.where(marked, pairs.searchsorted(pair) * places, -1).astype(np.int32)
         later = np.minimum(np.arange(places)[:, None] + 1, places - 1) * ~whole.openers
-        joint, place = product(
-            replace(machine, trial_type=kind), lambda _, place: later[place].tolist()
-        )
+        marked_machine = replace(machine, trial_type=kind)
+        joint, place = product(marked_machine, lambda _, place: later[place].tolist())
         stratum = np.where(joint.trial_type < 0, UNMARKED, joint.trial_type + later[place])
         return replace(joint, trial_type=stratum)
 
@@ -115,7 +114,7 @@ def _accuracy(trials: NDArray[Any], errors: NDArray[Any]) -> Floats:
 def _matched(
     seen: NDArray[Any], withheld: NDArray[Any], responses: NDArray[np.int64]
 ) -> tuple[list[NDArray[Any]], list[Floats]]:
-    """Both are scored on the withheld steps' mix of strata, with each response counting equally.
+    """Scores seen and withheld steps on the latter's mix of strata, weighting responses equally.
 
     If no stratum has steps of both kinds, the withheld ones are scored as they come.
     """

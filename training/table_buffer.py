@@ -15,11 +15,11 @@ class TableBuffer:
         self._parts: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
 
     def add(self, table: str, columns: Mapping[str, Any]) -> None:
-        """A column may be one value for all these rows, if it always is."""
+        """Appends rows. A column may be a scalar, if it is in every call for this table."""
         self._parts[table].append(columns)
 
     def take(self, only: str = "") -> dict[str, Table]:
-        """The rows since the last time. If `only` one table is wanted, the rest are dropped."""
+        """Removes and gives the rows so far. If `only` names a table, the others are dropped."""
         tables = {k: joined(parts) for k, parts in self._parts.items() if only in ("", k)}
         self._parts.clear()
         return tables
@@ -33,9 +33,8 @@ def joined(parts: Sequence[Mapping[str, Any]]) -> Table:
         if not isinstance(first, np.ndarray):
             table[key] = np.repeat(column, lengths)
         else:
-            table[key] = (np.ma.concatenate if np.ma.isMaskedArray(first) else np.concatenate)(
-                column
-            )
+            join = np.ma.concatenate if np.ma.isMaskedArray(first) else np.concatenate
+            table[key] = join(column)
     return table
 
 

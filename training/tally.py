@@ -41,7 +41,7 @@ def _add(loss: Any, errors: Any, asked: Any, losses: Any, wrong: Any, response: 
 def count_by_type(
     counts: Any, majority: Any, trial_type: Any, response: Any, scored: Any, wrong: Any
 ) -> None:
-    """Into `[3, learner, trial type]`: trials, errors, and those of the `majority` response."""
+    """Adds trials, errors and the `majority` response's errors to `[3, learner, trial type]`."""
     for step in range(len(response)):
         for k in prange(response.shape[1]):
             kind = trial_type[step, k]

@@ -31,7 +31,7 @@ class Targets:
 
     @staticmethod
     def of(*tasks: Task) -> "Targets | None":
-        """None for tasks of classification."""
+        """The tasks' targets, or None if they are classification tasks."""
         return None if tasks[0].targets is None else Targets(*tasks)
 
     def numbered(self, task: Task) -> Task:

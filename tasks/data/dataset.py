@@ -18,12 +18,12 @@ class Head(NamedTuple):
 
     @property
     def outputs(self) -> int:
-        """A single one chooses between two classes."""
+        """The number of output units: one for a number, or for a choice of two classes."""
         return len(self.classes) if len(self.classes) > 2 else 1
 
 
 class Sizes(NamedTuple):
-    """Each is a share if below 1, and else a number of rows. For one of them, 0 is the rest."""
+    """The sizes of a split: a share if below 1, else a number of rows. One may be 0: the rest."""
 
     train: float = 0
     validation: float = 0.1

@@ -102,9 +102,8 @@ class RowTask(Task):
 
     def has_same_stream(self, other: "RowTask") -> bool:
         use, others = self.splits.use, other.splits.use
-        return (
-            len(self.data.heads) == 1 or use.teach == others.teach
-        ) and use.sweep == others.sweep
+        same_heads = len(self.data.heads) == 1 or use.teach == others.teach
+        return same_heads and use.sweep == others.sweep
 
     def preview(self, seed: int) -> str:
         data, (train, validation, test) = self.data, self.splits.counts
@@ -127,9 +126,8 @@ class RowSampler(Sampler):
     def __init__(self, tasks: Sequence[RowTask]) -> None:
         self.starts, self.splits = np.arange(len(tasks)), tasks[-1].splits
         every = (0, max(1, len(self.splits.data.stages)))
-        self._stages = np.array(
-            [every if t.stage is None else (t.stage, t.stage + 1) for t in tasks]
-        )
+        ranges = [every if t.stage is None else (t.stage, t.stage + 1) for t in tasks]
+        self._stages = np.array(ranges)
         self._teaching = np.array([TEACHING.index(t.splits.use.teach) for t in tasks], np.uint8)
         self._sweeps = np.array([task.splits.use.sweep for task in tasks])
         self._numbers = np.array([task.number for task in tasks])
@@ -160,7 +158,7 @@ class RowSampler(Sampler):
     def first(
         self, seeds: Seeds, state: NDArray[Any], part: int, count: int, skip: int = 0
     ) -> Sample:
-        """So many of a part's rows, in their order, with every head asked for."""
+        """`count` rows of a part of the split, in order after `skip`, with every head asked for."""
         first, last = self._bounds(seeds, state, part)
         places = first + np.arange(skip, skip + count)[:, None]
         sample = self._sample(np.where(places < last, places, 0), state)

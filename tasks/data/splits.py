@@ -17,7 +17,7 @@ Size = Annotated[int | float, Field(ge=0, le=10**12)]  # 1 is one row, and 1.0 i
 
 
 class Use(BaseModel, frozen=True):
-    """What every task of rows takes."""
+    """The settings that every task of rows takes."""
 
     train: Size | None = Field(None, description="a share, a number of rows, or 0: the rest")
     validation: Size | None = Field(None, description="the same, or 0 for none")
@@ -63,7 +63,7 @@ class Splits:
         return (self.use.train or 0) >= 1
 
     def split(self, seed: int) -> Split:
-        """Whole groups are dealt out at random. A smaller training set lies within a larger."""
+        """Deals whole groups out at random. A smaller training set lies within a larger."""
         data, stages = self.data, max(1, len(self.data.stages))
         sizes = np.bincount(data.groups)
         order = np.random.default_rng([seed, 0x5917]).permutation(len(sizes))
@@ -101,7 +101,7 @@ class Splits:
         return Split(np.concatenate(parts), np.c_[ends[:, :1] - sizes[:, :1], ends])
 
     def scaling(self, split: Split) -> dict[str, Floats]:
-        """From the training rows alone. An input that never varies there is switched off."""
+        """Standardises by the training rows alone. An input that never varies there is zeroed."""
         from slotlab.tasks.draws import moments
 
         data, rows = self.data, np.sort(split.rows[: split.bounds[TRAIN, -1]])
@@ -137,7 +137,8 @@ def _counts(sizes: Sizes, rows: int) -> tuple[int, int, int]:
         int(size) if size >= 1 else int(np.ceil(size * rows - 1e-9)) for size in sizes
     )
     rest = rows - train - validation - test
-    if rest < (not train or not test) - 2 * (max(sizes) < 1 and all(sizes)):
+    rounded_up = 2 if max(sizes) < 1 and all(sizes) else 0  # three shares may overshoot by this
+    if rest < (0 if train and test else 1) - rounded_up:
         raise ValueError(f"the split asks for {rows - rest:,} rows or more, and there are {rows:,}")
     return train or rest, validation, test or rest
 

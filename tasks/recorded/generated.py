@@ -1,6 +1,6 @@
 """Records a Python generator as a task.
 
-It takes a `random.Random`, and yields an input and the right response, or those and a trial type.
+The generator takes a `random.Random`, and yields an input, a response and optionally a trial type.
 Each call is an episode. Python is far slower than the learners, so all seeds share one recording.
 """
 
@@ -101,7 +101,7 @@ def _episodes(generate: Generate, part: str, steps: int) -> list[list[tuple[Any,
 
 
 def _step(given: Any) -> tuple[Any, Any, Any]:
-    """An input is copied, since the generator may go on to change it."""
+    """Checks a yielded step. Its input is copied, since the generator may go on to change it."""
     if not isinstance(given, tuple) or len(given) not in (2, 3):
         raise ValueError(f"it should yield an input and a response, but gave {given!r:.80}")
     seen = given[0]
@@ -141,7 +141,7 @@ def _features(seen: Sequence[Any]) -> NDArray[np.float32]:
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """For a generator that takes its chance from Python's or numpy's own."""
+    """Seeds the global generators of Python and numpy for a while, in case the task uses them."""
     with contextlib.ExitStack() as stack:
         stack.callback(functools.partial(random.setstate, random.getstate()))
         stack.callback(functools.partial(np.random.set_state, np.random.get_state()))

@@ -83,7 +83,7 @@ def _layers(task: Any) -> Iterator[Any]:
 
 
 def _seed(layers: list[Any], source: random.Random) -> None:
-    """Each gets its own seed. With a shared one, each environment would repeat the last trial."""
+    """Seeds each environment separately. With one seed, each would repeat the previous trial."""
     for layer in layers:
         if layer is layer.unwrapped:
             layer.seed(source.getrandbits(32))

@@ -21,7 +21,7 @@ class Level(NamedTuple):
 
 
 def smallest(machine: Machine) -> Machine:
-    """The fewest states that draw the same strings, evenly, and answer them alike."""
+    """The minimal machine for the same strings and answers. It draws legal symbols evenly."""
     legal = machine.probability > 0
     reached = np.zeros(len(legal), bool)
     front = np.zeros(1, np.int64)
@@ -41,7 +41,7 @@ def smallest(machine: Machine) -> Machine:
 
 
 def tree(machine: Machine, roots: Numbers, depth: int, most: int) -> list[Level]:
-    """All that can follow these states, to the greatest depth that keeps within `most` strings."""
+    """The strings that can follow these states, to the greatest depth within `most` strings."""
     legal, levels, states = machine.probability > 0, list[Level](), roots
     choices = legal.sum(1)
     while len(levels) < depth and ((most := most - int(choices[states].sum())) >= 0 or not levels):
@@ -61,7 +61,7 @@ def path(levels: Sequence[Level], node: int) -> tuple[int, list[int]]:
 
 
 def shortest_paths(machine: Machine) -> dict[int, list[int]]:
-    """To each state that the machine can reach."""
+    """A shortest legal string to each state that the machine can reach."""
     paths, queue = {0: list[int]()}, [0]
     for state in queue:
         for symbol in np.flatnonzero(machine.probability[state]).tolist():
@@ -76,6 +76,6 @@ def is_legal(machine: Machine, symbols: Sequence[int]) -> bool:
 
 
 def _labels(rows: NDArray[np.int64]) -> Numbers:
-    """Equal for equal rows, and numbered as they first come."""
+    """Numbers the distinct rows in order of first appearance."""
     numbers: dict[bytes, int] = {}
     return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])

@@ -10,7 +10,7 @@ from slotlab.tasks.transforms.product import product
 
 
 def with_length(machine: Machine, length: int) -> Machine:
-    """Every loop has exactly this many rounds."""
+    """The task with exactly `length` rounds in every loop."""
     assert machine.loop
     going_on, ending = (table > 0 for table in machine.loop[1:])
     counted, rounds = _counted(machine, length, going_on, ending)
@@ -20,7 +20,7 @@ def with_length(machine: Machine, length: int) -> Machine:
 
 
 def unbounded(machine: Machine) -> Machine:
-    """It draws all that the task trains or tests on, and loops of any length from 1, evenly."""
+    """A machine that evenly draws the task's training and test strings, with loops of 1 or more."""
     legal = (machine.probability + machine.for_test().probability) > 0
     if machine.loop:
         going_on, ending = (table > 0 for table in machine.loop[1:])
@@ -28,9 +28,8 @@ def unbounded(machine: Machine) -> Machine:
             early, late = legal | going_on, legal | going_on | ending
             machine = replace(machine, probability=early.astype(float), held_out=late.astype(float))
             machine, rounds = _counted(machine, 1, early, late)
-            legal = (
-                np.where(rounds[:, None], machine.for_test().probability, machine.probability) > 0
-            )
+            chances = np.where(rounds[:, None], machine.for_test().probability, machine.probability)
+            legal = chances > 0
     evenly = legal / legal.sum(1, keepdims=True)
     return replace(machine, probability=evenly, held_out=None, loop=None)
 
@@ -38,7 +37,10 @@ def unbounded(machine: Machine) -> Machine:
 def _counted(
     machine: Machine, most: int, early: NDArray[np.bool_], late: NDArray[np.bool_]
 ) -> tuple[Machine, NDArray[np.int64]]:
-    """With a count of rounds, up to `most`. The masks are what may come before that, and then."""
+    """The machine with a counter of rounds that stops at `most`, and each state's count.
+
+    `early` marks the legal transitions below that count, and `late` marks those at it.
+    """
     assert machine.loop
     going_on, ending = (table > 0 for table in machine.loop[1:])
     rounds, ends = going_on & ~ending, ending & ~going_on

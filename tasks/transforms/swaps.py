@@ -13,7 +13,10 @@ Order = NDArray[np.int64]
 
 
 def with_new_symbols(machine: Machine, names: Sequence[str]) -> Machine:
-    """Each has an input unit of its own. It is never drawn, asks nothing and changes nothing."""
+    """Adds symbols, each with its own input unit. They are never drawn, and are inert.
+
+    An inert symbol asks for no response, and changes no state.
+    """
     taken = [name.upper() for name in (*machine.symbols, *machine.inputs)]
     for name in names:
         if not name.isalnum() or name.upper() in taken:
@@ -42,7 +45,7 @@ def with_new_symbols(machine: Machine, names: Sequence[str]) -> Machine:
 
 
 def swapped(machine: Machine, symbols: Sequence[str], responses: Sequence[str]) -> Machine:
-    """Each text names two symbols that exchange their parts, or two responses."""
+    """The task with pairs of symbols, or of responses, exchanged. Each text names one pair."""
     order = _exchanged([machine.read(text) for text in symbols], machine.symbols, "symbols")
     spoken = replace(machine, symbols=machine.responses)
     try:

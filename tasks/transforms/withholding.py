@@ -37,7 +37,7 @@ class Watcher:
     spans_strings: bool = False
 
     def sightings(self, state: NDArray[np.int64], symbols: NDArray[Any]) -> NDArray[np.int64]:
-        """The hits in each learner's `[step, learner]` symbols. `state` moves on in place."""
+        """Counts each learner's hits in `[step, learner]` symbols. `state` advances in place."""
         from slotlab.tasks.draws import sightings
 
         return np.asarray(sightings(self.following, self.hit, state, symbols))
@@ -56,7 +56,7 @@ def watch_patterns(machine: Machine, texts: Sequence[str]) -> Watcher:
 
 
 def watch_strings(machine: Machine, count: int, seed: int) -> Watcher:
-    """All but `count` strings are withheld. A larger count keeps those of a smaller one."""
+    """A watcher that withholds all but `count` strings. A larger count keeps a superset."""
     foreign, beyond = 0, 1  # in a string that the task would never draw; in a withheld one
     nodes: dict[Pattern, int] = {}
     kept, openers, legal = _drawn(machine, count, seed), machine.openers, machine.probability > 0
@@ -83,7 +83,7 @@ def watch_strings(machine: Machine, count: int, seed: int) -> Watcher:
 
 @functools.lru_cache(maxsize=256)
 def restricted(machine: Machine, watcher: Watcher, staged: bool) -> Machine:
-    """It never draws a barred symbol, nor one that leads only to such. The rest keep their odds."""
+    """The machine less barred symbols, and any that must lead to one. The rest keep their odds."""
     joint, watching = watcher.beside(machine, watcher.wary if staged else 0)
     weight, alive = joint.probability * ~watcher.barred[watching], np.ones(len(watching), bool)
     while not np.array_equal(alive, alive := np.asarray(weight.any(1))):
@@ -108,7 +108,7 @@ def _read(machine: Machine, text: str) -> Pattern:
 
 
 def _watch(machine: Machine, patterns: Sequence[Pattern]) -> Watcher:
-    """The subset construction."""
+    """Builds the patterns' automaton by the subset construction."""
     begun = {(k, 0) for k in range(len(patterns))}
     anywhere = frozenset((k, at) for k, run in enumerate(patterns) for at in range(1, len(run)))
 
@@ -152,7 +152,7 @@ def _occurs(machine: Machine, watcher: Watcher) -> bool:
 
 
 def _drawn(machine: Machine, count: int, seed: int) -> list[Pattern]:
-    """The first so many distinct strings of a stream of the task."""
+    """The first `count` distinct strings in a stream of the task."""
     openers, following = machine.openers.tolist(), machine.following.tolist()
     if not machine.openers[machine.probability[0] > 0].all():
         raise ValueError(

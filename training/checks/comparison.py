@@ -116,7 +116,7 @@ class _Window:
     def _differences(
         self, got: Tensors, expected: Tensors, slack: dict[str, float]
     ) -> Iterator[tuple[str, float]]:
-        """What differs by more than its slack, and by how much."""
+        """Yields each quantity that differs by more than its slack, with the size of the gap."""
         wanted: dict[str, tuple[Tensor, Tensor | float]] = {
             key: (value, slack[key]) for key, value in expected.items() if key in got
         }
@@ -158,7 +158,7 @@ class _Window:
         return {key: tensor.detach() for key, tensor in found.items()}
 
     def _nudged_runs(self) -> Iterator[Tensors]:
-        """Runs with the weights a few roundings off."""
+        """Yields runs in which the weights are perturbed by a few rounding errors."""
         generator = torch.Generator().manual_seed(0)
         exact = {name: weight.detach().clone() for name, weight in self.weights.items()}
         for _ in range(NUDGES):
@@ -191,9 +191,8 @@ class _Window:
         method = self.trainer.optimizer
         counts = {key: self.before[f"optimizer/{key}"].flatten()[0] for key in method.STEP_COUNTS}
         gradient = weight.grad + settings["weight_decay"] * weight
-        step, after = method.step(
-            gradient, state, settings | method.bias_correction(counts, settings)[0]
-        )
+        corrections, _counts = method.bias_correction(counts, settings)
+        step, after = method.step(gradient, state, settings | corrections)
         weight -= RATE * step
         return dict(after)
 

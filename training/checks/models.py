@@ -25,7 +25,7 @@ SEEDS, STEPS = (1, 2, 3), 16
 
 
 def check_model(setup: Setup) -> None:
-    """What any model must be, to suit its task. Raises ValueError."""
+    """Raises ValueError unless the model has weights, and no memory if its task is rows."""
     if not setup.learner.weights:
         raise ValueError("it has no parameters to learn")
     if setup.encoding.independent and setup.learner.state_size:
@@ -35,26 +35,25 @@ def check_model(setup: Setup) -> None:
 
 
 def check_users_model(setup: Setup) -> None:
-    """Raises ValueError, or whatever the model's own code raises."""
+    """Tries a user's model. Raises ValueError, or whatever the model's code raises."""
     learner, encoding = setup.learner, setup.encoding
     inputs = torch.tensor(encoding.features[:FEW_SYMBOLS], dtype=torch.float32).nan_to_num()
     inputs = inputs[torch.arange(STEPS) % len(inputs)]
     with private_randomness():
         _check_tensors(learner.template, learner.born(1))
         for training in (True, False):
-            module = functools.partial(
-                learner.module, learner.population([0]), 0, training=training
-            )
+            population = learner.population([0])
+            module = functools.partial(learner.module, population, 0, training=training)
             _check_result(module(), inputs[0], encoding.heads * setup.task.outputs)
             check_no_side_effects(module, functools.partial(_exercise, inputs[0]))
             for seed in SEEDS:
-                _check_lending(learner, seed, inputs, training)
+                _check_functional_call(learner, seed, inputs, training)
     if not setup.encoding.independent:
         trace(learner.module(learner.population([0]), 0), setup)
 
 
 def check_users_optimizer(optimizer: Any, training: Mapping[str, Any]) -> None:
-    """Raises ValueError, or whatever the optimiser's own code raises."""
+    """Tries a user's optimiser. Raises ValueError, or whatever its code raises."""
     gradient = torch.ones(2, 3)
     settings = {key: torch.tensor(training[key]) for key in optimizer.Settings.model_fields}
     settings |= dict.fromkeys(optimizer.STEP_COUNTS, torch.ones(()))
@@ -66,7 +65,7 @@ def check_users_optimizer(optimizer: Any, training: Mapping[str, Any]) -> None:
 
 
 def _check_tensors(module: nn.Module, another: nn.Module) -> None:
-    """`another` is the module of another seed."""
+    """Refuses tensors that a population cannot hold. `another` is another seed's module."""
     weights, others = trained_weights(module), trained_weights(another)
     owners = {weight.untyped_storage().data_ptr(): name for name, weight in weights.items()}
     for name, tensor in all_tensors(module).items():
@@ -96,7 +95,7 @@ def _check_tensors(module: nn.Module, another: nn.Module) -> None:
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
-    """Of two views of one block of memory."""
+    """Whether two views of one block of memory share an element."""
 
     def places(view: Tensor) -> Tensor:
         numbered = torch.arange(view.untyped_storage().nbytes() // view.element_size())
@@ -128,7 +127,7 @@ def _check_result(module: nn.Module, x: Tensor, outputs: int) -> None:
 
 
 def _exercise(x: Tensor, module: Any) -> None:
-    """Run all the code that will be traced: a step, and then its gradient or its activations."""
+    """Runs all the code that will be traced: a step, and then its gradient or its activations."""
     with torch.random.fork_rng([]):  # an initial state may be random
         state = _fresh_state(module)
     after, logits = module(state, x.clone())
@@ -143,8 +142,8 @@ def _exercise(x: Tensor, module: Any) -> None:
         module.activations(state, x.clone())
 
 
-def _check_lending(learner: Learner, seed: int, inputs: Tensor, training: bool) -> None:
-    """Seed 0's module, lent another seed's tensors, must behave as that seed's own module does."""
+def _check_functional_call(learner: Learner, seed: int, inputs: Tensor, training: bool) -> None:
+    """Seed 0's module, given another seed's tensors, must behave as that seed's own module does."""
     population = learner.population([seed])
     module = learner.module(population, 0, training=training)
     row = {key: torch.tensor(array[0]) for key, array in population.items()}
@@ -154,15 +153,15 @@ def _check_lending(learner: Learner, seed: int, inputs: Tensor, training: bool) 
         after, logits = module(tuple(part.clone() for part in state.values()), x.clone())
         return [*after, logits]
 
-    def lent(x: Tensor, state: Tensors) -> list[Tensor]:
+    def functional(x: Tensor, state: Tensors) -> list[Tensor]:
         after, logits = learner.step(weights, fixed, state, x, training=training)
         return [*after.values(), logits]
 
     problems = {
         plain: "it gives other results for the same state and input{}. What changes from step to "
         "step belongs in the state",
-        lent: "something in it differs from seed to seed, but is not a parameter or a buffer{}. "
-        "Layers in a plain list, for example, belong in nn.ModuleList",
+        functional: "something in it differs from seed to seed, but is not a parameter or a "
+        "buffer{}. Layers in a plain list, for example, belong in nn.ModuleList",
     }
     with torch.no_grad():
         for x in inputs:

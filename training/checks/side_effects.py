@@ -36,7 +36,7 @@ Snapshot = dict[str, object]
 
 
 def check_no_side_effects(make: Callable[[], Any], run: Callable[[Any], object]) -> None:
-    """Call `run(make())`. Raises ValueError if that changes the object, or anything it reaches."""
+    """Raises ValueError if `run(make())` changes the object, or anything that it reaches."""
     subject = make()
     derived = derived_tensors(subject) if isinstance(subject, nn.Module) else {}
     recomputed = {f"self.{name}" for name in derived}
@@ -110,7 +110,7 @@ def _address(tensor: Tensor) -> int:
 
 
 def _changing_line(subject: Any, run: Callable[[Any], object], ignored: Container[str]) -> str:
-    """Run the code again, to find the first of the user's lines that changes anything."""
+    """Runs the code again, to find the first of the user's lines that changes anything."""
     before, last, found = _snapshot(subject, ignored), "", ""
 
     def follow(frame: types.FrameType, event: str, _: object) -> Any:

@@ -42,9 +42,7 @@ class RowEncoding(Encoding):
         return shapes | {"response": (), "teach": ()} | ({"task": ()} if self.heads > 1 else {})
 
     def cases(self, sample: Sample) -> Steps:
-        cases: Steps = {
-            key: looked_up(getattr(self.data, key), sample.symbol) for key in ("x", "y")
-        }
+        cases: Steps = {k: looked_up(getattr(self.data, k), sample.symbol) for k in ("x", "y")}
         cases |= {"response": sample.response, "teach": sample.trial_type}
         return cases | ({"task": sample.task} if self.heads > 1 else {})
 
@@ -54,9 +52,8 @@ class RowEncoding(Encoding):
         A miss is 1 for a wrong class, or a number's squared error in standard deviations.
         """
         known = (case["y"] == case["y"]) & (case["response"] >= 0)
-        targets = (case["y"].where(known, 0) - fixed["scaling/target_shift"]) * fixed[
-            "scaling/target_scale"
-        ]
+        centred = case["y"].where(known, 0) - fixed["scaling/target_shift"]
+        targets = centred * fixed["scaling/target_scale"]
         outputs, losses, misses, at, first = self.head(outputs, case), [], [], 0, 0
         for classes, run in itertools.groupby(self.data.heads, lambda head: len(head.classes)):
             heads = list(run)  # those that are alike are marked together
@@ -74,7 +71,7 @@ class RowEncoding(Encoding):
         return {key: mark.where(known, 0) for key, mark in marks.items()} | {"known": known.float()}
 
     def marks(self, outputs: Tensor, fixed: Tensors, case: Tensors) -> Tensors:
-        """The gradient is that of all the heads that are taught. The record is the main one's."""
+        """The main head's loss and error. The gradient comes from every head that is taught."""
         each, tolerance = self.each_head(outputs, fixed, case), self.task.tolerance
         losses, miss = each["losses"], each["misses"][0]
         error = (~(miss < tolerance**2)).float() if tolerance else miss
@@ -92,7 +89,7 @@ class RowEncoding(Encoding):
         return x, y if self.task.regression else None
 
     def equipped(self, models: Population) -> Population:
-        """Each gets its training rows' scaling and, if the model stores rows, those rows."""
+        """Adds each learner's scaling and, if the model stores rows, its training rows."""
         splits = [split_of(self.task.splits, seed) for seed in models["seed"].tolist()]
         scalings, heads = list(map(self.task.splits.scaling, splits)), self.data.heads
         scaling = {key: np.stack([each[key] for each in scalings]) for key in scalings[0]}
@@ -112,7 +109,7 @@ class RowEncoding(Encoding):
         return models | dict(zip(STORED, (inputs, targets, known), strict=True))
 
     def held(self, learner: Learner, window: int) -> int:
-        """Its split, a piece of an epoch, and any rows that the model stores."""
+        """Counts a learner's split, a piece of an epoch, and any rows that the model stores."""
         width = len(self.data.inputs) + len(self.data.heads)
         stored = sum(buffer.numel() for buffer in learner.template.buffers())
         return 2 * sum(self.task.splits.counts) + 2 * width * max(1024, window) + stored

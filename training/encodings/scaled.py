@@ -22,7 +22,7 @@ class Scaled(nn.Module):
     target_scale: Tensor
 
     def __init__(self, model: nn.Module, scaling: Population, data: Dataset, sets: int) -> None:
-        """The model has so many `sets` of the dataset's heads."""
+        """`sets` is the number of copies of the dataset's heads that the model has."""
         super().__init__()
         self.model = model
         widths = [head.outputs for head in data.heads]

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from slotlab.training.types import Floats
+
 Labels = NDArray[np.integer[Any]]
 
 FOLD = 50  # steps: the decoder is fitted and tested on alternate stretches of this length

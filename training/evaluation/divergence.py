@@ -10,6 +10,7 @@ from slotlab.tasks.task import sampler_of
 from slotlab.training.encodings.encoding import looked_up
 from slotlab.training.model.learner import frozen
 from slotlab.training.setup import Setup
+from slotlab.training.types import StepResult
 
 PIECE = 256
 
@@ -20,14 +21,11 @@ def divergence(
     """The mean Kullback–Leibler divergence over a stream, in nats."""
     from slotlab.tasks.draws import add_up
 
-    def step(
-        weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    def step(weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors) -> StepResult:
         state, outputs = setup.learner.step(weights, fixed, state, setup.encoding.inputs(case))
-        true, said = case["true"], setup.encoding.logits(outputs, case).log_softmax(0)
-        return state, {
-            "divergence": (true * (true.clamp(min=1e-30).log() - said)).sum(0, keepdim=True)
-        }
+        true, predicted = case["true"], setup.encoding.logits(outputs, case).log_softmax(0)
+        terms = true * (true.clamp(min=1e-30).log() - predicted)
+        return state, {"divergence": terms.sum(0, keepdim=True)}
 
     machine, learners = setup.machine, frozen(population)
     rule = Rule(step, None, 1, setup.encoding.shapes | {"true": (len(machine.symbols),)})

@@ -20,23 +20,22 @@ Keys = NDArray[np.uint64]
 
 
 def references(trained: Machine, suites: Sequence[Suite]) -> Iterator[Table]:
-    """Rows as in the table `suites`. They read symbols, so they skip suites with noise."""
+    """Rows of the table `references`. These learners read symbols, so they skip noisy suites."""
     if trained.targets is not None:
         return
     sample = sampler_of(trained).draw(Stream.start(np.arange(STREAMS), Purpose.TRAIN), STEPS)
     kinds = {"lookup table": [0], f"{ORDER}-gram": list(range(1, ORDER + 1)), "majority": []}
+    seeds = np.arange(TESTED)
     for name, orders in kinds.items():
         learner = Memoriser(trained, sample, orders)
         for suite in suites:
             if not any(part.noise for part in suite.parts):
-                for rows in suite.marked(np.arange(TESTED), learner.candidate):
-                    yield (
-                        {"seed": np.arange(TESTED)} | rows | {"reference": np.repeat(name, TESTED)}
-                    )
+                for rows in suite.marked(seeds, learner.errors_on):
+                    yield {"seed": seeds} | rows | {"reference": np.repeat(name, TESTED)}
 
 
 class Memoriser:
-    """It gives the commonest response to the last context that it knows, or else to any.
+    """Gives the commonest response to the longest context that it knows, or else overall.
 
     A context is the last so many symbols or, for 0, all since the string began.
     """
@@ -46,12 +45,11 @@ class Memoriser:
         asked, responses = sample.response >= 0, len(task.responses)
         for order in orders:
             keys, which = np.unique(self._keys(sample.symbol, order)[asked], return_inverse=True)
-            votes = np.bincount(
-                which * responses + sample.response[asked], None, keys.size * responses
-            )
+            cells = which * responses + sample.response[asked]
+            votes = np.bincount(cells, minlength=keys.size * responses)
             self.tables[order] = keys, votes.reshape(-1, responses).argmax(1)
 
-    def candidate(self, part: Part, samples: Iterator[Sample]) -> Iterator[tuple[Sample, Any]]:
+    def errors_on(self, part: Part, samples: Iterator[Sample]) -> Iterator[tuple[Sample, Any]]:
         sample = Sample._make(map(np.concatenate, zip(*samples, strict=True)))
         yield sample, (sample.response >= 0) & (self.answers(sample) != sample.response)
 

@@ -1,4 +1,4 @@
-"""Frozen learners on every row of a part of their splits."""
+"""Scores frozen learners on their training, validation or test rows."""
 
 from typing import NamedTuple
 
@@ -13,10 +13,10 @@ from slotlab.training.encodings.rows import RowEncoding
 from slotlab.training.model.learner import frozen
 from slotlab.training.setup import Setup
 from slotlab.training.table_buffer import Table, flat_table
+from slotlab.training.types import Floats, StepResult
 
 NUMBERS_AT_ONCE = 2_000_000
 PARTS = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
-Floats = NDArray[np.float64]
 
 
 class Marks(NamedTuple):
@@ -62,17 +62,14 @@ class RowEvaluator:
         marks = {name: self.marks(population, part) for name, part in PARTS.items()}
         main, seeds = self.data.heads[0], population["seed"]
         scores: Table = {"test_accuracy": np.full(len(seeds), np.nan)}
+        measure = "accuracy" if main.classes else "rmse"
         for name, marked in marks.items():
-            score = self.scores(population, marked.miss)[:, 0]
-            scores |= {
-                f"{name}_loss": marked.loss[:, 0],
-                f"{name}_{'accuracy' if main.classes else 'rmse'}": score,
-            }
+            scores[f"{name}_loss"] = marked.loss[:, 0]
+            scores[f"{name}_{measure}"] = self.scores(population, marked.miss)[:, 0]
         tested, commonest = marks["test"].trials, marks["train"].trials.argmax(1)[:, None]
         missed = tested * (np.arange(tested.shape[1]) != commonest)
-        scores["majority_accuracy"] = (
-            1 - missed.sum(1) / tested.sum(1) + (0 if main.classes else np.nan)
-        )
+        majority = 1 - missed.sum(1) / tested.sum(1)
+        scores["majority_accuracy"] = majority + (0 if main.classes else np.nan)
         if "best/epoch" in population:
             scores["best_epoch"] = population["best/epoch"][:, 0].astype(float)
         if not main.classes:
@@ -87,7 +84,7 @@ class RowEvaluator:
         return scores, {"errors": errors} | heads
 
     def scores(self, population: Population, miss: Floats) -> Floats:
-        """An accuracy, or a root mean squared error in the target's marked units."""
+        """An accuracy, or a root mean squared error in the target's original units."""
         classes = [bool(head.classes) for head in self.data.heads]
         rmse = np.sqrt(miss) / population["fixed/scaling/target_scale"] * self.data.y_units.unit
         return np.where(classes, 1 - miss, rmse)
@@ -106,20 +103,14 @@ class RowEvaluator:
         """The test error of the training rows' mean."""
         from slotlab.tasks.draws import add_up
 
-        totals, mean = (
-            np.zeros((2, count(population))),
-            population["fixed/scaling/target_shift"][:, 0],
-        )
+        totals = np.zeros((2, count(population)))
+        mean = population["fixed/scaling/target_shift"][:, 0]
         for sample in self.sampler.every(population["seed"], TEST, 1024):
             asked = sample.response >= 0
-            add_up(
-                totals,
-                np.stack([np.square(self.data.y[sample.symbol, 0] - mean) * asked, asked], 1),
-            )
+            squares = np.square(self.data.y[sample.symbol, 0] - mean) * asked
+            add_up(totals, np.stack([squares, asked], 1))
         return np.asarray(np.sqrt(totals[0] / totals[1]) * self.data.y_units.unit[0])
 
-    def _step(
-        self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    def _step(self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors) -> StepResult:
         _, outputs = self.setup.learner.step(weights, fixed, state, case["x"])
         return {}, self.encoding.each_head(outputs, fixed, case)

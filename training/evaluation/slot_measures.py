@@ -8,23 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.backend import Backend, Computation
-from slotlab.engine.rule import (
-    Population,
-    Rule,
-    Steps,
-    Tensors,
-    count,
-    group,
-    named,
-    select,
-)
+from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, named, select
 from slotlab.tasks.sampler import Purpose, Stream
 from slotlab.tasks.task import SequenceTask, required, sampler_of
 from slotlab.training.evaluation import decoding
 from slotlab.training.model.learner import frozen
 from slotlab.training.setup import Setup
-
-Floats = NDArray[np.float64]
+from slotlab.training.types import Floats, StepResult
 
 NUMBERS_ON_RECORD = 16_000_000  # at one time
 HORIZON = 50  # steps over which retention is followed
@@ -53,12 +43,9 @@ def recording(setup: Setup) -> Computation:
     """
     gates = setup.learner.slots.gates if setup.learner.slots else []
 
-    def step(
-        weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
-        state = {
-            k: s.where(fixed[f"clamped/{k}"] == 0, fixed[f"clamp/{k}"]) for k, s in state.items()
-        }
+    def step(weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors) -> StepResult:
+        free = {k: fixed[f"clamped/{k}"] == 0 for k in state}
+        state = {k: s.where(free[k], fixed[f"clamp/{k}"]) for k, s in state.items()}
         after, records = setup.step(weights, fixed, state, case)
         if gates:
             shown = setup.learner.activations(weights, fixed, state, setup.encoding.inputs(case))
@@ -99,19 +86,17 @@ class SlotMeasures:
 
     def readable(self) -> dict[str, Floats]:
         """By task variable, how well it can be read from the slot's state."""
-        parts = (self._values(self.intact, self.states, s) for s in range(self.slots.count))
-        scores = [
-            [decoding.readable(v, *labels) for labels in self._labels.values()] for v in parts
-        ]
-        return {
-            name: np.stack([slot[k] for slot in scores], 1) for k, name in enumerate(self._labels)
-        }
+        scores: dict[str, list[Floats]] = {name: [] for name in self._labels}
+        for slot in range(self.slots.count):
+            values = self._values(self.intact, self.states, slot)
+            for name, labels in self._labels.items():
+                scores[name].append(decoding.readable(values, *labels))
+        return {name: np.stack(by_slot, 1) for name, by_slot in scores.items()}
 
     def explained(self) -> dict[str, Floats]:
         """By task variable, its largest share of the variance in any one of the slot's states."""
-        shares = {
-            name: np.zeros((len(self._error_rate), self.slots.count)) for name in self._labels
-        }
+        shape = len(self._error_rate), self.slots.count
+        shares = {name: np.zeros(shape) for name in self._labels}
         for slot in range(self.slots.count):
             for state in self.states:
                 values = self._values(self.intact, [state], slot)
@@ -125,13 +110,12 @@ class SlotMeasures:
         return self._cost(self.slots.lesioned(slot, self.learners))
 
     def memory_cost(self, slot: int) -> Floats:
-        """The rise when the slot works as ever, but starts each step from its mean state."""
+        """The rise in the error rate when the slot starts each step from its mean state."""
         clamp = {}
         for name, mean in self._mean_state.items():
             clamp[name.replace("state", "fixed/clamp")] = mean
-            clamp[name.replace("state", "fixed/clamped")] = np.broadcast_to(
-                self.slots.members(name, slot), mean.shape
-            ).astype(np.float32)
+            members = np.broadcast_to(self.slots.members(name, slot), mean.shape)
+            clamp[name.replace("state", "fixed/clamped")] = members.astype(np.float32)
         return self._cost(clamp)
 
     def retention(self, slot: int) -> Floats:
@@ -139,18 +123,14 @@ class SlotMeasures:
 
         Its state is set to its mean, and then followed beside the intact run's.
         """
-        cohort, stream = self.engine.load(self.learners), self.cases
+        cohort = self.engine.load(self.learners)
         lasting, made = np.zeros((2, len(self._error_rate)))
         for start in range(HORIZON, len(self.sample.symbol) - HORIZON + 1, HORIZON):
             for name, mean in self._mean_state.items():
                 was = np.moveaxis(self.intact[name][start - 1], -1, 0)
                 cohort.arrays[name][...] = np.where(self.slots.members(name, slot), mean, was)
-            first = {
-                name: np.moveaxis(cohort.arrays[name], 0, -1)[None].copy() for name in self.states
-            }
-            later = cohort.run(
-                {key: array[start : start + HORIZON] for key, array in stream.items()}
-            )
+            first = {k: np.moveaxis(cohort.arrays[k], 0, -1)[None].copy() for k in self.states}
+            later = cohort.run({k: a[start : start + HORIZON] for k, a in self.cases.items()})
             moved = {
                 name: np.concatenate([first[name], later[name]]).clip(-LARGEST, LARGEST)
                 - self.intact[name][start - 1 : start + HORIZON].clip(-LARGEST, LARGEST)
@@ -167,12 +147,9 @@ class SlotMeasures:
 
     def _values(self, records: Steps, names: list[str], slot: int) -> Floats:
         """The slot's part of these records, as `[learner, feature, step]`."""
-        parts = np.concatenate(
-            [records[name][:, self.slots.members(name, slot)] for name in names], 1
-        )
-        return np.ascontiguousarray(
-            np.nan_to_num(parts.clip(-LARGEST, LARGEST), copy=False).T, float
-        )
+        parts = [records[name][:, self.slots.members(name, slot)] for name in names]
+        values = np.concatenate(parts, 1).clip(-LARGEST, LARGEST)
+        return np.ascontiguousarray(np.nan_to_num(values, copy=False).T, float)
 
     @cached_property
     def _asked(self) -> NDArray[np.int64]:
@@ -194,6 +171,4 @@ class SlotMeasures:
     def _labels(self) -> dict[str, tuple[decoding.Labels, int]]:
         """Each variable's value after each step, and its number of values."""
         variables = self.task.variables_after(self.sample.symbol)
-        return {
-            name: (np.ascontiguousarray(values.T), n) for name, (values, n) in variables.items()
-        }
+        return {k: (np.ascontiguousarray(values.T), n) for k, (values, n) in variables.items()}

@@ -1,22 +1,21 @@
 """Probes and tests on fresh streams. Each starts from the learner's initial state."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slotlab.engine.backend import Backend
-from slotlab.engine.rule import Population, count, select, vectors
+from slotlab.engine.rule import Population, count, vectors
 from slotlab.tasks.pieces import pieces
-from slotlab.tasks.sampler import Purpose, Sample, Stream
+from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream
 from slotlab.tasks.task import EvaluationSet, SequenceTask, required, sampler_of
 from slotlab.training.evaluation.divergence import divergence
-from slotlab.training.model.learner import frozen
+from slotlab.training.model.learner import frozen, snapshot
 from slotlab.training.setup import Setup
 from slotlab.training.table_buffer import Table
-
-Rows = NDArray[np.int64]
+from slotlab.training.types import Rows
 
 
 class Prober:
@@ -30,9 +29,9 @@ class Prober:
         return self._setup.task.for_probe().evaluation_set(self._setup.learner.state_size > 0)
 
     def passing(self, setup: Setup, population: Population, rows: Rows) -> Rows:
-        """Those of `rows` that pass."""
-        learners = select(frozen(population) | {"seed": population["seed"]}, rows)
-        return rows[self.passes(setup, learners, population["progress/epochs"][rows])]
+        """Probes these rows of the population, and gives the ones that pass."""
+        learners = snapshot(population, rows)
+        return rows[self.passes(setup, learners, learners["epoch"])]
 
     def passes(self, setup: Setup, learners: Population, ages: Rows) -> NDArray[np.bool_]:
         """Whether each `frozen` learner passes. Its stream depends on its seed and its age."""
@@ -65,9 +64,8 @@ def stream_test(
     from slotlab.training.tally import Tally, count_by_type  # numba is slow to import
 
     task, engine = required(SequenceTask, setup.task), backend.engine(setup.evaluation)
-    names, commonest = task.trial_types, np.int64(task.majority_response())
-    learners, types = count(population), len(names)
-    sampler = sampler_of(task.for_test() if purpose == Purpose.TEST else task)
+    sampler, commonest = _sampler_and_majority(task, purpose == Purpose.TEST)
+    names, learners, types = task.trial_types, count(population), len(task.trial_types)
     stream = sampler.placed(Stream.start(population["seed"], purpose), engine.hold)
     cohort, totals = engine.load(frozen(population)), np.zeros((3, learners), like=stream.state)
     counts = np.zeros((3, learners, types), np.int64, like=stream.state)
@@ -92,3 +90,9 @@ def stream_test(
         {name: errors[name] / np.where(trials[name], trials[name], np.nan) for name in names},
         metrics,
     )
+
+
+@lru_cache(maxsize=2)
+def _sampler_and_majority(task: SequenceTask, held_out: bool) -> tuple[Sampler, np.int64]:
+    """Cached, since both are slow to make for a large machine and tracking may test every epoch."""
+    return sampler_of(task.for_test() if held_out else task), np.int64(task.majority_response())

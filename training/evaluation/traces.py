@@ -38,7 +38,7 @@ def trace(module: Any, setup: Setup, symbols: Sequence[int] = ()) -> dict[str, N
 
 
 def answer_of(setup: Setup, logits: torch.Tensor) -> str:
-    """A tie, or NaN, is no answer."""
+    """The learner's response as text. A tie or a NaN is no answer, and gives "?"."""
     if setup.task.regression:
         return f"{logits[-1]:z.2f}"
     clear = (logits == logits.amax()).sum() == 1

@@ -7,7 +7,8 @@ training. `taught[learner, i - 1]` is that stage's task. Rows past a learner's e
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from slotlab.training.types import Floats
+
 Labels = NDArray[np.int64]
 
 

@@ -11,8 +11,7 @@ from slotlab.engine.rule import Population, group, named
 from slotlab.training.growth.trigger import Trigger
 from slotlab.training.model.learner import Learner
 from slotlab.training.model.slots import SHARED, Labels, Slots
-
-Rows = NDArray[np.int64]
+from slotlab.training.types import Rows
 
 
 class Allocation(BaseModel, frozen=True):
@@ -52,7 +51,7 @@ class Growth:
         return named("growth", counts | rates | born) | self.trigger.begin(learners)
 
     def next_size(self, slots: int) -> int | None:
-        """None at the cap."""
+        """The number of slots after an allocation, or None at the cap."""
         size = min(slots + self.settings.new_slots, self.settings.max_slots)
         return size if size > slots or not self.settings.new_slots else None
 
@@ -75,7 +74,7 @@ class Growth:
         self._set_rates(arrays)
 
     def renew(self, arrays: Population, rows: Rows) -> None:
-        """Give every slot its full rate again."""
+        """Gives every slot its full rate again."""
         arrays["growth/held"][rows] = arrays["growth/faded"][rows] = 1
         self._set_rates(arrays)
 

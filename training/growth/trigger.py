@@ -1,4 +1,4 @@
-"""Puts a growth rule to a cohort, and shows it only the signals that it names."""
+"""Applies a growth rule to a cohort, and shows it only the signals that it names."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -33,8 +33,8 @@ class Trigger:
         arguments = list(inspect.signature(rule.grows).parameters)
         self.signals = [name for name in arguments if name != "memory"]
         self._remembers = "memory" in arguments
-        if strays := [name for name in self.signals if name not in TOLD]:
-            raise ValueError(f"grows() takes {strays[0]!r}; there are memory, {', '.join(TOLD)}")
+        if unknown := [name for name in self.signals if name not in TOLD]:
+            raise ValueError(f"grows() takes {unknown[0]!r}; there are memory, {', '.join(TOLD)}")
         self._initial = rule.initial_memory() if hasattr(rule, "initial_memory") else {}
 
     @property
@@ -59,7 +59,7 @@ class Trigger:
         return answer
 
     def check(self) -> None:
-        """On made-up histories, a learner must be treated alike alone and in company."""
+        """Checks, on made-up histories, that a learner's growth does not depend on the others."""
         epochs, random = 120, np.random.default_rng(0)
         noise = random.random((3, epochs, 5))
         count = np.arange(1, epochs + 1)[:, None] + np.zeros(5, np.int64)

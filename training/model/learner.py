@@ -15,7 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from slotlab.engine.rule import Population, Tensors, group, named
+from slotlab.engine.rule import Population, Tensors, group, named, select
+from slotlab.models.types import State
 from slotlab.training.model.attributes import (
     all_tensors,
     differing_attribute,
@@ -24,15 +25,15 @@ from slotlab.training.model.attributes import (
 )
 from slotlab.training.model.functional import FunctionalModule
 from slotlab.training.model.slots import Slots
+from slotlab.training.types import Rows
 
-State = tuple[Tensor, ...]
 Wrap = Callable[[Callable[[], nn.Module]], nn.Module]  # makes a whole net out of a model
 
 EXACT_INTEGERS = 2**24  # in float32, which is how a population holds every tensor
 
 
 class Learner:
-    """A model with its settings. `template` lends its code; the population lends the numbers.
+    """A model with its settings. `template` supplies the code, and a population the tensors.
 
     It trains in the mode in which it was built, and is tested after `eval()`.
     """
@@ -48,10 +49,8 @@ class Learner:
         if any(map(nn.parameter.is_lazy, self.template.parameters())):
             raise ValueError("it has a lazy layer, which has no weights yet. Give its input size")
         evaluating.eval()
-        self._training, self._evaluating = (
-            FunctionalModule(self.template),
-            FunctionalModule(evaluating),
-        )
+        self._training = FunctionalModule(self.template)
+        self._evaluating = FunctionalModule(evaluating)
         self._plain = plain_attributes(self.template)
         self._dtypes = {name: tensor.dtype for name, tensor in _constants(self.template).items()}
         self.state_size = len(state)
@@ -77,14 +76,12 @@ class Learner:
 
     @functools.cached_property
     def parameters(self) -> int:
-        """Its weights, with those that are frozen."""
+        """The number of weights, including frozen ones."""
         return sum(weight.numel() for weight in self.template.parameters())
 
     @functools.cached_property
     def frozen(self) -> set[str]:
-        return {
-            name for name, weight in self.template.named_parameters() if not weight.requires_grad
-        }
+        return {k for k, weight in self.template.named_parameters() if not weight.requires_grad}
 
     @functools.cached_property
     def unused(self) -> set[str]:
@@ -106,7 +103,7 @@ class Learner:
         """Each seed gets the module's own initialisation under `torch.manual_seed(seed)`."""
         rows, kinds = [], {name: f"fixed/model/{name}" for name in self._dtypes}
         kinds |= {name: f"weights/{name}" for name in trained_weights(self.template)}
-        with private_randomness(), _no_sweeps():
+        with private_randomness(), _gc_paused():
             for seed in seeds:
                 module = self.born(seed)
                 if name := differing_attribute(self._plain, module):
@@ -148,9 +145,8 @@ class Learner:
             module = self.born(int(population["seed"][row]))
         with torch.no_grad():
             tensors = all_tensors(module)
-            for name, array in (
-                group(population, "weights") | group(population, "fixed/model")
-            ).items():
+            stored = group(population, "weights") | group(population, "fixed/model")
+            for name, array in stored.items():
                 tensors[name].copy_(torch.tensor(array[row]))
         saved = group(population, "initial_state")
         born = [torch.tensor(saved[str(k)][row]) for k in range(len(saved))]
@@ -213,13 +209,16 @@ def scaled(fixed: Tensors, x: Tensor) -> Tensor:
 
 
 def frozen(population: Population) -> Population:
-    """What it takes to run learners from their initial state."""
-    kept = {
-        key: a
-        for key, a in population.items()
-        if key.startswith(("weights/", "fixed/model/", "fixed/scaling/"))
-    }
+    """The arrays needed to run learners from their initial state, with no learning."""
+    groups = "weights/", "fixed/model/", "fixed/scaling/"
+    kept = {key: array for key, array in population.items() if key.startswith(groups)}
     return kept | named("state", group(population, "initial_state"))
+
+
+def snapshot(population: Population, rows: Rows) -> Population:
+    """A `frozen` copy of these learners, with each one's `seed` and `epoch`."""
+    whose = {"seed": population["seed"], "epoch": population["progress/epochs"]}
+    return select(frozen(population) | whose, rows)
 
 
 def initial_state(module: Any) -> State:
@@ -239,7 +238,7 @@ def _constants(module: nn.Module) -> Tensors:
 
 @contextlib.contextmanager
 def private_randomness() -> Iterator[None]:
-    """Leave the caller's generators as they were."""
+    """Leaves the caller's generators as they were."""
     saved = torch.get_rng_state(), np.random.get_state(), random.getstate()
     try:
         yield
@@ -250,8 +249,8 @@ def private_randomness() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _no_sweeps() -> Iterator[None]:
-    """Births make enough objects to set off a full garbage collection, which takes as long."""
+def _gc_paused() -> Iterator[None]:
+    """Building many modules sets off a full garbage collection, which would double the time."""
     enabled = gc.isenabled()
     gc.disable()
     try:

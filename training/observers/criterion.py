@@ -10,9 +10,10 @@ from slotlab.engine.rule import Population, count, group, named
 from slotlab.tasks.task import SequenceTask
 from slotlab.training import streaks
 from slotlab.training.evaluation.streams import Prober
-from slotlab.training.observer import NEVER, Epoch, Flags, Floats, Observer, Rows
+from slotlab.training.observer import NEVER, Epoch, Observer
 from slotlab.training.setup import Setup
 from slotlab.training.table_buffer import Table, TableBuffer
+from slotlab.training.types import Flags, Floats, Rows
 
 
 class Criterion(Observer):
@@ -62,9 +63,8 @@ def _count_epoch(
     `final` flags the live learners that are in their last stage.
     """
     training, age = setup.training, arrays["progress/epochs"]
-    arrays["progress/clean_epochs"][:] = run = (arrays["progress/clean_epochs"] + 1) * (
-        final & clean
-    )
+    run = (arrays["progress/clean_epochs"] + 1) * (final & clean)
+    arrays["progress/clean_epochs"][:] = run
     streak = training.criterion_streak
     meets = live & (streaks.meets(arrays, streak) if streak else run >= training.criterion_epochs)
     eligible = meets if training.probe_when == "criterion" else final
@@ -82,7 +82,7 @@ def _count_epoch(
 def _forecast(
     setup: Setup, arrays: Population, final: Flags, coming_errors: Iterable[Floats]
 ) -> Iterator[Rows]:
-    """Who is probed after each coming epoch, if nobody passes. At most a cohort's worth in all."""
+    """The rows due for a probe after each coming epoch if none passes, up to a cohort's worth."""
     progress = {key: array.copy() for key, array in group(arrays, "progress").items()}
     room = len(final)
     for errors in coming_errors:

@@ -1,7 +1,4 @@
-"""Scores frozen learners on each task of a staged study: at birth, after stages, and between.
-
-Learners pass their stages a few at a time. So their weights are set aside, and scored together.
-"""
+"""Scores frozen learners on each task of a staged study: at birth, after stages, and between."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,10 +13,12 @@ from slotlab.tasks.sampler import Purpose
 from slotlab.tasks.task import required
 from slotlab.training.evaluation.transfer import savings, transfer
 from slotlab.training.model.learner import frozen
-from slotlab.training.observer import Epoch, Observer, Rows
+from slotlab.training.observer import Epoch
+from slotlab.training.observers.deferred import DeferredObserver
 from slotlab.training.setup import Setup
-from slotlab.training.table_buffer import Table, TableBuffer, flat_table, joined
+from slotlab.training.table_buffer import Table, TableBuffer, flat_table
 from slotlab.training.tables import ANSWERS, COURSE, SCORES, VISITS
+from slotlab.training.types import Floats, Rows
 
 BETWEEN = -1  # in place of a row of the matrix: a score within a stage
 NUMBERS_SET_ASIDE, MOST_SET_ASIDE = 4_000_000, 1024
@@ -27,10 +26,10 @@ FEW_CASES = 256  # up to so many, every learner's final answers are kept
 COUNTS = ("epochs", "errors", "clean_epochs", "learnt_at")
 
 
-class StageScores(Observer):
-    """It holds the score matrices of one block, as `transfer.py` lays them out."""
+class StageScores(DeferredObserver):
+    """Holds one block's score matrices, as `evaluation/transfer.py` lays them out."""
 
-    tables = (COURSE, SCORES, VISITS, ANSWERS)
+    tables, checkpoint_group = (COURSE, SCORES, VISITS, ANSWERS), "scored"
 
     def __init__(self, setup: Setup, backend: Backend, buffer: TableBuffer, seeds: Rows) -> None:
         super().__init__(setup, backend, buffer, seeds)
@@ -39,15 +38,14 @@ class StageScores(Observer):
         self.sets = [task.evaluation_set(setup.learner.state_size > 0) for task in tasks.values()]
         self.scores = np.full((len(seeds), 1 + stages, len(tasks)), np.nan)
         self.stages = np.full((len(seeds), stages), -1)  # in the order in which they were left
-        self.waiting: list[Population] = []
-        self._waiting_count, self.steps = 0, setup.analysis.score_steps
+        self.steps = setup.analysis.score_steps
 
     @classmethod
     def applies(cls, setup: Setup) -> bool:
         return setup.curriculum.scored
 
     def begin(self, setup: Setup, population: Population) -> Population:
-        self._set_aside(setup, population, np.arange(count(population)), 0)
+        self._schedule(setup, population, np.arange(count(population)), 0)
         return {f"visits/{name}": np.zeros(self.stages.shape, np.int64) for name in COUNTS}
 
     def after_epoch(
@@ -63,7 +61,7 @@ class StageScores(Observer):
         at = at[learnt_at[at] == 0]
         learnt_at[at] = epochs[at]
         due = np.flatnonzero(epoch.live & (arrays["progress/epochs"] % setup.analysis.every == 0))
-        self._set_aside(setup, arrays, due[setup.is_analysed(arrays["seed"][due])], BETWEEN)
+        self._schedule(setup, arrays, due[setup.is_analysed(arrays["seed"][due])], BETWEEN)
 
     def at_event(self, setup: Setup, arrays: Population, event: str, rows: Rows) -> None:
         if event == "stage learnt":  # by the trainer's measure, in place of a run of clean epochs
@@ -76,25 +74,19 @@ class StageScores(Observer):
 
     def state(self) -> dict[str, Population]:
         matrices = {"seed": self.seeds, "scores": self.scores, "stages": self.stages}
-        return {"matrices": matrices} | ({"scored": joined(self.waiting)} if self.waiting else {})
+        return {"matrices": matrices} | super().state()
 
     def restore(self, saved: Population) -> None:
         keys = "seed", "scores", "stages"
         self.seeds, self.scores, self.stages = (saved[f"matrices/{key}"] for key in keys)
-        self.waiting += filter(None, [group(saved, "scored")])
-        self._waiting_count = sum(map(count, self.waiting))
+        super().restore(saved)
 
     def flush(self, setup: Setup) -> None:
         if not self.waiting:
             return
-        learners = joined(self.waiting)
-        self.waiting, self._waiting_count = [], 0
-        engine, seeds, row = (
-            self.backend.engine(setup.evaluation),
-            learners["seed"],
-            learners["row"],
-        )
-        cohort, scored = engine.load(learners), row != BETWEEN
+        learners = self.take_waiting()
+        seeds, row = learners["seed"], learners["row"]
+        cohort, scored = self.backend.engine(setup.evaluation).load(learners), row != BETWEEN
         for task, cases in enumerate(self.sets):
             for key, state in group(learners, "state").items():
                 cohort.arrays[f"state/{key}"][...] = state
@@ -124,30 +116,28 @@ class StageScores(Observer):
         self.buffer.add("scores", whose | {"task": self.names[task], "score": scores[filled]})
 
         visits = {k: np.take_along_axis(population[f"visits/{k}"], stages, 1) for k in COUNTS}
-        never = visits["learnt_at"] == 0
-        times = np.where(
-            never, visits["epochs"], visits["learnt_at"] - setup.training.criterion_epochs
-        )
+        never, clean_run = visits["learnt_at"] == 0, setup.training.criterion_epochs
+        times = np.where(never, visits["epochs"], visits["learnt_at"] - clean_run)
         learner, row = made = np.nonzero(taught >= 0)
-        self.buffer.add(
-            "visits",
-            {"seed": seeds[learner], "position": row + 1, "stage": curriculum.names[stages[made]]}
-            | {"task": self.names[taught[made]], "epochs": visits["epochs"][made]}
-            | {"errors": visits["errors"][made]}
-            | {"epochs_to_learn": np.ma.masked_where(never[made], times[made])},
-        )
-        last = np.where(
-            curriculum.task_of[last] < 0, curriculum.last_task, curriculum.task_of[last]
-        )
+        columns = {
+            "seed": seeds[learner],
+            "position": row + 1,
+            "stage": curriculum.names[stages[made]],
+            "task": self.names[taught[made]],
+            "epochs": visits["epochs"][made],
+            "errors": visits["errors"][made],
+            "epochs_to_learn": np.ma.masked_where(never[made], times[made]),
+        }
+        self.buffer.add("visits", columns)
+        last_task = curriculum.task_of[last]
+        last_task[last_task < 0] = curriculum.last_task
         return transfer(scores, taught) | {
             "savings": savings(times, taught),
-            "last_task_agreement": self._final_answers(setup, population, last),
+            "last_task_agreement": self._final_answers(setup, population, last_task),
         }
 
-    def _final_answers(
-        self, setup: Setup, population: Population, last: Rows
-    ) -> NDArray[np.float64]:
-        """Write the truth tables, and give the share of answers that the last task would give."""
+    def _final_answers(self, setup: Setup, population: Population, last: Rows) -> Floats:
+        """Writes the truth tables, and gives the share of answers that the last task would give."""
         engine, seeds = self.backend.engine(setup.evaluation), population["seed"]
         if not all(task.has_rule for task in setup.curriculum.tasks.values()):
             return np.full(len(seeds), np.nan)
@@ -178,10 +168,8 @@ class StageScores(Observer):
         self, setup: Setup, cases: EveryCase, names: list[str], learners: Population
     ) -> Table:
         """A row for each learner and case of one truth table."""
-        cohort, seeds = (
-            self.backend.engine(setup.evaluation).load(frozen(learners)),
-            learners["seed"],
-        )
+        cohort = self.backend.engine(setup.evaluation).load(frozen(learners))
+        seeds = learners["seed"]
         runs = (cohort.run(setup.encoding.cases(sample)) for sample in cases.samples(seeds))
         errors = np.concatenate([records["error"] for records in runs])
         asked: NDArray[Any] = np.flatnonzero(cases.responses >= 0)
@@ -196,20 +184,16 @@ class StageScores(Observer):
     def _record(
         self, setup: Setup, arrays: Population, rows: Rows, stages: Rows, row: Rows
     ) -> None:
-        """These learners have just left these stages, which gives this row of their matrices."""
+        """Notes that these learners have left these stages, which fills `row` of their matrices."""
         self.stages[self.seeds.searchsorted(arrays["seed"][rows]), row - 1] = stages
-        self._set_aside(setup, arrays, rows, row)
+        self._schedule(setup, arrays, rows, row)
 
-    def _set_aside(self, setup: Setup, arrays: Population, rows: Rows, row: Rows | int) -> None:
+    def _schedule(self, setup: Setup, arrays: Population, rows: Rows, row: Rows | int) -> None:
         if not len(rows):
             return
         seeds, epochs = arrays["seed"][rows], arrays["progress/epochs"][rows]
         due = epochs % setup.analysis.every == 0  # then a boundary was scored this epoch already
         shown = setup.is_analysed(seeds) & (due == (np.asarray(row) <= 0))
-        about = {"seed": seeds, "epoch": epochs, "row": np.zeros_like(seeds) + row, "shown": shown}
-        self.waiting.append(select(frozen(arrays), rows) | about)
-        self._waiting_count += len(rows)
-        if self._waiting_count >= min(
-            MOST_SET_ASIDE, NUMBERS_SET_ASIDE // setup.learner.parameters
-        ):
+        self.set_aside(arrays, rows, {"row": np.zeros_like(seeds) + row, "shown": shown})
+        if self.waiting_count >= min(MOST_SET_ASIDE, NUMBERS_SET_ASIDE // setup.learner.parameters):
             self.flush(setup)

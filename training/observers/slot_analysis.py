@@ -8,14 +8,14 @@ from slotlab.engine.rule import Population, count, select
 from slotlab.training.evaluation.slot_measures import SlotMeasures, recording, slot_measures
 from slotlab.training.observer import Observer
 from slotlab.training.setup import Setup
-from slotlab.training.table_buffer import Table
+from slotlab.training.table_buffer import Table, flat_table
 from slotlab.training.tables import GATES, SLOTS
 
 READ_ABOVE = 0.5  # the readability at which a variable may be a slot's role
 
 
 class SlotAnalysis(Observer):
-    """It gives every condition the column `units_used`, which is empty where it has no value."""
+    """Adds `units_used` to every condition's results. It is null where no slot was analysed."""
 
     tables = (SLOTS, GATES)
 
@@ -34,7 +34,7 @@ class SlotAnalysis(Observer):
     def _describe(
         self, setup: Setup, learners: Population, measured: SlotMeasures
     ) -> NDArray[np.int64]:
-        """Write a row for each slot, and count the slots that each learner uses."""
+        """Writes a row for each slot, and counts the slots that each learner uses."""
         slots, symbols = range(measured.slots.count), np.array(measured.task.symbols)
         retention, lesion, memory = (
             np.stack([measure(slot) for slot in slots], 1)
@@ -56,14 +56,11 @@ class SlotAnalysis(Observer):
             **{f"readable/{name}": score for name, score in readable.items()},
             **{f"explained/{name}": share for name, share in explained.items()},
         }
-        self.buffer.add(
-            "slots", {k: np.broadcast_to(v, used.shape).ravel() for k, v in columns.items()}
-        )
+        self.buffer.add("slots", flat_table(**columns))
         for gate in measured.slots.gates:
             openness = measured.openness(gate)
             learner, slot, symbol = seen = np.nonzero(~np.isnan(openness))
             whose = {"seed": learners["seed"][learner], "slot": slot + 1, "gate": gate}
-            self.buffer.add(
-                "gates", whose | {"symbol": symbols[symbol], "openness": openness[seen]}
-            )
+            values = {"symbol": symbols[symbol], "openness": openness[seen]}
+            self.buffer.add("gates", whose | values)
         return np.asarray(used.sum(1))

@@ -1,7 +1,4 @@
-"""Runs the test suites on frozen learners: at the criterion, when solved, and at the end.
-
-Learners get there a few at a time. So their weights are set aside, and tested together.
-"""
+"""Runs the test suites on frozen learners: at the criterion, when solved, and at the end."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,28 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from slotlab.engine.backend import Backend
-from slotlab.engine.rule import Population, Rule, count, group, select
+from slotlab.engine.rule import Population, Rule, count, select
 from slotlab.tasks.sampler import Purpose, Sample, hashed, normals
 from slotlab.training.encodings.symbols import SymbolEncoding
-from slotlab.training.model.learner import frozen
-from slotlab.training.observer import Observer, Rows
+from slotlab.training.observers.deferred import DeferredObserver
 from slotlab.training.setup import Setup
 from slotlab.training.suites import Part
-from slotlab.training.table_buffer import TableBuffer, joined
 from slotlab.training.tables import SUITES
 from slotlab.training.tables.results import MOMENTS
 from slotlab.training.targets import Targets
+from slotlab.training.types import Rows
 
 AT_ONCE = 256  # learners
 
 
-class SuiteRunner(Observer):
-    tables = (SUITES,)
-
-    def __init__(self, setup: Setup, backend: Backend, buffer: TableBuffer, seeds: Rows) -> None:
-        super().__init__(setup, backend, buffer, seeds)
-        self.waiting: list[Population] = []
+class SuiteRunner(DeferredObserver):
+    tables, checkpoint_group = (SUITES,), "tested"
 
     @classmethod
     def applies(cls, setup: Setup) -> bool:
@@ -38,20 +29,12 @@ class SuiteRunner(Observer):
 
     def at_event(self, setup: Setup, arrays: Population, event: str, rows: Rows) -> None:
         if event in MOMENTS:
-            about = {"seed": arrays["seed"][rows], "epoch": arrays["progress/epochs"][rows]}
-            about["moment"] = np.full(len(rows), MOMENTS.index(event))
-            self.waiting.append(select(frozen(arrays), rows) | about)
-
-    def state(self) -> dict[str, Population]:
-        return {"tested": joined(self.waiting)} if self.waiting else {}
-
-    def restore(self, saved: Population) -> None:
-        self.waiting += filter(None, [group(saved, "tested")])
+            self.set_aside(arrays, rows, {"moment": np.full(len(rows), MOMENTS.index(event))})
 
     def flush(self, setup: Setup) -> None:
         if not self.waiting:
             return
-        waiting, self.waiting = joined(self.waiting), []
+        waiting = self.take_waiting()
         waiting = select(waiting, np.lexsort((waiting["moment"], waiting["seed"])))
         # A learner that stops as it is solved has the same weights at two moments.
         fresh = np.r_[True, (np.diff(waiting["seed"]) != 0) | (np.diff(waiting["epoch"]) != 0)]
@@ -70,7 +53,7 @@ class SuiteRunner(Observer):
         by_value = replace(setup.encoding, by_value=True)
         noisy = Rule(setup.step, None, 1, by_value.shapes)
 
-        def candidate(part: Part, samples: Iterator[Sample]) -> Iterator[tuple[Sample, Any]]:
+        def errors_on(part: Part, samples: Iterator[Sample]) -> Iterator[tuple[Sample, Any]]:
             encoding, computation = setup.encoding, setup.evaluation
             if part.noise:
                 encoding = by_value
@@ -85,4 +68,4 @@ class SuiteRunner(Observer):
                 yield sample, cohort.run(cases)["error"]
 
         for suite in setup.tests.suites:
-            yield from suite.marked(learners["seed"], candidate)
+            yield from suite.marked(learners["seed"], errors_on)

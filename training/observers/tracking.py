@@ -8,14 +8,15 @@ from slotlab.engine.rule import Population, select
 from slotlab.tasks.sampler import Purpose
 from slotlab.training.evaluation.slot_measures import slot_measures
 from slotlab.training.evaluation.streams import stream_test
-from slotlab.training.observer import Epoch, Floats, Observer, Rows
+from slotlab.training.observer import Epoch, Observer
 from slotlab.training.setup import Setup
 from slotlab.training.table_buffer import Table
 from slotlab.training.tables import COURSE
+from slotlab.training.types import Floats, Rows
 
 
 class Tracking(Observer):
-    """It tests them every `analysis.every` epochs, and at their end."""
+    """Tests the analysed learners every `analysis.every` epochs, and when they finish."""
 
     tables = (COURSE,)
 

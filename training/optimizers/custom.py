@@ -1,4 +1,4 @@
-"""A user's optimiser, made to look like one of ours.
+"""Adapts a user's optimiser class, which has two methods, to the interface of this package.
 
     initial(weight)                        its state, as named tensors of the weight's shape
     step(gradient, state, **settings)      the step to take at a rate of 1, and the new state

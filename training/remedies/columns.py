@@ -10,8 +10,9 @@ from torch import nn
 from slotlab.engine.rule import Population, group
 from slotlab.models.columns import Columns, SlottedColumns, inner_layers
 from slotlab.training.curriculum import Curriculum
-from slotlab.training.remedies.remedy import BOUNDARIES, TASK, Boundary, Build, Remedy, Rows
+from slotlab.training.remedies.remedy import BOUNDARIES, TASK, Boundary, Build, Remedy
 from slotlab.training.setup import Setup
+from slotlab.training.types import Rows
 
 MOST_COLUMNS = 32
 
@@ -66,9 +67,8 @@ def _swap(arrays: Population, rows: Rows, turn: int, columns: int) -> None:
     for kind in ("state", "initial_state", "window/state"):
         parts = group(arrays, kind)
         size = len(parts) // columns
-        pairs += [
-            (parts[str(len(parts) - size + k)], parts[str(turn * size + k)]) for k in range(size)
-        ]
+        last = len(parts) - size
+        pairs += [(parts[str(last + k)], parts[str(turn * size + k)]) for k in range(size)]
     for live, other in pairs:
         assert other is not None
         live[rows], other[rows] = other[rows], live[rows]

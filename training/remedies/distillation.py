@@ -8,19 +8,19 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from slotlab.engine.rule import Population, Steps, Tensors, count, group, named
+from slotlab.engine.rule import Population, Steps, count, group, named
 from slotlab.tasks.sampler import Purpose, Sample, hashed, uniforms
 from slotlab.training.remedies.remedy import (
     BOUNDARIES,
     ONE_HEAD,
     Boundary,
     Remedy,
-    Rows,
-    Shapes,
+    Step,
     Strength,
     Term,
 )
 from slotlab.training.setup import Setup
+from slotlab.training.types import Rows, Shapes
 
 
 @dataclass(frozen=True)
@@ -50,39 +50,21 @@ class LwF(Remedy):
             arrays[f"fixed/teacher/{name}"][rows] = weight[rows]
         known[rows, setup.curriculum.task_of[boundary.left] % setup.encoding.heads] = 1
 
-    def loss(
-        self,
-        setup: Setup,
-        weights: Tensors,
-        fixed: Tensors,
-        state: Tensors,
-        case: Tensors,
-        outputs: Tensor,
-    ) -> Term:
-        x, asked = setup.encoding.inputs(case), case["response"] >= 0
-        term = self._matched(setup, fixed, state, case, x, outputs)
-        return term._replace(loss=term.loss * asked)
+    def loss(self, setup: Setup, step: Step) -> Term:
+        term = self._matched(setup, step, setup.encoding.inputs(step.case), step.outputs)
+        return term._replace(loss=term.loss * (step.case["response"] >= 0))
 
-    def _matched(
-        self,
-        setup: Setup,
-        fixed: Tensors,
-        state: Tensors,
-        case: Tensors,
-        x: Tensor,
-        outputs: Tensor,
-    ) -> Term:
-        heads, numbers = setup.encoding.heads, group(fixed, "remedy")
-        before = {key: part.detach() for key, part in group(state, "teacher").items()}
-        after, taught = setup.learner.step(group(fixed, "teacher"), fixed, before, x)
+    def _matched(self, setup: Setup, step: Step, x: Tensor, outputs: Tensor) -> Term:
+        """The distillation loss between these `outputs` and the teacher's, on the input `x`."""
+        heads, numbers = setup.encoding.heads, group(step.fixed, "remedy")
+        before = {key: part.detach() for key, part in group(step.state, "teacher").items()}
+        after, taught = setup.learner.step(group(step.fixed, "teacher"), step.fixed, before, x)
         apart = setup.encoding.loss.distillation(
             outputs.view(heads, -1), taught.view(heads, -1), numbers["temperature"]
         )
-        kept = (
-            numbers["known"] * (case["task"] != torch.arange(heads))
-            if heads > 1
-            else numbers["known"]
-        )
+        kept = numbers["known"]
+        if heads > 1:
+            kept = kept * (step.case["task"] != torch.arange(heads))
         mean = (apart * kept).sum() / kept.sum().clamp(min=1)
         return Term(named("teacher", after), mean, numbers["strength"] * kept.amax())
 
@@ -110,16 +92,8 @@ class PseudoRehearsal(LwF):
         draws = uniforms(arrays["remedy/counter"], len(sample.symbol), len(setup.task.inputs))
         return {"pseudo": mixed_inputs(setup.encoding.features, draws)}
 
-    def loss(
-        self,
-        setup: Setup,
-        weights: Tensors,
-        fixed: Tensors,
-        state: Tensors,
-        case: Tensors,
-        outputs: Tensor,
-    ) -> Term:
-        before, x = group(state, "pseudo"), case["pseudo"]
-        after, outputs = setup.learner.step(weights, fixed, before, x, training=True)
-        term = self._matched(setup, fixed, state, case, x, outputs)
+    def loss(self, setup: Setup, step: Step) -> Term:
+        before, x = group(step.state, "pseudo"), step.case["pseudo"]
+        after, outputs = setup.learner.step(step.weights, step.fixed, before, x, training=True)
+        term = self._matched(setup, step, x, outputs)
         return term._replace(tracks=term.tracks | named("pseudo", after))

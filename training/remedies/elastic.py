@@ -17,8 +17,10 @@ from slotlab.tasks.sampler import Purpose, Stream, hashed, uniforms
 from slotlab.training.model.learner import frozen
 from slotlab.training.remedies.remedy import BOUNDARIES, ONE_HEAD, Boundary, Remedy, Strength
 from slotlab.training.setup import Setup
+from slotlab.training.types import StepResult
 
 FEWEST_WINDOWS = 10  # each gives one sample of the Fisher information
+Damping = Annotated[float, Field(gt=0, description="added to the squared length of a move")]
 
 
 @dataclass(frozen=True)
@@ -44,15 +46,13 @@ class EWC(Remedy):
         """The tasks' penalties add up to one, whose anchor is the weighted mean of theirs."""
         rows = boundary.rows
         for name, information in self._fisher(setup, arrays, boundary).items():
-            importance, anchor = (
-                arrays[f"fixed/{kind}/{name}"] for kind in ("importance", "anchor")
-            )
+            importance, anchor = arrays[f"fixed/importance/{name}"], arrays[f"fixed/anchor/{name}"]
             importance[rows] = total = importance[rows] + information
             share = np.divide(information, total, out=np.ones_like(total), where=total > 0)
             anchor[rows] += share * (arrays[f"weights/{name}"][rows] - anchor[rows])
 
     def _fisher(self, setup: Setup, arrays: Population, boundary: Boundary) -> Population:
-        """The diagonal, with frozen weights on fresh steps of the stage that was left.
+        """The diagonal Fisher information, on fresh steps of the stage that was left.
 
         The steps' signs are independent, so the square of their sum has the mean of their squares.
         """
@@ -79,9 +79,7 @@ class SynapticIntelligence(Remedy):
     """Importance is how much a weight's own path lowered the loss (Zenke et al. 2017)."""
 
     strength: Strength = 0.1
-    damping: Annotated[float, Field(gt=0, description="added to the squared length of a move")] = (
-        0.1
-    )
+    damping: Damping = 0.1
 
     told = (BOUNDARIES,)
 
@@ -91,9 +89,8 @@ class SynapticIntelligence(Remedy):
     def penalised(
         self, setup: Setup, name: str, weight: Tensor, gradient: Tensor, fixed: Tensors
     ) -> Tensor:
-        return gradient + _penalty_gradient(
-            setup, name, weight, fixed, 2 * fixed["remedy/strength"]
-        )
+        scale = 2 * fixed["remedy/strength"]
+        return gradient + _penalty_gradient(setup, name, weight, fixed, scale)
 
     def after_update(self, gradient: Tensor, change: Tensor, kept: Tensors) -> Tensors:
         return {"path": kept["path"] - gradient * change}
@@ -128,11 +125,9 @@ def _anchors(models: Population) -> Population:
 
 
 def _fisher_rule(setup: Setup) -> Rule:
-    """It changes no weight, and adds up the squares of the gradients."""
+    """A rule that changes no weight, and adds up the squares of the gradients."""
 
-    def step(
-        weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    def step(weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors) -> StepResult:
         state, outputs = setup.learner.step(weights, fixed, state, setup.encoding.inputs(case))
         head = setup.encoding.head(outputs, case)
         projected = (head * setup.encoding.loss.hessian_sample(head.detach(), case["signs"])).sum()

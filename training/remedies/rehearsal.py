@@ -10,13 +10,13 @@ from typing import Annotated
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor
 
 from slotlab.engine.rule import Population, Steps, Tensors, group, named
 from slotlab.tasks.sampler import Purpose, Sample, hashed, uniforms
 from slotlab.training import audit
-from slotlab.training.remedies.remedy import Remedy, Rows, Shapes, Strength, Term
+from slotlab.training.remedies.remedy import Remedy, Step, Strength, Term
 from slotlab.training.setup import Setup
+from slotlab.training.types import Rows, Shapes
 
 MOST_STEPS = 1_000_000  # in one learner's buffer
 
@@ -81,27 +81,17 @@ class Rehearsal(Remedy):
             cases |= named(track, setup.encoding.cases(replay))
         return cases
 
-    def loss(
-        self,
-        setup: Setup,
-        weights: Tensors,
-        fixed: Tensors,
-        state: Tensors,
-        case: Tensors,
-        outputs: Tensor,
-    ) -> Term:
-        states, cases = (
-            {
-                key: torch.stack([tensors[f"{t}/{key}"] for t in self.tracks])
-                for key in group(tensors, "replay")
-            }
-            for tensors in (state, case)
-        )
+    def loss(self, setup: Setup, step: Step) -> Term:
+        def stacked(tensors: Tensors) -> Tensors:
+            keys = group(tensors, "replay")
+            return {k: torch.stack([tensors[f"{t}/{k}"] for t in self.tracks]) for k in keys}
+
+        states, cases = stacked(step.state), stacked(step.case)
         replay = torch.vmap(setup.step, (None, None, 0, 0))
-        after, records = replay(weights, fixed, states, cases, training=True)
+        after, records = replay(step.weights, step.fixed, states, cases, training=True)
         tracks = {
             f"{track}/{key}": part
             for key, parts in after.items()
             for track, part in zip(self.tracks, parts.unbind(), strict=True)
         }
-        return Term(tracks, records["loss"].mean(), fixed["remedy/strength"])
+        return Term(tracks, records["loss"].mean(), step.fixed["remedy/strength"])

@@ -1,15 +1,14 @@
 """What a remedy may add to plain training. The base class adds nothing.
 
 Its arrays join the population: its numbers as `fixed/remedy/NAME`, a value for each weight as
-`fixed/KIND/WEIGHT`, and a further run of the model as `state/TRACK/K`. So named, they grow.
+`fixed/KIND/WEIGHT`, and a further run of the model as `state/TRACK/K`.
+Growth enlarges any array that is named in this way.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -18,14 +17,23 @@ from slotlab.engine.rule import Population, Steps, Tensors
 from slotlab.tasks.sampler import Sample, Sampler
 from slotlab.training.curriculum import Curriculum
 from slotlab.training.setup import Setup
+from slotlab.training.types import Rows, Shapes
 
 BOUNDARIES, TASK = "stage boundaries", "the task"
 
 ONE_HEAD = {"extra targets": "is for one head, so it cannot go with extra targets"}
-Rows = NDArray[np.int64]
-Shapes = dict[str, tuple[int, ...]]
 Build = Callable[[], nn.Module]
 Strength = Annotated[float, Field(ge=0, le=1e12, description="its weight beside the task's loss")]
+
+
+class Step(NamedTuple):
+    """One learner's training step: a rule's arguments, and the model's outputs on the case."""
+
+    weights: Tensors
+    fixed: Tensors
+    state: Tensors  # before the step
+    case: Tensors
+    outputs: Tensor
 
 
 class Term(NamedTuple):
@@ -84,17 +92,9 @@ class Remedy:
         """Further arrays of the rule's cases, for these steps of the stream."""
         return {}
 
-    def loss(
-        self,
-        setup: Setup,
-        weights: Tensors,
-        fixed: Tensors,
-        state: Tensors,
-        case: Tensors,
-        outputs: Tensor,
-    ) -> Term:
+    def loss(self, setup: Setup, step: Step) -> Term:
         """A further term of the loss. It is asked for only if the remedy has `tracks`."""
-        return Term({}, outputs.new_zeros(()), outputs.new_zeros(()))
+        return Term({}, step.outputs.new_zeros(()), step.outputs.new_zeros(()))
 
     def penalised(
         self, setup: Setup, name: str, weight: Tensor, gradient: Tensor, fixed: Tensors

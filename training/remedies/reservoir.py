@@ -12,7 +12,7 @@ SEEN, WRITING, READING, POSITION = range(4)  # the columns of `place`; the last 
 def rehearse(
     openers: Any, steps: Any, lengths: Any, place: Any, draws: Any, sample: Any, replay: Any
 ) -> None:
-    """Store the stream's steps in the buffer, and fill `replay` from it, a reader at a time."""
+    """Stores the stream's steps in the buffer, and fills `replay` from it, a reader at a time."""
     (learners, capacity, span), readers = steps.shape, draws.shape[1] - 2
     for first in range(0, learners, 16):  # so few that their buffers stay in the cache
         for step in range(len(draws)):
@@ -30,10 +30,8 @@ def rehearse(
                                 place[k, at + POSITION] = span
                 if 0 <= writing < capacity and lengths[k, writing] < span:
                     word = np.int64(np.uint8(sample.response[step, k])) << 32 | np.int64(symbol)
-                    word |= (
-                        np.int64(sample.task[step, k]) << 40
-                        | np.int64(sample.trial_type[step, k]) << 48
-                    )
+                    word |= np.int64(sample.task[step, k]) << 40
+                    word |= np.int64(sample.trial_type[step, k]) << 48
                     steps[k, writing, lengths[k, writing]] = word
                     lengths[k, writing] += 1
                 place[k, SEEN], place[k, WRITING] = seen, writing

@@ -18,7 +18,7 @@ MOST_CHILDREN = 8192  # strings that extend one beam, which is narrower for a la
 
 
 def beam_search(nets: Nets, witnesses: Witnesses, depth: int, width: int) -> None:
-    """Add the failures found to `witnesses`. Each learner has its own beam."""
+    """Adds the failures found to `witnesses`. Each learner has its own beam."""
     machine, each = nets.machine, np.arange(nets.count)
     legal = machine.probability > 0
     choices = int(legal.sum(1).max())

@@ -42,7 +42,7 @@ class Mealy(NamedTuple):
     answer: Numbers
 
     def fidelity(self, watched: Watched) -> tuple[int, int]:
-        """The answers that agree, and all of them. It runs on its own state throughout."""
+        """The answers that agree, and the total. The machine's state is never corrected."""
         state, agreed = np.zeros(watched.symbols.shape[1], np.int64), 0
         for symbols, answers in zip(watched.symbols, watched.answers, strict=True):
             agreed += ((self.answer[state, symbols] == answers) & (answers >= 0)).sum()
@@ -59,14 +59,14 @@ def extract(setup: Setup, learner: Population) -> dict[str, list[dict[str, Any]]
     nets = Nets(setup, TorchBackend(), smallest(unbounded(whole)), learner)
     fitting, best, machine = _watch(nets, setup.machine, 0), -1.0, None
     for classes in _classes(nets, fitting):
-        agreed, asked = (own := _voted(classes, fitting, len(whole.symbols))).fidelity(fitting)
+        agreed, asked = (voted := _voted(classes, fitting, len(whole.symbols))).fidelity(fitting)
         if agreed / max(asked, 1) > best + GAIN:
-            best, machine = agreed / max(asked, 1), own
+            best, machine = agreed / max(asked, 1), voted
     assert machine
     streams = {"the training distribution": setup.machine}
     if whole.loop:
         streams[f"loops of {LONG_LOOP} {whole.loop.unit}"] = with_length(whole, LONG_LOOP)
-    counts = {name: machine.fidelity(_watch(nets, own, 1)) for name, own in streams.items()}
+    counts = {name: machine.fidelity(_watch(nets, task, 1)) for name, task in streams.items()}
     return {
         "transitions": _described(machine, whole),
         "fidelity": [{"stream": k, "agreed": a, "answers": n} for k, (a, n) in counts.items()],
@@ -122,10 +122,8 @@ def _described(machine: Mealy, task: Machine) -> list[dict[str, Any]]:
             if after not in paths:
                 paths[after] = string
                 queue.append(after)
-            rows.append(
-                {"state": task.spell(paths[state]) or "start", "symbol": task.symbols[symbol]}
-                | {"response": (*task.responses, "-")[machine.answer[state, symbol]]}
-                | {"expected": task.answers(string)[-1]}
-                | {"following": task.spell(paths[after]) or "start"}
-            )
+            row = {"state": task.spell(paths[state]) or "start", "symbol": task.symbols[symbol]}
+            row["response"] = (*task.responses, "-")[machine.answer[state, symbol]]
+            row["expected"] = task.answers(string)[-1]
+            rows.append(row | {"following": task.spell(paths[after]) or "start"})
     return rows

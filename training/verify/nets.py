@@ -14,22 +14,14 @@ import torch
 from numpy.typing import NDArray
 
 from slotlab.engine.backend import Backend
-from slotlab.engine.rule import (
-    Cohort,
-    Engine,
-    Population,
-    Rule,
-    Steps,
-    Tensors,
-    count,
-    select,
-)
+from slotlab.engine.rule import Cohort, Engine, Population, Rule, Steps, Tensors, count, select
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Sample
 from slotlab.tasks.transforms.language import Level
 from slotlab.training.model.learner import frozen
 from slotlab.training.setup import Setup
 from slotlab.training.targets import Targets
+from slotlab.training.types import StepResult
 
 Floats = NDArray[np.float32]
 Numbers = NDArray[Any]
@@ -49,7 +41,7 @@ class Nets:
         return self.memory_of(self.learners)
 
     def memory_of(self, copies: Population) -> Floats:
-        """From a population in which all the learners come once for each string."""
+        """The `memory` of a population in which all the learners come once for each string."""
         states = [copies[f"state/{k}"].reshape(-1, self.count, n) for k, n in self.sizes.items()]
         empty = np.zeros((count(copies) // self.count, self.count, 0), np.float32)
         return np.ascontiguousarray(np.concatenate([empty, *states], 2).mT)
@@ -62,7 +54,7 @@ class Nets:
     def spread(
         self, memory: Floats, levels: Sequence[Level], first: int = 0, depth: int = 0
     ) -> Iterator[tuple[int, int, Steps]]:
-        """Walk a tree from its roots. Each item is a depth, a first string there, and records."""
+        """Walks a tree from its roots. Each item is a depth, a first string there, and records."""
         level = levels[depth]
         start, stop = level.parent.searchsorted([first, first + len(memory)]).tolist()
         for at in range(start, stop, self.at_once):
@@ -73,11 +65,11 @@ class Nets:
                 yield from self.spread(records["memory"], levels, at, depth + 1)
 
     def copies(self, rows: Numbers) -> Cohort:
-        """These learners at birth. Its `run` takes `cases`, and records the `margin`."""
+        """A cohort of these learners in their initial state, whose `run` records the `margin`."""
         return self._following().load(select(self.learners, rows))
 
     def ready_for_threads(self) -> bool:
-        """Compile now. The torch back end lends one module its weights, and so cannot share."""
+        """Compiles now, and says whether threads are safe. On torch they would share a module."""
         start = np.zeros((1, 1), np.int64)
         self.step(self.born(), start, start)
         self.copies(np.arange(self.count)).run(self.cases(start, start))
@@ -98,9 +90,8 @@ class Nets:
         size = sum(self.sizes.values())
         shapes = self.setup.encoding.shapes | ({"memory": (size,)} if size else {})
         rule = Rule(self._branch, None, 1, shapes)
-        return self.backend.engine(
-            self.setup.computation("branching", rule, lambda: self._stateless)
-        )
+        computation = self.setup.computation("branching", rule, lambda: self._stateless)
+        return self.backend.engine(computation)
 
     @cached_property
     def _branching(self) -> Cohort:
@@ -110,9 +101,7 @@ class Nets:
     def _stateless(self) -> Population:
         return {key: array for key, array in self.learners.items() if not key.startswith("state/")}
 
-    def _branch(
-        self, weights: Tensors, fixed: Tensors, _: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    def _branch(self, weights: Tensors, fixed: Tensors, _: Tensors, case: Tensors) -> StepResult:
         setup, shapes = self.setup, self.setup.learner.state_shapes
         parts = torch.split(case["memory"], list(self.sizes.values())) if shapes else []
         state = {k: part.view(shapes[k]) for k, part in zip(shapes, parts, strict=True)}
@@ -126,7 +115,7 @@ class Nets:
 
     def _follow(
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    ) -> StepResult:
         setup = self.setup
         after, outputs = setup.learner.step(weights, fixed, state, setup.encoding.inputs(case))
         return after, {"margin": self._margin(outputs, case)}

@@ -48,7 +48,7 @@ class Scripts(NamedTuple):
 
 
 def pump(nets: Nets, witnesses: Witnesses, scripts: Scripts, reach: int) -> None:
-    """Follow the scripts as far as the last stop within `reach`."""
+    """Follows the scripts as far as the last stop within `reach`."""
     before, total = witnesses.lengths.copy(), scripts.symbols.shape[1]
     size = max(1, NUMBERS_IN_COPIES // (nets.count * nets.setup.learner.parameters))
     memories = {stop: list[np.ndarray]() for stop in scripts.endings if stop <= reach}
@@ -74,7 +74,7 @@ def pump(nets: Nets, witnesses: Witnesses, scripts: Scripts, reach: int) -> None
 
 
 def _shorten(nets: Nets, witnesses: Witnesses, learners: Numbers) -> None:
-    """Shorten each witness by cutting out loops just before its ending, while it still fails."""
+    """Shortens each witness by cutting out loops just before its ending, while it still fails."""
     while len(learners):
         rows, strings = list[int](), list[list[int]]()
         for learner in learners:

@@ -23,7 +23,7 @@ from slotlab.training.verify.settings import Search
 from slotlab.training.verify.witnesses import Witness, Witnesses
 
 # A failure by a last bit may not replay. The search is then made again, for a clearer one.
-BARS = (0.0, -0.01, -1.0)
+THRESHOLDS = (0.0, -0.01, -1.0)
 EARLY = 36  # steps of pumping, after which the learners that are left are packed together
 Found = list[Witness | None]
 Method = Callable[[Nets, Witnesses], None]
@@ -43,7 +43,7 @@ class Domain(NamedTuple):
 
 
 class Verifier:
-    """It serves every condition that has this setup's task."""
+    """Searches for counterexamples. One verifier serves every condition with the same task."""
 
     def __init__(self, setup: Setup, search: Search, threads: int = 1) -> None:
         self.search, self.threads = search, threads
@@ -53,17 +53,21 @@ class Verifier:
         }
 
     def verdicts(
-        self, setup: Setup, backend: Backend, learners: Population, bars: tuple[float, ...] = BARS
+        self,
+        setup: Setup,
+        backend: Backend,
+        learners: Population,
+        thresholds: tuple[float, ...] = THRESHOLDS,
     ) -> Iterator[dict[str, Any]]:
         """Rows of the table `verdicts`, for learners of one size."""
-        found, doubtful = self._search(setup, backend, learners, bars[0]), []
+        found, doubtful = self._search(setup, backend, learners, thresholds[0]), []
         for row, seed in enumerate(learners["seed"].tolist()):
             replay = functools.cache(functools.partial(_replayed, setup, learners, row))
             rows = []
             for name, domain in self.domains.items():
                 witness, reach = found[name][row], len(domain.levels)
                 failure = replay(tuple(witness.symbols)) if witness else None
-                if witness and not failure and bars[1:]:
+                if witness and not failure and thresholds[1:]:
                     doubtful.append(row)
                     break
                 rows.append(
@@ -75,20 +79,24 @@ class Verifier:
             else:
                 yield from rows
         if doubtful:
-            yield from self.verdicts(setup, backend, select(learners, np.array(doubtful)), bars[1:])
+            yield from self.verdicts(
+                setup, backend, select(learners, np.array(doubtful)), thresholds[1:]
+            )
 
     def _search(
-        self, setup: Setup, backend: Backend, learners: Population, bar: float
+        self, setup: Setup, backend: Backend, learners: Population, threshold: float
     ) -> dict[str, Found]:
         """A trained string is an unbounded one too, and some unbounded ones are trained."""
         trained, wider = self.domains.values()
-        narrow = self._within(trained, setup, backend, learners, [None] * count(learners), bar)
+        narrow = self._within(
+            trained, setup, backend, learners, [None] * count(learners), threshold
+        )
         if all(
             np.array_equal(getattr(trained.machine, table), getattr(wider.machine, table))
             for table in ("probability", "following")
         ):
             return {"trained": narrow, "unbounded": narrow}
-        wide = self._within(wider, setup, backend, learners, narrow, bar)
+        wide = self._within(wider, setup, backend, learners, narrow, threshold)
         for row, witness in enumerate(wide):
             if witness and is_legal(trained.machine, witness.symbols):
                 narrow[row] = witness
@@ -101,15 +109,15 @@ class Verifier:
         backend: Backend,
         learners: Population,
         known: Found,
-        bar: float,
+        threshold: float,
     ) -> Found:
-        overall = Witnesses(known, bar)
+        overall = Witnesses(known, threshold)
 
         def nets(rows: Numbers) -> Nets:
             return Nets(setup, backend, domain.machine, select(learners, rows))
 
         def tried(method: Method, rows: Numbers) -> None:
-            witnesses = Witnesses([overall.found[row] for row in rows], bar)
+            witnesses = Witnesses([overall.found[row] for row in rows], threshold)
             method(nets(rows), witnesses)
             for row, witness in zip(rows, witnesses.found, strict=True):
                 if witness:
@@ -125,20 +133,23 @@ class Verifier:
         return overall.found
 
     def _methods(self, domain: Domain) -> Iterator[tuple[int, Method]]:
-        """Each, after the length up to which it has nothing to add."""
+        """Yields each search method, with the length up to which it can find nothing new."""
         search, (_, levels, scripts), start = self.search, domain, np.zeros((0, 1), np.int64)
-        yield 0, lambda nets, own: own.try_all(nets, nets.born(), start, levels, "exhaustive")
-        yield len(levels), lambda nets, own: beam_search(nets, own, search.depth, search.beam)
+        yield 0, lambda nets, found: found.try_all(nets, nets.born(), start, levels, "exhaustive")
+        yield len(levels), lambda nets, found: beam_search(nets, found, search.depth, search.beam)
         if scripts:
-            yield len(levels), lambda nets, own: pump(nets, own, scripts, min(EARLY, search.pump))
+            yield (
+                len(levels),
+                lambda nets, found: pump(nets, found, scripts, min(EARLY, search.pump)),
+            )
             if search.pump > EARLY:
-                yield EARLY, lambda nets, own: pump(nets, own, scripts, search.pump)
+                yield EARLY, lambda nets, found: pump(nets, found, scripts, search.pump)
 
 
 def _replayed(
     setup: Setup, learners: Population, row: int, symbols: tuple[int, ...]
 ) -> dict[str, Any] | None:
-    """The learner's own module on the string, if it gets the last answer wrong."""
+    """Replays a string in plain torch. Gives the verdict's columns if the last answer is wrong."""
     machine = required(Machine, setup.tests.whole)
     module: Any = setup.learner.module(learners, row)
     last = tuple(index[-1] for index in machine.walk(np.array(symbols)))

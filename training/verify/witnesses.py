@@ -30,7 +30,7 @@ class Witnesses:
     def add_failures(
         self, margins: Floats, length: int, string: Callable[[int, int], list[int]], method: str
     ) -> None:
-        """Take failures among `[string, learner]` final margins. `string` gives one's symbols."""
+        """Takes failures among `[string, learner]` final margins. `string` gives one's symbols."""
         for learner in np.flatnonzero(self.failing(margins.min(0)) & (length < self.lengths)):
             worst = int(margins[:, learner].argmin())
             self.take(int(learner), Witness(string(worst, int(learner)), method))
@@ -42,7 +42,7 @@ class Witnesses:
     def try_all(
         self, nets: Nets, memory: Floats, leads: NDArray[np.int64], levels: list[Level], method: str
     ) -> None:
-        """Try every string of a tree. `leads` are the `[step, root]` symbols before `memory`."""
+        """Tries every string of a tree. `leads` are the `[step, root]` symbols before `memory`."""
         levels = levels[: max(0, self.lengths.max() - len(leads) - 1)]
         for depth, first, records in nets.spread(memory, levels) if levels else []:
 

@@ -1,7 +1,6 @@
 """Each learner's training cases, with its frozen units' values on them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slotlab.engine.backend import Backend, Computation
 from slotlab.engine.rule import Population, Rule, Tensors, select
@@ -13,8 +12,7 @@ from slotlab.tasks.task import required
 from slotlab.training import audit
 from slotlab.training.model.learner import frozen
 from slotlab.training.setup import Setup
-
-Rows = NDArray[np.int64]
+from slotlab.training.types import Floats, Rows, StepResult
 
 
 class Batches:
@@ -24,17 +22,11 @@ class Batches:
         self, setup: Setup, backend: Backend, sampler: Sampler, learners: int, validation: float
     ) -> None:
         """`validation` is the share of the cases to hold out."""
-        self.setup, self.backend, self.sampler, self.validation = (
-            setup,
-            backend,
-            sampler,
-            validation,
-        )
+        self.setup, self.backend, self.sampler = setup, backend, sampler
+        self.validation = validation
         self.inputs, cases = 1 + len(setup.task.inputs), setup.epoch_steps
-        tasks, recurrent = (
-            [stage.task for stage in setup.curriculum.stages],
-            setup.learner.state_size > 0,
-        )
+        tasks = [stage.task for stage in setup.curriculum.stages]
+        recurrent = setup.learner.state_size > 0
         self.finite = {
             t: EveryCase(required(Machine, t), recurrent) for t in tasks if t.truth_table
         }
@@ -43,7 +35,7 @@ class Batches:
         self.counted, self.held = np.zeros((2, learners, cases), np.float32)
 
     def draw(self, arrays: Population, rows: Rows) -> None:
-        """New batches for these learners, from the stages that they are in."""
+        """Draws new batches for these learners, from the stages that they are in."""
         task, stages = self.setup.task, arrays["curriculum/stage"][rows]
         sample, ranks = self._sample(arrays, rows, stages)
         audit.read(self.setup, arrays, sample.symbol, batches=rows)
@@ -63,9 +55,7 @@ class Batches:
             records = cohort.run(self.setup.encoding.cases(sample))
             self.seen[rows, self.inputs :] = records["hidden"].T
 
-    def _rows(
-        self, sampler: RowSampler, seeds: Rows, stages: Rows
-    ) -> tuple[Sample, NDArray[np.float64]]:
+    def _rows(self, sampler: RowSampler, seeds: Rows, stages: Rows) -> tuple[Sample, Floats]:
         """The training rows, and then the validation rows, whose rank of 0 holds them out."""
         steps, held = self.setup.epoch_steps, self.setup.task.validation_rows
         parts = [
@@ -75,18 +65,15 @@ class Batches:
         ranks = np.tile(np.arange(steps) < steps - held, (len(seeds), 1)).astype(float)
         return Sample._make(map(np.concatenate, zip(*parts, strict=True))), ranks
 
-    def _sample(
-        self, arrays: Population, rows: Rows, stages: Rows
-    ) -> tuple[Sample, NDArray[np.float64]]:
-        """The steps, and where in (0, 1] each comes in the order of holding out."""
+    def _sample(self, arrays: Population, rows: Rows, stages: Rows) -> tuple[Sample, Floats]:
+        """The steps, and a rank in (0, 1] for each. The lowest ranks are held out first."""
         steps, seeds = self.setup.epoch_steps, arrays["seed"][rows]
         if isinstance(self.sampler, RowSampler):
             return self._rows(self.sampler, seeds, stages)
         ranks = np.tile(np.arange(steps, 0, -1) / steps, (len(rows), 1))
         if not self.finite:
-            stream = Stream(
-                arrays["stream/counter"][rows], self.sampler.starts[stages].astype(np.uint32), seeds
-            )
+            starts = self.sampler.starts[stages].astype(np.uint32)
+            stream = Stream(arrays["stream/counter"][rows], starts, seeds)
             sample = self.sampler.draw(stream, steps)
             arrays["stream/counter"][rows] = stream.counter
             return sample, ranks
@@ -97,9 +84,8 @@ class Batches:
             symbols, responses = table.symbols, table.responses
             sample.symbol[: len(symbols), in_stage] = symbols[:, None]
             sample.response[: len(symbols), in_stage] = responses[:, None]
-            draws = uniforms(
-                hashed(seeds[in_stage], Purpose.VALIDATION, 0), int(table.cases.max()) + 1
-            )
+            counter = hashed(seeds[in_stage], Purpose.VALIDATION, 0)
+            draws = uniforms(counter, int(table.cases.max()) + 1)
             places = 1 + draws.argsort(0, kind="stable").argsort(0)
             ranks[in_stage, : len(symbols)] = places[table.cases].T / len(places)
         return sample, ranks
@@ -107,9 +93,7 @@ class Batches:
     def _hidden_values(self) -> Computation:
         setup = self.setup
 
-        def step(
-            weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-        ) -> tuple[Tensors, Tensors]:
+        def step(weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors) -> StepResult:
             shown = setup.learner.activations(weights, fixed, state, setup.encoding.inputs(case))
             after = dict.fromkeys(state, shown["hidden"])
             return after, {"hidden": shown["hidden"]}

@@ -12,8 +12,8 @@ from slotlab.training.setup import Setup
 from slotlab.training.trainers.cascade.batches import Batches
 from slotlab.training.trainers.cascade.phases import PATIENCE, TOTALS, Candidates, Outputs
 from slotlab.training.trainers.cascade.settings import Phases
+from slotlab.training.types import Rows
 
-Rows = NDArray[np.int64]
 Floats = NDArray[np.float32]
 
 ROOM = 12  # a kernel serves so many sizes. Padding with zeros changes no bit of a result
@@ -56,13 +56,10 @@ class Builder:
         return epochs, dict(zip(TOTALS, after["optimizer/totals"].T, strict=True)), records
 
     def add_unit(self, rows: Rows, limit: Rows, residuals: Steps) -> Rows:
-        """Train a pool for each learner, and install its best. The result is the epochs it took."""
+        """Trains a pool for each learner and installs its best unit. Gives the epochs taken."""
         settings, model, width = self.settings, self.model, self._width(rows)
-        covariance, fan_in, counted = (
-            settings.score == "covariance",
-            self._fan_in(rows),
-            self.counted(rows),
-        )
+        covariance = settings.score == "covariance"
+        fan_in, counted = self._fan_in(rows), self.counted(rows)
         residual, scale = self._scaled(rows, residuals)
         population, descendant = self._pool(rows, width)
         rate = settings.candidate_rate / (counted * fan_in)
@@ -77,9 +74,8 @@ class Builder:
         }
         later = np.broadcast_to(np.arange(self.cases)[:, None] > 0, (self.cases, len(rows)))
         cases = {"residual": residual, "counted": self.batches.counted[rows].T, "later": later}
-        phase = Candidates(
-            self.cases, width, self.outputs, model.activation, model.recurrent, covariance
-        )
+        shape = self.cases, width, self.outputs
+        phase = Candidates(*shape, model.activation, model.recurrent, covariance)
         after, records = self._run(phase, rows, population, numbers, cases)
         epochs = self._spent(rows, after, settings.pool * (fan_in + self.outputs + model.recurrent))
 
@@ -99,25 +95,22 @@ class Builder:
     def _pool(self, rows: Rows, width: int) -> tuple[Population, NDArray[np.bool_]]:
         """Newborn candidates, and which of them would start a new layer.
 
-        Those of even number are sigmoid in a mixed pool, and the first half are the siblings.
+        In a mixed pool the even-numbered candidates are sigmoid. The first half are the siblings.
         """
         settings, model, depth = self.settings, self.model, self.arrays["cascade/depth"][rows]
         number, shape = np.arange(settings.pool), (len(rows), settings.pool)
         counter = hashed(self.arrays["seed"][rows], Purpose.NEW_SLOT, self.units(rows))
         draws = uniforms(counter, 1 + self.outputs + width, settings.pool).T
-        loop, outgoing, incoming = np.split(
-            (2 * draws - 1) * model.init_range, [1, 1 + self.outputs], 2
-        )
+        initial = (2 * draws - 1) * model.init_range
+        loop, outgoing, incoming = np.split(initial, [1, 1 + self.outputs], 2)
 
         deepest = depth.max(1, keepdims=True)
-        sibling = (number < settings.pool // 2 * settings.siblings) & (deepest > 0)
+        sibling = (number < (settings.pool // 2 if settings.siblings else 0)) & (deepest > 0)
         in_deepest = np.pad(depth == deepest, [(0, 0), (self.batches.inputs, 0)])[:, None, :width]
-        connected = (np.arange(width) < self._fan_in(rows)[:, None, None]) & ~(
-            sibling[..., None] & in_deepest
-        )
-        weights = {"incoming": incoming * connected} | (
-            {"loop": loop[..., 0]} if model.recurrent else {}
-        )
+        installed = np.arange(width) < self._fan_in(rows)[:, None, None]
+        connected = installed & ~(sibling[..., None] & in_deepest)
+        weights = {"incoming": incoming * connected}
+        weights |= {"loop": loop[..., 0]} if model.recurrent else {}
         learnt = weights | ({"outgoing": outgoing} if settings.score == "error" else {})
         population = named("weights", {"outgoing": 0 * outgoing} | learnt)
         for name, weight in learnt.items():
@@ -126,13 +119,9 @@ class Builder:
         population |= {"weights/totals": np.zeros(shape)} if settings.score == "error" else {}
         population |= {"state/value": np.zeros(shape)} if model.recurrent else {}
         gaussian = number % 2 if model.activation == "mixed" else model.activation == "gaussian"
-        fixed = {
-            "connected": connected,
-            "gaussian": np.broadcast_to(gaussian, shape),
-            "favour": np.where(
-                sibling | ~sibling.any(1, keepdims=True), 1, settings.descendant_factor
-            ),
-        }
+        favour = np.where(sibling | ~sibling.any(1, keepdims=True), 1, settings.descendant_factor)
+        gaussian = np.broadcast_to(gaussian, shape)
+        fixed = {"connected": connected, "gaussian": gaussian, "favour": favour}
         return population | named("fixed", fixed), ~sibling
 
     def _scaled(self, rows: Rows, residuals: Steps) -> tuple[Floats, Floats]:
@@ -144,9 +133,8 @@ class Builder:
         errors = np.ascontiguousarray(residuals["residual" if covariance else "apart"].T, float)
         squares = np.square(errors).reshape(len(rows), -1).sum(1)[:, None, None] + 1e-30
         if covariance:
-            centred = (
-                errors - errors.sum(2, keepdims=True) / cases * self.batches.counted[rows, None]
-            )
+            means = errors.sum(2, keepdims=True) / cases
+            centred = errors - means * self.batches.counted[rows, None]
             return (centred / squares).T, np.ones(len(rows), np.float32)
         spread = np.sqrt(squares / cases)
         return (errors / spread).T, spread[:, 0, 0]
@@ -168,11 +156,9 @@ class Builder:
         return engine.repeat(population, cases, until="optimizer/done")
 
     def _spent(self, rows: Rows, after: Population, connections: Rows) -> Rows:
-        """Count a phase. Each connection is used once forwards, and once for its gradient."""
-        epochs, progress = (
-            after["optimizer/epochs"].astype(np.int64),
-            group(self.arrays, "progress"),
-        )
+        """Counts a phase. Each connection is used once forwards, and once for its gradient."""
+        epochs = after["optimizer/epochs"].astype(np.int64)
+        progress = group(self.arrays, "progress")
         progress["epochs"][rows] += epochs
         progress["multiply_adds"][rows] += 2 * connections * self.cases * epochs
         return epochs

@@ -5,11 +5,12 @@ import numpy as np
 from slotlab.engine.rule import Population, count, named
 from slotlab.training.evaluation.streams import Prober
 from slotlab.training.loop import Context, Loop
-from slotlab.training.observer import NEVER, Epoch, Flags, Rows
+from slotlab.training.observer import NEVER, Epoch
 from slotlab.training.setup import Setup
 from slotlab.training.trainers.cascade.batches import Batches
 from slotlab.training.trainers.cascade.builder import Builder, Floats
 from slotlab.training.trainers.cascade.settings import Phases
+from slotlab.training.types import Flags, Rows
 
 CACHED = ("seen", "target", "counted", "held")  # of the batches
 
@@ -21,11 +22,8 @@ class CascadeLoop(Loop):
         self, setup: Setup, settings: Phases, population: Population, context: Context
     ) -> None:
         self.settings, self.prober = settings, Prober(setup, context.backend)
-        readout, learners, room = (
-            population["weights/readout"],
-            count(population),
-            setup.learner.units,
-        )
+        readout = population["weights/readout"]
+        learners, room = count(population), setup.learner.units
         if not (resumed := "life/live" in population):
             history = {
                 "move": np.zeros_like(readout),
@@ -37,10 +35,9 @@ class CascadeLoop(Loop):
             population = population | named("cascade", history)
             population["growth/capped"] = np.zeros(learners, np.int64)
         super().__init__(setup, population, context)
-        self.batches = Batches(
-            setup, context.backend, context.sampler, learners, settings.validation
-        )
-        self.builder = Builder(setup, settings, context.backend, self.batches, self.arrays)
+        backend = context.backend
+        self.batches = Batches(setup, backend, context.sampler, learners, settings.validation)
+        self.builder = Builder(setup, settings, backend, self.batches, self.arrays)
         if resumed:
             vars(self.batches).update({key: population[f"life/{key}"] for key in CACHED})
         else:
@@ -60,19 +57,17 @@ class CascadeLoop(Loop):
     def epoch(self) -> None:
         """One round, of as many epochs as its phases take."""
         rows, curriculum = np.flatnonzero(self.live), self.setup.curriculum
-        epochs, totals, residuals = self.builder.train_outputs(rows, self._left(rows))
+        epochs, totals, residuals = self.builder.train_outputs(rows, self._epochs_left(rows))
         readouts, units = self.arrays["cascade/readouts"], self.builder.units(rows)
         readouts[rows, units] = self.arrays["weights/readout"][rows]
         self._count(rows, epochs, totals["wrong"])
         accuracy = self._log(rows, totals)
         stage, final = self.arrays["curriculum/stage"][rows], self._in_last_stage(rows)
-        learnt = (totals["misses"] < 0.5) | (
-            (self._accuracy[stage] < 1) & (accuracy >= self._accuracy[stage])
-        )
-        capped = ~learnt & (self.builder.units(rows) == self.setup.learner.units)
-        self.log_event(
-            "capped", rows[capped & (self.arrays["growth/capped"][rows] == 0)], "cascade"
-        )
+        accurate = (self._accuracy[stage] < 1) & (accuracy >= self._accuracy[stage])
+        learnt = (totals["misses"] < 0.5) | accurate
+        capped = ~learnt & (units == self.setup.learner.units)
+        newly_capped = capped & (self.arrays["growth/capped"][rows] == 0)
+        self.log_event("capped", rows[newly_capped], "cascade")
         self.arrays["growth/capped"][rows[capped]] = 1
         # At the cap, a stage that has a set length is given up. One with a criterion is never left.
         set_length = np.array([not s.accuracy for s in curriculum.stages])[stage]
@@ -85,7 +80,7 @@ class CascadeLoop(Loop):
         ending |= self.age[rows] >= self.training.max_epochs
         self.finish(rows[ending], totals["error"][ending])
 
-        leaving = ~ending & ~final & (learnt | capped | (self._left(rows) == 0))
+        leaving = ~ending & ~final & (learnt | capped | (self._epochs_left(rows) == 0))
         if (growing := ~ending & ~leaving & ~learnt).any():
             self._grow(rows[growing], {key: r[..., growing] for key, r in residuals.items()})
         self._pass(rows[leaving])
@@ -93,8 +88,8 @@ class CascadeLoop(Loop):
             self.batches.draw(self.arrays, renewing)
 
     def _grow(self, rows: Rows, residuals: dict[str, Floats]) -> None:
-        """A phase is cut short so that the last epoch of a stage or a run trains the outputs."""
-        left = self._left(rows)
+        """Adds a unit, but leaves the last epoch of a stage or a run for training the outputs."""
+        left = self._epochs_left(rows)
         if (able := left > 1).any():
             residuals = {key: r[..., able] for key, r in residuals.items()}
             self._count(rows[able], self.builder.add_unit(rows[able], left[able] - 1, residuals))
@@ -118,13 +113,12 @@ class CascadeLoop(Loop):
         arrays["cascade/held_errors"][rows, units] = np.nan_to_num(error, nan=np.inf)
         best = arrays["cascade/held_errors"][rows].argmin(1)
         stale = units - best >= self.settings.validation_patience
-        stopping = stale | ending | (self._left(rows) == 0) | (learnt & (best < units))
+        stopping = stale | ending | (self._epochs_left(rows) == 0) | (learnt & (best < units))
         back = stopping & (best < units)
         pruned, best = rows[back], best[back]
         arrays["weights/readout"][pruned] = arrays["cascade/readouts"][pruned, best]
-        arrays["fixed/model/installed"][pruned] = (
-            np.arange(self.setup.learner.units) < best[:, None]
-        )
+        places = np.arange(self.setup.learner.units)
+        arrays["fixed/model/installed"][pruned] = places < best[:, None]
         self.log_event("prune", pruned, "validation")
         return stopping, learnt & ~back
 
@@ -139,7 +133,7 @@ class CascadeLoop(Loop):
     def _in_last_stage(self, rows: Rows) -> Flags:
         return np.asarray(self.arrays["curriculum/position"][rows] == self.setup.curriculum.final)
 
-    def _left(self, rows: Rows) -> Rows:
+    def _epochs_left(self, rows: Rows) -> Rows:
         """The epochs until the end of training, or of a stage of fixed length."""
         stage = self.arrays["curriculum/stage"][rows]
         in_stage = self._lengths[stage] - self.arrays["curriculum/epochs"][rows, stage]
@@ -155,7 +149,7 @@ class CascadeLoop(Loop):
         self.observe(Epoch(nobody if wrong is None else self.live, errors, nobody, length))
 
     def _log(self, rows: Rows, totals: dict[str, Floats]) -> Floats:
-        """A point at the end of each output phase. The result is its accuracy."""
+        """Logs a point of the curves at the end of an output phase, and gives its accuracy."""
         cases = self.builder.counted(rows)
         loss = totals["error"] / (cases * self.setup.task.outputs)
         accuracy = np.where(np.isfinite(loss), 1 - np.rint(totals["wrong"]) / cases, np.float32(0))

@@ -13,6 +13,7 @@ from torch import Tensor
 from slotlab.engine.rule import Rule, Tensors, group, named
 from slotlab.models.cascade import unit
 from slotlab.training.optimizers import quickprop
+from slotlab.training.types import StepResult
 
 DERIVATIVE_OFFSET = 0.1  # keeps a saturated output learning
 TOTALS = ("error", "misses", "wrong", "held_error")
@@ -21,7 +22,7 @@ PATIENCE = ("epochs", "reference", "deadline", "done")
 
 @dataclass(frozen=True)
 class Outputs:
-    """`counted` and `held` mark the cases for training and for validation."""
+    """The output phase. `counted` and `held` mark the training and the validation cases."""
 
     cases: int
     width: int
@@ -33,9 +34,7 @@ class Outputs:
         shapes = {"seen": (self.width,), "target": (self.outputs,), "counted": (), "held": ()}
         return Rule(self.step, self.update, self.cases, shapes)
 
-    def step(
-        self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    def step(self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors) -> StepResult:
         net = weights["readout"] @ case["seen"]
         output = net.detach() if self.linear else unit(net.detach(), False)
         apart = output - case["target"]
@@ -43,9 +42,8 @@ class Outputs:
         wrong = missed if self.linear else _wrong(output, case["target"])
         counted, error = case["counted"], apart.square().sum()
         totals = [counted * error, counted * missed, counted * wrong, case["held"] * error]
-        residual = (
-            counted * apart * (1 if self.linear else 0.25 - output * output + DERIVATIVE_OFFSET)
-        )
+        derivative = 1 if self.linear else 0.25 - output * output + DERIVATIVE_OFFSET
+        residual = counted * apart * derivative
         loss = (residual * net).sum() + (weights["totals"] * torch.stack(totals)).sum()
         return {}, {"loss": loss, "residual": residual, "apart": counted * apart}
 
@@ -54,15 +52,15 @@ class Outputs:
     ) -> tuple[Tensors, Tensors]:
         totals = gradients["totals"] * self.cases
         first = optimizer["epochs"] == 0
-        patience = _counted(optimizer, fixed, totals[0], first, first, totals[1] < 0.5)
+        patience = _patience(optimizer, fixed, totals[0], first, first, totals[1] < 0.5)
         sums = {"readout": gradients["readout"] * self.cases}
-        weights, kept = _descended(weights, sums, optimizer, fixed, patience["done"])
+        weights, kept = _quickprop_update(weights, sums, optimizer, fixed, patience["done"])
         return weights, kept | patience | {"totals": totals}
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """`residual` is centred and scaled, and is 0 in a case that does not count.
+    """The candidate phase. `residual` is centred and scaled, and 0 in a case that does not count.
 
     Under the covariance score, `outgoing` is the sign of each covariance in the epoch before, and
     its gradient is that covariance. So the first epoch only measures. Under the error score it is
@@ -81,9 +79,7 @@ class Candidates:
         shapes = {"seen": (self.width,), "residual": (self.outputs,), "counted": (), "later": ()}
         return Rule(self.step, self.update, self.cases, shapes)
 
-    def step(
-        self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    def step(self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors) -> StepResult:
         net = weights["incoming"] @ case["seen"]
         if self.recurrent:  # each epoch starts from rest
             net = net + weights["loop"] * (state["value"] * case["later"])
@@ -109,10 +105,9 @@ class Candidates:
             shares, score = weights["outgoing"], 1 - sums.pop("totals") / fixed["counted"]
         score = score * fixed["favour"]
         first = optimizer["epochs"] <= self.covariance
-        patience = _counted(
-            optimizer, fixed, score.amax(), first, torch.tensor(False), torch.tensor(False)
-        )
-        weights, kept = _descended(weights, sums, optimizer, fixed, patience["done"])
+        never = torch.tensor(False)
+        patience = _patience(optimizer, fixed, score.amax(), first, never, never)
+        weights, kept = _quickprop_update(weights, sums, optimizer, fixed, patience["done"])
         if self.covariance:
             weights["outgoing"] = torch.where(shares < 0, -1.0, 1.0)
         return weights, kept | patience | {"shares": shares, "score": score}
@@ -124,14 +119,19 @@ def _wrong(output: Tensor, target: Tensor) -> Tensor:
     return output.where(target > 0, -1).amax() <= output.where(target < 0, -1).amax()
 
 
-def _counted(
-    optimizer: Tensors, fixed: Tensors, level: Tensor, first: Tensor, starts: Tensor, won: Tensor
+def _patience(
+    optimizer: Tensors,
+    fixed: Tensors,
+    level: Tensor,
+    first: Tensor,
+    starts: Tensor,
+    succeeded: Tensor,
 ) -> Tensors:
     """The phase's patience counters after an epoch. A phase that is done stays as it is."""
     epochs, reference = optimizer["epochs"] + 1, optimizer["reference"]
     changed = ~first & ((level - reference).abs() > reference.abs() * fixed["change"])
     deadline = (epochs + fixed["patience"]).where(changed | starts, optimizer["deadline"])
-    done = won | (epochs >= deadline.minimum(fixed["limit"])) | ~(level.abs() < torch.inf)
+    done = succeeded | (epochs >= deadline.minimum(fixed["limit"])) | ~(level.abs() < torch.inf)
     patience = epochs, level.where(first | changed, reference), deadline, done.float()
     return {
         k: new.where(optimizer["done"] == 0, optimizer[k])
@@ -139,7 +139,7 @@ def _counted(
     }
 
 
-def _descended(
+def _quickprop_update(
     weights: Tensors, sums: Tensors, optimizer: Tensors, fixed: Tensors, done: Tensor
 ) -> tuple[Tensors, Tensors]:
     """A phase's last epoch moves nothing, so what it records is true of the weights it leaves."""

@@ -127,12 +127,9 @@ class CascadeTrainer(Trainer):
         return tables
 
     def history(self, learner: Population) -> Iterator[tuple[int, nn.Module]]:
-        module, sizes = (
-            self.learner.module(learner, 0),
-            np.linspace(0, self.units(learner)[0], MOST_SIZES_DRAWN),
-        )
+        module = self.learner.module(learner, 0)
+        sizes = np.linspace(0, self.units(learner)[0], MOST_SIZES_DRAWN)
         for size in np.unique(sizes.round().astype(int)):
-            module.get_parameter("readout").data[:] = torch.tensor(
-                learner["cascade/readouts"][0, size]
-            )
+            readout = torch.tensor(learner["cascade/readouts"][0, size])
+            module.get_parameter("readout").data[:] = readout
             yield size, module

@@ -15,10 +15,11 @@ from slotlab.tasks.sampler import Sampler
 from slotlab.training import streaks
 from slotlab.training.curriculum import stream_of
 from slotlab.training.model.learner import frozen
-from slotlab.training.observer import Forecast, Probe, Rows
+from slotlab.training.observer import Forecast, Probe
 from slotlab.training.tally import Tally
 from slotlab.training.trainers.gradient import noise, windows
 from slotlab.training.trainers.gradient.rule import Backpropagation
+from slotlab.training.types import Rows
 
 MOST_AHEAD = 12  # epochs
 HELD = ("stream/", "noise/", "window/")  # what an epoch advances, besides the learners themselves
@@ -115,7 +116,7 @@ class QueuedEpochs(Epochs):
         return Tally(*self.queue[0].totals())
 
     def _probe(self, rows: Rows, passes: Probe, forecast: Forecast) -> Rows:
-        """Those of `rows` that pass a probe now.
+        """Probes these rows, and gives the ones that pass.
 
         A GPU takes as long over one learner's probe as over a thousand, so the probes that the
         queued epochs will probably need are taken now too. The forecast decides nothing: a probe

@@ -10,7 +10,7 @@ from slotlab.training.trainers.gradient.rule import Backpropagation
 
 
 def check_growth(setup: Backpropagation) -> None:
-    """Raises ValueError, or whatever the model's own code raises."""
+    """Raises ValueError if the model cannot grow, or whatever the model's code raises."""
     growth, slots = setup.growth, setup.learner.slots
     assert growth
     if not slots:

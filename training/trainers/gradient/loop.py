@@ -11,7 +11,7 @@ from slotlab.engine.rule import Population, group, select, vectors
 from slotlab.tasks.sampler import Purpose, uniform
 from slotlab.training.growth.allocation import Growth
 from slotlab.training.loop import Context, Loop, is_logged
-from slotlab.training.observer import Epoch, Flags, Floats, Rows
+from slotlab.training.observer import Epoch
 from slotlab.training.remedies.remedy import BOUNDARIES, Boundary
 from slotlab.training.table_buffer import joined
 from slotlab.training.tally import Tally
@@ -19,6 +19,7 @@ from slotlab.training.trainers.gradient import windows
 from slotlab.training.trainers.gradient.epochs import epochs_for
 from slotlab.training.trainers.gradient.new_slots import NewSlots
 from slotlab.training.trainers.gradient.rule import Backpropagation
+from slotlab.training.types import Flags, Floats, Rows
 
 IDLE_SHARE = 0.1  # of a cohort's lanes, before it is worth repacking them
 
@@ -94,9 +95,8 @@ class GradientLoop(Loop):
             if len(moves.passed):
                 self.announce_stages_left(moves.passed, left[moves.passed])
             if BOUNDARIES in setup.remedy.told and len(rows := moves.switching):
-                boundary = Boundary(
-                    rows, left[rows], context.sampler, context.backend, self._restart
-                )
+                sampler, backend = context.sampler, context.backend
+                boundary = Boundary(rows, left[rows], sampler, backend, self._restart)
                 with np.errstate(all="ignore"):  # a learner may be on its way to diverging
                     setup.remedy.consolidate(setup, arrays, boundary)
         return new_subtask
@@ -110,12 +110,8 @@ class GradientLoop(Loop):
             self.setup.growth.renew(self.arrays, rows)
 
     def _grow(self, growth: Growth, accuracy: Floats, loss: Floats, new_subtask: Flags) -> None:
-        arrays, seeds, age, slots = (
-            self.arrays,
-            self.arrays["seed"],
-            self.age,
-            self.setup.learner.units,
-        )
+        arrays, seeds, age = self.arrays, self.arrays["seed"], self.age
+        slots = self.setup.learner.units
         signals: dict[str, Callable[[], NDArray[Any]]] = {
             "accuracy": accuracy.copy,
             "loss": loss.copy,

@@ -29,16 +29,12 @@ class NewSlots:
         assert size
         if size > self._size:
             self._size = min(max(SMALLEST, 1 << (size - 1).bit_length()), growth.settings.max_slots)
-            self._learner, self._seeds = (
-                setup.learner.resized(self._size),
-                np.sort(population["seed"]),
-            )
+            self._learner = setup.learner.resized(self._size)
+            self._seeds = np.sort(population["seed"])
             seeds = hashed(self._seeds, Purpose.NEW_SLOT, self._size) >> np.uint64(32)
             self._born = self._learner.population(seeds.tolist())
-        larger, born = (
-            setup.resized(size),
-            select(self._born, self._seeds.searchsorted(population["seed"])),
-        )
+        larger = setup.resized(size)
+        born = select(self._born, self._seeds.searchsorted(population["seed"]))
         assert self._learner.slots
         newborn = larger.with_optimizer(self._learner.slots.first(size, born))
         return larger, growth.enlarged(population, newborn, larger.learner)

@@ -8,9 +8,10 @@ from slotlab.engine.rule import Population, Steps, Tensors, group, named
 from slotlab.tasks.sampler import Purpose, hashed, normals
 from slotlab.training.setup import Setup
 from slotlab.training.trainers.gradient import wiping
+from slotlab.training.types import Shapes
 
 
-def shapes(setup: Setup) -> dict[str, tuple[int, ...]]:
+def shapes(setup: Setup) -> Shapes:
     """The shapes of the normal draws that come with each case."""
     inputs = {"input": (len(setup.task.inputs),)} if setup.training.input_noise else {}
     states = setup.learner.state_shapes if setup.training.state_noise else {}

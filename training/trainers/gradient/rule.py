@@ -14,9 +14,10 @@ from slotlab.engine.rule import Population, Rule, Steps, Tensors, count, group, 
 from slotlab.tasks.sampler import Sample
 from slotlab.training import audit
 from slotlab.training.growth.allocation import Growth, rate_index
-from slotlab.training.remedies.remedy import Remedy
+from slotlab.training.remedies.remedy import Remedy, Step
 from slotlab.training.setup import Setup
 from slotlab.training.trainers.gradient import noise, wiping
+from slotlab.training.types import StepResult
 
 LARGEST_MINIBATCH = 32
 
@@ -54,19 +55,18 @@ class Backpropagation(Setup):
 
     def _training_step(
         self, weights: Tensors, fixed: Tensors, state: Tensors, case: Tensors
-    ) -> tuple[Tensors, Tensors]:
+    ) -> StepResult:
         """A remedy's term changes the gradient, but the recorded loss is the task's alone."""
         state, case = noise.added(self, fixed, wiping.wiped(self, state, case), case)
         if not self.remedy.tracks:
             return self.step(weights, fixed, state, case, training=True)
         x = self.encoding.inputs(case)
         after, outputs = self.learner.step(weights, fixed, state, x, training=True)
-        term = self.remedy.loss(self, weights, fixed, state, case, outputs)
+        term = self.remedy.loss(self, Step(weights, fixed, state, case, outputs))
         marks = self.encoding.marks(outputs, fixed, case)
         mean = (marks["loss"] + term.weight * term.loss) / (1 + term.weight)
-        return after | term.tracks, marks | {
-            "loss": marks["loss"].detach() + (mean - mean.detach())
-        }
+        loss = marks["loss"].detach() + (mean - mean.detach())
+        return after | term.tracks, marks | {"loss": loss}
 
     def update(
         self,
@@ -111,14 +111,11 @@ class Backpropagation(Setup):
         """The models' arrays, with their settings, a fresh optimiser and the remedy's arrays."""
         population, method = dict(models), self.optimizer
         noises = ["input_noise", "state_noise"] if noise.shapes(self) else []
-        settings = self.training.model_dump(
-            include={"learning_rate", "weight_decay", "clip", *noises}
-        )
-        numbers = named("fixed/training", settings | dict(self.settings))
+        keys = {"learning_rate", "weight_decay", "clip", *noises}
+        settings = self.training.model_dump(include=keys) | dict(self.settings)
         strengths = {k: v for k, v in asdict(self.remedy).items() if isinstance(v, float)}
-        shared = {
-            k: torch.tensor(v) for k, v in (numbers | named("fixed/remedy", strengths)).items()
-        }
+        numbers = named("fixed/training", settings) | named("fixed/remedy", strengths)
+        shared = {key: torch.tensor(value) for key, value in numbers.items()}
         if self.growth:
             shared["fixed/rates"] = torch.ones(1 + 2 * self.learner.units)
         zero = torch.zeros([1 + self.learner.units] if self.growth else [])
@@ -127,10 +124,9 @@ class Backpropagation(Setup):
             shared |= named(f"optimizer/{name}", method.initial(torch.tensor(array[0])))
         for key, tensor in shared.items():
             population[key] = np.repeat(tensor.float().numpy()[None], count(models), axis=0)
+        states = group(models, "state")
         for track in self.remedy.tracks:
-            population |= {
-                f"state/{track}/{k}": a.copy() for k, a in group(models, "state").items()
-            }
+            population |= {f"state/{track}/{k}": a.copy() for k, a in states.items()}
         return population | self.remedy.rule_arrays(self, models)
 
     def _clipped(self, gradients: Tensors, fixed: Tensors) -> Tensors:
@@ -139,10 +135,8 @@ class Backpropagation(Setup):
             g.where(self._by_slot(fixed["rates"], name, rate=True) > 0, 0) if self.growth else g
             for name, g in gradients.items()
         )
-        norm, limit = (
-            torch.stack([g.square().sum() for g in moving]).sum().sqrt(),
-            fixed["training/clip"],
-        )
+        norm = torch.stack([g.square().sum() for g in moving]).sum().sqrt()
+        limit = fixed["training/clip"]
         scale = (limit / (norm + 1e-6)).clamp(max=1).where(limit > 0, 1)  # a schedule may set 0
         return {name: gradient * scale for name, gradient in gradients.items()}
 

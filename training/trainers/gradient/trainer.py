@@ -39,11 +39,8 @@ class GradientTrainer(Backpropagation, Trainer):
 
     @property
     def told(self) -> list[str]:
-        return [
-            *(self.growth.trigger.told if self.growth else []),
-            *self.remedy.told,
-            *super().told,
-        ]
+        signals = self.growth.trigger.told if self.growth else []
+        return [*signals, *self.remedy.told, *super().told]
 
     @property
     def stored_cases(self) -> int:

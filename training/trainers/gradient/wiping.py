@@ -5,9 +5,10 @@ import numpy as np
 from slotlab.engine.rule import Population, Steps, Tensors
 from slotlab.tasks.sampler import uniforms
 from slotlab.training.setup import Setup
+from slotlab.training.types import Shapes
 
 
-def shapes(setup: Setup) -> dict[str, tuple[int, ...]]:
+def shapes(setup: Setup) -> Shapes:
     return {"wiped": ()} if any(stage.task.span for stage in setup.curriculum.stages) else {}
 
 

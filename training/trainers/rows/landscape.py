@@ -41,27 +41,21 @@ def sharing(setup: Setup, learners: Population) -> Table:
 
     data = required(RowTask, setup.task).data
     heads, readout = data.heads, learners.get("weights/readout.weight")
-    if (
-        len(heads) < FEWEST_HEADS
-        or readout is None
-        or readout.shape[1] != setup.task.outputs
-        or readout.shape[2] < 3
-    ):
+    if len(heads) < FEWEST_HEADS or readout is None:
+        return {}
+    if readout.shape[1] != setup.task.outputs or readout.shape[2] < 3:
         return {}
     firsts = np.cumsum([0, *(head.outputs for head in heads[:-1])])
     sizes = np.add.reduceat(np.abs(readout[:MOST_NETS]), firsts, 1)
     ranks = stats.rankdata(sizes[np.isfinite(sizes).all((1, 2))], axis=2)
     ranks = (ranks - ranks.mean(2, keepdims=True)) / (ranks.std(2, keepdims=True) + 1e-12)
     a, b = np.triu_indices(len(heads), 1)
-    each, names = (
-        (ranks @ ranks.mT)[:, a, b] / ranks.shape[2],
-        np.array([head.name for head in heads]),
-    )
-    if not len(each):
+    correlations = (ranks @ ranks.mT)[:, a, b] / ranks.shape[2]
+    names = np.array([head.name for head in heads])
+    if not len(correlations):
         return {}
     shared: Any = np.nan
     if variables := data.variables:
         shared = [len(variables[i] & variables[j]) for i, j in zip(a, b, strict=True)]
-    return flat_table(
-        head=names[a], other=names[b], correlation=each.mean(0), nets=len(each), shared=shared
-    )
+    mean, nets = correlations.mean(0), len(correlations)
+    return flat_table(head=names[a], other=names[b], correlation=mean, nets=nets, shared=shared)

@@ -10,10 +10,10 @@ from slotlab.tasks.data.splits import TEST, TRAIN, VALIDATION
 from slotlab.tasks.sampler import Purpose, hashed, normals
 from slotlab.training.evaluation.rows import RowEvaluator
 from slotlab.training.loop import Context
-from slotlab.training.observer import Flags, Rows
 from slotlab.training.tally import Tally
 from slotlab.training.trainers.gradient.loop import GradientLoop
 from slotlab.training.trainers.gradient.rule import Backpropagation
+from slotlab.training.types import Flags, Rows
 
 MOST_CHECKED = 20_000  # validation rows, at each check
 GUESSES = 3  # in an epoch: a forward pass costs a third of a step of descent
