@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from slotlab.engine.backend import Backend
 from slotlab.engine.rule import Population, Rule, Tensors, count
-from slotlab.tasks.data.rows import RowSampler
+from slotlab.tasks.data.rows import RowSampler, RowTask
 from slotlab.tasks.data.splits import TEST, TRAIN, VALIDATION
+from slotlab.tasks.task import required
 from slotlab.training.encodings.rows import RowEncoding
 from slotlab.training.model.learner import frozen
 from slotlab.training.setup import Setup
@@ -32,7 +33,8 @@ class RowEvaluator:
     def __init__(self, setup: Setup, backend: Backend) -> None:
         assert isinstance(setup.encoding, RowEncoding)
         self.setup, self.backend, self.encoding = setup, backend, setup.encoding
-        self.sampler, self.data = RowSampler([self.encoding.task]), self.encoding.data
+        task = required(RowTask, setup.task)  # numbered, so that each row reaches its stage's head
+        self.sampler, self.data = RowSampler([task]), task.data
 
     def marks(self, population: Population, part: int, most: int | None = None) -> Marks:
         """Scores the learners on a part of their splits, or on its first `most` rows."""
