@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from slotlab.tasks.alias_sampler import AliasSampler, Transitions
 from slotlab.tasks.sampler import Purpose, Sample, Sampler, Stream, stage_occasion
-from slotlab.tasks.task import BY_PART, EvaluationSet, Metrics, SequenceTask, required, sampler_of
+from slotlab.tasks.task import (
+    BY_PART,
+    Blocks,
+    EvaluationSet,
+    Metrics,
+    SequenceTask,
+    required,
+    sampler_of,
+)
 
 LONGEST_SWEEP = 1024  # cases
 PREVIEW_STEPS, PREVIEW_BLOCK_STEPS, PREVIEW_BLOCKS = 36, 12, 8
@@ -164,6 +172,11 @@ class Machine(SequenceTask):
         """The tasks that its blocks teach. They are also its trial types."""
         parts = self.blocks.parts if self.blocks else {}
         return {name: required(Machine, part) for name, part in parts.items()}
+
+    def blocks_with(self, change: Callable[["Machine"], "Machine"]) -> Blocks | None:
+        """Its `blocks`, if it has any, with this change made to each part."""
+        parts = {name: change(part) for name, part in self.parts.items()}
+        return self.blocks and self.blocks._replace(parts=parts)
 
     def numbered(self, number: int) -> "Machine":
         return replace(self, number=self.trial_type if number == BY_PART else number)

@@ -22,7 +22,7 @@ def with_new_symbols(machine: Machine, names: Sequence[str]) -> Machine:
         if not name.isalnum() or name.upper() in taken:
             raise ValueError(f"the new symbol {name!r} must be letters or digits, and not in use")
         taken.append(name.upper())
-    old, (states, count) = len(machine.symbols), (len(machine.following), len(names))
+    old, states, count = len(machine.symbols), len(machine.following), len(names)
     wider = machine.rearranged((slice(None), np.r_[:old, [0] * count].astype(int)))
     for table in (wider.probability, wider.held_out, *(wider.loop or [0])[1:]):
         if isinstance(table, np.ndarray):
@@ -30,9 +30,6 @@ def with_new_symbols(machine: Machine, names: Sequence[str]) -> Machine:
     wider.response[:, old:], wider.following[:, old:] = -1, np.arange(states)[:, None]
     features = np.pad(machine.features, [(0, count), (0, count)])
     features[old:, len(machine.inputs) :] = np.eye(count)
-    blocks = machine.blocks and machine.blocks._replace(
-        parts={k: with_new_symbols(part, names) for k, part in machine.parts.items()}
-    )
     return replace(
         wider,
         symbols=(*machine.symbols, *names),
@@ -40,7 +37,7 @@ def with_new_symbols(machine: Machine, names: Sequence[str]) -> Machine:
         features=features,
         openers=np.pad(machine.openers, (0, count)),
         targets=None if machine.targets is None else np.pad(machine.targets, [(0, count), (0, 0)]),
-        blocks=blocks,
+        blocks=machine.blocks_with(lambda part: with_new_symbols(part, names)),
     )
 
 
@@ -60,22 +57,17 @@ def swapped(machine: Machine, symbols: Sequence[str], responses: Sequence[str]) 
     def renamed(steps: Sequence[int]) -> tuple[int, ...]:
         return tuple(order[list(steps)].tolist())
 
-    truth_table = machine.truth_table and machine.truth_table._replace(
-        sections=[
-            Section(renamed(s.lead), [*map(renamed, s.cases)]) for s in machine.truth_table.sections
-        ]
-    )
-    blocks = machine.blocks and machine.blocks._replace(
-        parts={k: swapped(part, symbols, responses) for k, part in machine.parts.items()}
-    )
+    if table := machine.truth_table:
+        sections = [Section(renamed(s.lead), [*map(renamed, s.cases)]) for s in table.sections]
+        table = table._replace(sections=sections)
     return replace(
         moved,
         response=answers[moved.response],
         openers=machine.openers[order],
         targets=None if machine.targets is None else machine.targets[order],
         example=machine.spell(renamed(machine.read(machine.example))),
-        truth_table=truth_table,
-        blocks=blocks,
+        truth_table=table,
+        blocks=machine.blocks_with(lambda part: swapped(part, symbols, responses)),
     )
 
 

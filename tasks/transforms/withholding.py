@@ -83,7 +83,7 @@ def watch_strings(machine: Machine, count: int, seed: int) -> Watcher:
 
 @functools.lru_cache(maxsize=256)
 def restricted(machine: Machine, watcher: Watcher, staged: bool) -> Machine:
-    """The machine less barred symbols, and any that must lead to one. The rest keep their odds."""
+    """The machine without barred symbols or those that must lead to one. Others keep their odds."""
     joint, watching = watcher.beside(machine, watcher.wary if staged else 0)
     weight, alive = joint.probability * ~watcher.barred[watching], np.ones(len(watching), bool)
     while not np.array_equal(alive, alive := np.asarray(weight.any(1))):
@@ -91,9 +91,7 @@ def restricted(machine: Machine, watcher: Watcher, staged: bool) -> Machine:
     if not alive[0]:
         raise ValueError("nothing would be left to train on")
     weight[~alive] = joint.probability[~alive]  # only a string that is typed in gets here
-    blocks = machine.blocks and machine.blocks._replace(
-        parts={name: restricted(part, watcher, True) for name, part in machine.parts.items()}
-    )
+    blocks = machine.blocks_with(lambda part: restricted(part, watcher, True))
     chances = weight / weight.sum(1, keepdims=True)
     return replace(joint, probability=chances, blocks=blocks, loop=None)
 

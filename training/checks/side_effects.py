@@ -30,6 +30,7 @@ TO_PYTHON = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item
 TO_PYTHON |= {"numpy", "equal", "allclose", "is_nonzero"}
 RANDOM = "the random number generators"
 GENERATORS = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
+CONTAINERS = nn.Module, types.SimpleNamespace  # library classes that hold a user's values
 MOST_ITEMS = 1000  # items that are inspected in one list or dict
 
 Snapshot = dict[str, object]
@@ -185,9 +186,7 @@ def _members(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, type | types.ModuleType):
         if not _is_library(value.__module__ if isinstance(value, type) else value.__name__):
             yield from _attributes(value.__name__, value)
-    elif isinstance(value, nn.Module | types.SimpleNamespace) or not _is_library(
-        type(value).__module__
-    ):
+    elif isinstance(value, CONTAINERS) or not _is_library(type(value).__module__):
         yield from _attributes(path, value)
         yield from ((base.__name__, base) for base in type(value).__mro__)
 

@@ -223,9 +223,8 @@ def snapshot(population: Population, rows: Rows) -> Population:
 
 def initial_state(module: Any) -> State:
     state = module.initial_state()
-    if not isinstance(state, tuple | list) or any(
-        getattr(part, "dtype", None) != torch.float32 for part in state
-    ):
+    is_sequence = isinstance(state, tuple | list)
+    if not is_sequence or any(getattr(part, "dtype", None) != torch.float32 for part in state):
         raise ValueError("initial_state() must return a tuple of float32 tensors")
     return tuple(state)
 

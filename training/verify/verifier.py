@@ -79,18 +79,16 @@ class Verifier:
             else:
                 yield from rows
         if doubtful:
-            yield from self.verdicts(
-                setup, backend, select(learners, np.array(doubtful)), thresholds[1:]
-            )
+            again = select(learners, np.array(doubtful))
+            yield from self.verdicts(setup, backend, again, thresholds[1:])
 
     def _search(
         self, setup: Setup, backend: Backend, learners: Population, threshold: float
     ) -> dict[str, Found]:
-        """A trained string is an unbounded one too, and some unbounded ones are trained."""
+        """Each domain's witnesses. One counts for both domains if its string is legal in both."""
         trained, wider = self.domains.values()
-        narrow = self._within(
-            trained, setup, backend, learners, [None] * count(learners), threshold
-        )
+        none: Found = [None] * count(learners)
+        narrow = self._within(trained, setup, backend, learners, none, threshold)
         if all(
             np.array_equal(getattr(trained.machine, table), getattr(wider.machine, table))
             for table in ("probability", "following")

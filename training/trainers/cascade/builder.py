@@ -125,7 +125,7 @@ class Builder:
         return population | named("fixed", fixed), ~sibling
 
     def _scaled(self, rows: Rows, residuals: Steps) -> tuple[Floats, Floats]:
-        """The residuals that the candidates see, and what a winner's output weights are scaled by.
+        """The residuals that the candidates see, and the scale of the best one's output weights.
 
         Each learner's sums run along an axis of its own, so their bits never depend on the block.
         """

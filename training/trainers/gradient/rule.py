@@ -82,10 +82,8 @@ class Backpropagation(Setup):
         corrections, new_optimizer = method.bias_correction(counts, settings)
         # A slot's rate scales its update. Scaling its gradient would not stop Adam or decay.
         rates = settings["learning_rate"] * fixed.get("rates", 1)
-        task_gradients = gradients
-        gradients = {
-            k: self.remedy.penalised(self, k, weights[k], g, fixed) for k, g in gradients.items()
-        }
+        task_gradients, penalised = gradients, self.remedy.penalised
+        gradients = {k: penalised(self, k, weights[k], g, fixed) for k, g in gradients.items()}
         gradients = self.learner.hooked(weights, fixed, gradients)
         if self.training.clip:
             gradients = self._clipped(gradients, fixed)
