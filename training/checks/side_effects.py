@@ -30,13 +30,14 @@ TO_PYTHON = {"__bool__", "__float__", "__int__", "__index__", "__array__", "item
 TO_PYTHON |= {"numpy", "equal", "allclose", "is_nonzero"}
 RANDOM = "the random number generators"
 GENERATORS = random.Random, np.random.Generator, np.random.RandomState, torch.Generator
+CONTAINERS = nn.Module, types.SimpleNamespace  # library classes that hold a user's values
 MOST_ITEMS = 1000  # items that are inspected in one list or dict
 
 Snapshot = dict[str, object]
 
 
 def check_no_side_effects(make: Callable[[], Any], run: Callable[[Any], object]) -> None:
-    """Call `run(make())`. Raises ValueError if that changes the object, or anything it reaches."""
+    """Raises ValueError if `run(make())` changes the object, or anything that it reaches."""
     subject = make()
     derived = derived_tensors(subject) if isinstance(subject, nn.Module) else {}
     recomputed = {f"self.{name}" for name in derived}
@@ -110,7 +111,7 @@ def _address(tensor: Tensor) -> int:
 
 
 def _changing_line(subject: Any, run: Callable[[Any], object], ignored: Container[str]) -> str:
-    """Run the code again, to find the first of the user's lines that changes anything."""
+    """Runs the code again, to find the first of the user's lines that changes anything."""
     before, last, found = _snapshot(subject, ignored), "", ""
 
     def follow(frame: types.FrameType, event: str, _: object) -> Any:
@@ -185,9 +186,7 @@ def _members(path: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, type | types.ModuleType):
         if not _is_library(value.__module__ if isinstance(value, type) else value.__name__):
             yield from _attributes(value.__name__, value)
-    elif isinstance(value, nn.Module | types.SimpleNamespace) or not _is_library(
-        type(value).__module__
-    ):
+    elif isinstance(value, CONTAINERS) or not _is_library(type(value).__module__):
         yield from _attributes(path, value)
         yield from ((base.__name__, base) for base in type(value).__mro__)
 
