@@ -18,7 +18,7 @@ from slotlab.studies.config.published import Published
 from slotlab.studies.config.reading import read_study
 from slotlab.studies.config.resources import Resources
 from slotlab.studies.config.search.plan import SearchTable
-from slotlab.studies.config.settings import REQUIRED, Setting, settings_of
+from slotlab.studies.config.settings import REQUIRED, Setting, kind_of, settings_of
 from slotlab.studies.config.tables.curriculum import CurriculumTable, StageTable
 from slotlab.studies.config.tables.model import model_settings
 from slotlab.studies.config.tables.optimizer import optimizer_settings
@@ -151,11 +151,9 @@ def listing() -> Iterator[str]:
 
 def settings_for(registry: Mapping[str, Any], name: str) -> dict[str, Setting]:
     entry = registry[name]
-    return (
-        model_settings(entry)
-        if registry is MODELS
-        else settings_of(getattr(entry, "Settings", entry))
-    )
+    if registry is MODELS:
+        return model_settings(entry)
+    return settings_of(getattr(entry, "Settings", entry))
 
 
 def new_study(name: str, source: str | None) -> Path:
@@ -165,28 +163,22 @@ def new_study(name: str, source: str | None) -> Path:
     path = Path(name if name.endswith(".toml") else f"{name}.toml")
     document, folder = dict[str, Any](STARTER), Path()
     if source:
-        if source not in shipped():  # which may wait for its data
+        if source not in shipped():  # a shipped study may lack its data file until it is edited
             read_study(source)
         document, folder = parse(locate(source)), locate(source).parent
     document = _relocated(document, folder, path.parent) | {"name": path.stem}
 
-    top = {k: own for k, own in settings_of(Document).items() if k not in (*SECTIONS, *EXAMPLES)}
+    top = {k: v for k, v in settings_of(Document).items() if k not in (*SECTIONS, *EXAMPLES)}
     lines = [f"# Run this with: slotlab run {path.name}", *_commented(document, top)]
     # TOML reads a bare key as part of the table above it, so an inline list must come first.
-    rest = [
-        tomli_w.dumps({k: document[k]})
-        if document.get(k) or (k == "verify" and k in document)
-        else text
-        for k, text in EXAMPLES.items()
-    ]
+    written = {key for key in document if document[key] or key == "verify"}
+    rest = [tomli_w.dumps({k: document[k]}) if k in written else EXAMPLES[k] for k in EXAMPLES]
     lines += [f"\n{text.rstrip()}" for text in rest if text and text[0] not in "[#"]
     for section in SECTIONS:
         table = document.get(section, {})
         if section not in EXAMPLES and (table or section in COMMON):
-            lines += [
-                f"\n[{section}]",
-                *_commented(table, _settings(section, table), everything=True),
-            ]
+            lines.append(f"\n[{section}]")
+            lines += _commented(table, _settings(section, table), everything=True)
     lines += [f"\n{text.rstrip()}" for text in rest if text and text[0] in "[#"]
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -203,16 +195,15 @@ def _settings(section: str, table: Mapping[str, Any]) -> Mapping[str, Setting]:
         rule = RULES.get(str(table.get("rule")).lower()) if section == "growth" else None
         return settings_of(COMMON[section]) | (settings_of(rule) if rule else {})
     registry = REGISTRIES[{"task": "Tasks", "model": "Models", "remedy": "Remedies"}[section]]
-    kind = str(table.get("kind")).lower()
-    own = settings_for(registry, kind) if kind in registry else {}
-    return own | (settings_of(Use) if section == "task" and kind in DATASETS else {})
+    kind = kind_of(table)
+    settings = settings_for(registry, kind) if kind in registry else {}
+    return settings | (settings_of(Use) if section == "task" and kind in DATASETS else {})
 
 
 def _listed(settings: Mapping[str, Setting]) -> Iterator[str]:
     for key, setting in settings.items():
-        shown = (
-            key if setting.default in (None, REQUIRED) else f"{key} = {json.dumps(setting.default)}"
-        )
+        default = setting.default
+        shown = key if default in (None, REQUIRED) else f"{key} = {json.dumps(default)}"
         yield f"      {shown:<31} {setting.description}"
 
 
@@ -231,16 +222,13 @@ def _commented(
 def _inline(value: Any) -> str:
     """TOML with no table headings, which would capture the lines that follow."""
     if isinstance(value, dict):
-        pairs = (f"{tomli_w.dumps({key: 0})[:-2]}{_inline(own)}" for key, own in value.items())
+        pairs = (f"{tomli_w.dumps({key: 0})[:-2]}{_inline(item)}" for key, item in value.items())
         return f"{{ {', '.join(pairs)} }}"
     if isinstance(value, list | tuple):
         items = list(map(_inline, value))
-        short = sum(map(len, items)) < 60
-        return (
-            f"[{', '.join(items)}]"
-            if short
-            else "[\n" + "".join(f"    {x},\n" for x in items) + "]"
-        )
+        if sum(map(len, items)) < 60:
+            return f"[{', '.join(items)}]"
+        return "[\n" + "".join(f"    {item},\n" for item in items) + "]"
     return tomli_w.dumps({"x": value}).removeprefix("x = ").rstrip()
 
 
@@ -250,7 +238,6 @@ def _relocated(node: Any, old: Path, new: Path, key: str = "") -> Any:
         return {name: _relocated(value, old, new, name) for name, value in node.items()}
     if isinstance(node, list):
         return [_relocated(value, old, new, key) for value in node]
-    is_file = (key in ("files", "path") and node) or (
-        key.endswith(CODE_KEYS) and is_reference(node)
-    )
-    return os.path.relpath(old / node, new) if is_file else node
+    is_data = key in ("files", "path") and node
+    is_code = key.endswith(CODE_KEYS) and is_reference(node)
+    return os.path.relpath(old / node, new) if is_data or is_code else node

@@ -23,7 +23,7 @@ from slotlab.studies.jobs import choose_backends
 from slotlab.tasks.automata.written import Written
 from slotlab.tasks.machine import Machine
 from slotlab.tasks.sampler import Purpose, Stream
-from slotlab.tasks.task import SequenceTask, required, sampler_of
+from slotlab.tasks.task import SequenceTask, sampler_of
 from slotlab.training.checks.side_effects import users_line
 from slotlab.training.evaluation.references import ORDER, STEPS, STREAMS, Memoriser
 from slotlab.training.model.learner import initial_state
@@ -36,7 +36,7 @@ MOST_LISTED = 12
 
 
 def checked_lines(file: str, changes: Table) -> Iterator[str]:
-    """Raises `StudyError` at the first fault."""
+    """What `slotlab check` prints. Raises `StudyError` at the first fault."""
     if not (file.lower().endswith(".py") or ".py:" in file) and _is_study(file):
         study = read_study(file, changes)
         yield f"study {study.name}: {len(study.conditions):,} conditions"
@@ -49,9 +49,7 @@ def checked_lines(file: str, changes: Table) -> Iterator[str]:
     for role, reference in parts:
         # A setting goes to the part of the file whose table it is in.
         others = {KEYS[other].partition(".")[0] for other, _ in parts if other != role}
-        applied = {
-            key: value for key, value in changes.items() if key.partition(".")[0] not in others
-        }
+        applied = {k: value for k, value in changes.items() if k.partition(".")[0] not in others}
         condition = read_study(USUAL, {KEYS[role]: reference} | applied).conditions[0]
         if role == "task":
             yield f"task {reference}"
@@ -105,7 +103,9 @@ def _role(thing: Any, named: bool) -> str | None:
 
 
 def _task(condition: Condition) -> Iterator[str]:
-    task, code = required(SequenceTask, build_task(condition.task)), plugin(condition.task["kind"])
+    task, code = build_task(condition.task), plugin(condition.task["kind"])
+    if not isinstance(task, SequenceTask):
+        raise StudyError("the file is the task to check, so leave task.kind out.")
     yield f"symbols: {_listed(task.symbols)}" if task.symbolic else f"inputs: {len(task.inputs)}"
     yield f"responses: {_listed(task.responses)}"
     yield task.size()
@@ -140,12 +140,11 @@ def _shapes(trainer: Trainer) -> Iterator[str]:
 
 
 def _back_ends(conditions: list[Condition]) -> Iterator[tuple[Condition, list[str]]]:
-    """Each distinct net, with what `slotlab run` finds of it before training."""
+    """The first condition with each distinct net, and lines about its back end."""
     backends, seen = choose_backends(conditions, lambda _: None), set[object]()
     for condition in conditions:
         backend = backends[condition.name]
-        net = condition.trainer().learning.digest if backend.compiles else condition.model_key
-        if net in seen:
+        if (net := condition.net_key(condition.trainer(), backend)) in seen:
             continue
         seen.add(net)
         lines = [f"it trains on {backend.name}"]
@@ -185,5 +184,5 @@ class _Finder(TorchFunctionMode):
 
 
 def _listed(names: Any) -> str:
-    more = f", and {len(names) - MOST_LISTED:,} more" * (len(names) > MOST_LISTED)
+    more = f", and {len(names) - MOST_LISTED:,} more" if len(names) > MOST_LISTED else ""
     return ", ".join(names[:MOST_LISTED]) + more

@@ -27,20 +27,18 @@ TIMED = {"cpu": 256, "cuda": 8192}  # learners
 
 
 def examine(say: Callable[[str], None]) -> bool:
-    """Whether every back end agreed."""
+    """Reports on each back end through `say`. Returns whether all agreed with plain torch."""
     host, gpus = Processor.host(), range(torch.cuda.device_count())
     say(f"cpu: {host.cpu}, {cores()} cores, {host.lanes} lanes; torch {torch.__version__}")
     for k in gpus:
         card = torch.cuda.get_device_properties(k)
         say(f"cuda:{k}: {card.name}, {card.total_memory / 1e9:.0f} GB")
     if not gpus:
-        say(
-            "cuda: none found"
-            + ("" if torch.version.cuda else ", and this torch was built without it")
-        )
+        reason = "" if torch.version.cuda else ", and this torch was built without it"
+        say(f"cuda: none found{reason}")
     trainers = [_trainer(kind) for kind in MODELS]
     cases, sound = _cases(WINDOWS * trainers[0].training.window, 1), True
-    expected = [_plain(trainer, cases) for trainer in trainers]
+    expected = [_plain_torch_weights(trainer, cases) for trainer in trainers]
     say(f"\nEach of {', '.join(MODELS)}, against torch.optim.Adam for {WINDOWS} updates:")
     lanes = [choose_backend(trainer) for trainer in trainers]
     kinds: dict[str, Callable[[], list[Backend]]] = {
@@ -51,11 +49,10 @@ def examine(say: Callable[[str], None]) -> bool:
     for name, make in kinds.items():
         try:
             backends = make()
-            apart = np.max(
-                [_apart(*each, cases) for each in zip(trainers, backends, expected, strict=True)]
-            )
+            triples = zip(trainers, backends, expected, strict=True)
+            apart = np.max([_apart(*triple, cases) for triple in triples])
             learners = TIMED["cuda" if backends[0].queues_work else "cpu"]
-            rate = _rate(trainers[0], backends[0], learners)
+            rate = _steps_per_second(trainers[0], backends[0], learners)
         except DeviceError as error:
             say(f"  {name}: CANNOT BE USED: {error}")
             sound = False
@@ -90,32 +87,31 @@ def _cases(steps: int, learners: int) -> Steps:
     return {"symbol": draw(8, size=(steps, learners)), "response": draw(2, size=(steps, learners))}
 
 
-def _plain(trainer: Trainer, cases: Steps) -> dict[str, Any]:
+def _plain_torch_weights(trainer: Trainer, cases: Steps) -> dict[str, Any]:
     module: Any = trainer.learner.module(trainer.population([0]), 0)
     adam = torch.optim.Adam(module.parameters(), trainer.training.learning_rate)
-    symbols, responses = (torch.tensor(card).view(WINDOWS, -1) for card in cases.values())
+    symbols, responses = (torch.tensor(array).view(WINDOWS, -1) for array in cases.values())
     state = module.initial_state()
     for inputs, targets in zip(torch.eye(8)[symbols], responses, strict=True):
         logits, state = [], tuple(part.detach() for part in state)
         for x in inputs:
-            state, card = module(state, x)
-            logits.append(card)
+            state, outputs = module(state, x)
+            logits.append(outputs)
         adam.zero_grad()
         torch.autograd.backward(torch.nn.functional.cross_entropy(torch.stack(logits), targets))
         adam.step()
     return {name: weight.detach().numpy() for name, weight in module.named_parameters()}
 
 
-def _rate(trainer: Trainer, backend: Backend, learners: int) -> float:
+def _steps_per_second(trainer: Trainer, backend: Backend, learners: int) -> float:
     newborn = trainer.population([0])
     engine = backend.engine(trainer.learning)
     cohort = engine.load({key: array.repeat(learners, 0) for key, array in newborn.items()})
-    cases = {
-        key: engine.hold(array) for key, array in _cases(trainer.epoch_steps, learners).items()
-    }
+    drawn = _cases(trainer.epoch_steps, learners)
+    cases = {key: engine.hold(array) for key, array in drawn.items()}
     cohort.train(cases)["error"].any(0)
     began, epochs = time.perf_counter(), 0
     while time.perf_counter() - began < SECONDS:
-        cohort.train(cases)["error"].any(0)  # which waits for a GPU
+        cohort.train(cases)["error"].any(0)  # reading the result waits for a GPU
         epochs += 1
     return epochs * trainer.epoch_steps * learners / (time.perf_counter() - began)

@@ -19,14 +19,11 @@ def dry_run_lines(study: Study, out: Path | None, *, local: bool) -> Iterator[st
     yield f"{study.name}: {size}, in {folder}"
     for condition in study.conditions:
         weights, epochs = condition.trainer().learner.parameters, condition.training["max_epochs"]
-        searched = study.search and ", ".join(
-            map(".".join, study.search.spaces[condition.name].ranges)
-        )
-        about = f"{weights:,} weights, up to {epochs:,} epochs"
-        yield f"  {condition.name}: {about}" + (f"; searching {searched}" if searched else "")
-    yield f"Learners: {most.learners:,}" + f", and {most.searching:,} in the search" * bool(
-        most.searching
-    )
+        ranges = study.search.spaces[condition.name].ranges if study.search else {}
+        searched = f"; searching {', '.join(map('.'.join, ranges))}" if ranges else ""
+        yield f"  {condition.name}: {weights:,} weights, up to {epochs:,} epochs{searched}"
+    in_search = f", and {most.searching:,} in the search" if most.searching else ""
+    yield f"Learners: {most.learners:,}{in_search}"
     yield f"At most, on {workers} of the cores here, from the start, if none is ever solved:"
     yield f"  Time:   {datetime.timedelta(seconds=math.ceil(most.seconds))}"
     yield f"  Memory: {most.memory / 1e9:,.1f} GB"

@@ -41,28 +41,22 @@ class SavedLearner:
         return self.machine.spell_responses(answers.tolist())
 
     def write_page(self, text: str | None) -> Path:
-        """The default string is its trained witness, its unbounded one, or the task's example."""
+        """Writes the page for `text`, or else for a witness from `verify` or the task's example."""
         from slotlab.reports.inspection import write_inspection
         from slotlab.training.verify.extraction import extract
 
-        verdicts = self.run.verdicts
-        verdicts = verdicts[
-            (verdicts["condition"] == self.condition.name) & (verdicts["seed"] == self.seed)
-        ]
+        name, machine, verdicts = self.condition.name, self.machine, self.run.verdicts
+        verdicts = verdicts[(verdicts["condition"] == name) & (verdicts["seed"] == self.seed)]
         witnesses = verdicts.dropna(subset="witness")
         sources = {"the string that was given": text} if text is not None else {}
         sources |= {f"its {d} witness": w for d, w in witnesses[["domain", "witness"]].to_numpy()}
-        source, text = next(iter(sources.items()), ("the task's example", self.machine.example))
-        if not (symbols := read_symbols(self.machine, text)):
-            raise StudyError(
-                f"there are no symbols. The task's are {' '.join(self.machine.symbols)}."
-            )
+        source, text = next(iter(sources.items()), ("the task's example", machine.example))
+        if not (symbols := read_symbols(machine, text)):
+            raise StudyError(f"there are no symbols. The task's are {' '.join(machine.symbols)}.")
         with self.condition.user_errors():
             tables = {k: pd.DataFrame(v) for k, v in extract(self.trainer, self.learner).items()}
         tables |= {"trace": self._trace(symbols), "verdicts": verdicts}
-        return write_inspection(
-            self.run, self.condition.name, self.seed, self.lesion, source, tables
-        )
+        return write_inspection(self.run, name, self.seed, self.lesion, source, tables)
 
     @property
     def machine(self) -> Machine:

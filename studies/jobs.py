@@ -45,7 +45,7 @@ class Job:
 
 @dataclass(frozen=True)
 class ProgressWithReads(Progress):
-    """With the digests of files that the user's code did not read until it was trained."""
+    """Progress, and the digests of the files that the user's code first read during training."""
 
     reads: dict[str, str] = field(default_factory=dict)
 
@@ -59,12 +59,12 @@ class Worker:
 
     def __init__(self, node: str = "local", scratch: Path | None = None) -> None:
         self.node, self.scratch = node, scratch
-        self.checked: set[object] = set()  # users' models, and their kernels
+        self.checked: set[object] = set()  # the `check_key` and `net_key` of users' learners
         self.snapshots: dict[str, Snapshot] = {}
         self.versions: dict[str, str] | None = None
 
     def run(self, job: Job) -> Iterator[Progress | Failure]:
-        """The last item carries the results, or says what went wrong.
+        """Trains a job. The last item carries the results, or says what went wrong.
 
         A failure that is not the condition's own counts as `lost`. So the job is tried again, and
         a search does not take it for a bad trial.
@@ -93,7 +93,7 @@ class Worker:
                 yield Failure(str(error) if isinstance(error, ValueError) else repr(error), "error")
 
     def _kept(self, named: dict[str, UserCode]) -> dict[str, UserCode]:
-        """Each job brings its own copy of the user's code, but one is enough to execute."""
+        """The user's code, as the first job brought it, so that each file is executed only once."""
         for code in named.values():
             if self.snapshots.setdefault(code.snapshot.token, code.snapshot) is code.snapshot:
                 code.snapshot.scratch, code.snapshot.data.frozen = self.scratch, True
@@ -122,10 +122,10 @@ class Worker:
             )
 
     def _backend(self, condition: Condition) -> Backend:
-        """For a job that brings none. A search's trial may have a model that is new."""
-        if condition.has_users_learner and condition.model_key not in self.checked:
+        """The back end for a job that brings none, as a search's trial of a new model does."""
+        if condition.has_users_learner and condition.check_key not in self.checked:
             condition.check()
-            self.checked.add(condition.model_key)
+            self.checked.add(condition.check_key)
         return condition.backend(self.checked)
 
     def _run(self, job: Job) -> Iterator[Progress]:
@@ -163,8 +163,8 @@ def choose_backends(
         chosen[condition.name] = backend = condition.backend(compared)
         if backend.lacking and (key := (condition.model_key, backend.lacking)) not in announced:
             announced.add(key)
-            problem = (
-                f"Lanes lacks the operation '{backend.lacking}', which '{condition.name}' needs"
+            announce(
+                f"Lanes lacks the operation '{backend.lacking}', which '{condition.name}' needs: "
+                "falling back to torch, which is much slower."
             )
-            announce(f"{problem}: falling back to torch, which is much slower.")
     return chosen

@@ -9,8 +9,8 @@ from slotlab.tasks.pieces import LONGEST_PIECE, SHORTEST_PIECE
 from slotlab.training.trainer import Footprint, Trainer
 
 LARGEST = {"cpu": 1024, "cuda": 65_536}  # learners in a block
-DWINDLING = 4096  # in one that thins out, where more must share its last, half-empty vectors
-SMALLEST = {"cpu": 128, "cuda": 2048}  # that are worth a trial of their own
+DWINDLING = 4096  # in a block that thins out, so that more share its last, half-empty vectors
+SMALLEST = {"cpu": 128, "cuda": 2048}  # the fewest that are worth a Tune trial
 NUMBERS = {"cpu": 20_000_000, "cuda": 100_000_000}  # in a block; the host holds them too
 WORK_IN_EPOCH = {"cpu": 5e10, "cuda": 2e12}  # weights × steps, since a checkpoint waits for it
 ROWS_IN_BLOCK = 5_000_000
@@ -30,7 +30,7 @@ def largest_block(size: Footprint, device: str, on_lanes: bool, share: float = 1
 
 
 def room_on_gpu(free_bytes: int, trainer: Trainer, backend: Backend) -> int:
-    """The learners that so much memory would hold, at their largest."""
+    """How many learners, at their largest size, fit in this much GPU memory."""
     steps = max(min(trainer.epoch_steps, LONGEST_PIECE), SHORTEST_PIECE, trainer.training.window)
     learning = trainer.largest().learning
     cases = steps * (3 + sum(map(math.prod, learning.rule.case_shapes.values())))
@@ -40,7 +40,7 @@ def room_on_gpu(free_bytes: int, trainer: Trainer, backend: Backend) -> int:
 
 
 def block_size(largest: int, device: str, left: int, planned: int, slots: float) -> int:
-    """On a cluster, blocks shrink as the queue does, so that unlike workers end together.
+    """The next block's size on a cluster. It shrinks with the queue, so that workers end together.
 
     `slots` counts the workers as multiples of this one's speed.
     """
@@ -49,9 +49,9 @@ def block_size(largest: int, device: str, left: int, planned: int, slots: float)
 
 
 def equal_share(largest: int, seeds: int, planned: int, slots: int) -> int:
-    """Where the workers are alike, they end together if each has as much of a condition's seeds.
+    """A block size that shares a condition's seeds equally among workers of equal speed.
 
-    Those of a small condition stay in one block, since each block has a cost in every epoch.
+    A small condition stays in one block, since each block has a fixed cost in every epoch.
     """
     if seeds <= min(largest, planned / (4 * slots)):
         return largest

@@ -8,12 +8,12 @@ from slotlab.models import MODELS
 from slotlab.studies.code.plugins import plugin, register_plugins
 from slotlab.studies.code.user_code import UserCode, is_reference
 from slotlab.studies.config.overrides import Key, overridden
-from slotlab.studies.config.settings import Setting, Table, settings_of
+from slotlab.studies.config.settings import Setting, Table, kind_of, settings_of
 from slotlab.studies.config.tables.curriculum import CurriculumTable
 from slotlab.studies.config.tables.growth import growth_code, growth_settings
 from slotlab.studies.config.tables.model import model_class, model_settings, trainer_of
 from slotlab.studies.config.tables.optimizer import optimizer_settings
-from slotlab.studies.config.tables.task import task_settings
+from slotlab.studies.config.tables.task import has_rows, task_settings
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
 from slotlab.training.remedies import REMEDIES
@@ -27,9 +27,9 @@ LEADS |= {"growth": "rule", "remedy": "kind"}
 def section_settings(
     tables: Table, section: str, code: Mapping[str, UserCode]
 ) -> Mapping[str, Setting]:
-    """Those that have an effect in a condition with these tables. Unknown kinds have none."""
+    """The settings that one of a condition's tables takes. An unknown kind takes none."""
     table = tables[section]
-    kind = str(table.get("kind")).lower()
+    kind = kind_of(table)
     match section:
         case "task" if kind in (*TASKS, *DATASETS):
             return task_settings(kind)
@@ -42,12 +42,8 @@ def section_settings(
         case "training" if keys := trainer_of(tables).training_keys:
             return {key: settings_of(Training)[key] for key in keys}
         case "training":
-            fit = (
-                settings_of(RowTraining)
-                if str(tables["task"].get("kind")).lower() in DATASETS
-                else {}
-            )
-            return settings_of(Training) | optimizer_settings(table) | fit
+            for_rows = settings_of(RowTraining) if has_rows(tables) else {}
+            return settings_of(Training) | optimizer_settings(table) | for_rows
         case "growth" if table.get("rule", "none") != "none":
             return growth_settings(table, code)
         case "curriculum" if table.get("stages"):
@@ -58,12 +54,10 @@ def section_settings(
 
 
 def applied(tables: Table, changes: Mapping[Key, Any], folder: Path) -> tuple[Table, list[Key]]:
-    """The tables with those of the changes that they take, and the keys of those."""
+    """Applies each change that the condition takes. Returns the new tables and the keys used."""
     leading = {key: value for key, value in changes.items() if LEADS.get(key[0]) == key[1]}
     if trainer_of(overridden(tables, leading)).training_keys:  # it has no choice of optimiser
-        leading = {
-            key: value for key, value in leading.items() if key[0] in ("model", "curriculum")
-        }
+        leading = {k: value for k, value in leading.items() if k[0] in ("model", "curriculum")}
     tables = register_plugins(overridden(tables, leading), folder)
     code, kind = growth_code(tables["growth"], folder), tables["model"].get("kind")
     code |= {"model.kind": UserCode.read(kind, folder)} if is_reference(kind) else {}

@@ -37,10 +37,8 @@ def check_changed_tasks(condition: Condition) -> None:
     }
     for name, stage in stages.items():
         if not isinstance(stage, Machine):
-            problems = {
-                f"is recorded, so it cannot go with {k}": v for k, v in need_machines.items()
-            }
-            refuse_any(f"the stage '{name}'", problems)
+            problems = {f"cannot go with {what}": used for what, used in need_machines.items()}
+            refuse_any(f"the stage '{name}' is recorded, so it", problems)
         elif isinstance(task, Machine) and trains_on_test_cases(stage, task):
             raise StudyError(
                 f"the stage '{name}' would train on cases that the study's task holds out to test."
@@ -62,9 +60,8 @@ def task_changes(condition: Condition) -> Iterator[Change]:
             reason = "a cascade passes a stage as soon as it reaches the accuracy"
             yield Change(f"{place}.criterion_epochs", epochs, reason if full_batch else "")
     for name, test in condition.relearning.items():
-        yield from _trained(
-            f"relearning.{name}", task, test["task"], "a relearning test", full_batch
-        )
+        place = f"relearning.{name}"
+        yield from _trained(place, task, test["task"], "a relearning test", full_batch)
     for name, suite in condition.suites.items():
         streams = suite_streams(suite, task)
         for key, without in changes_undone(task, suite["task"]):
@@ -79,6 +76,7 @@ def task_changes(condition: Condition) -> Iterator[Change]:
 def _trained(
     place: str, task: Table, changed: Table, what: str, full_batch: bool
 ) -> Iterator[Change]:
+    """The changes to a task that is trained on, as a stage's or a relearning test's is."""
     built = build_task(changed)
     for key, without in changes_undone(task, changed):
         other = build_task(without)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,7 @@ from slotlab.reports.store.study_keys import SECTIONS
 from slotlab.studies.code.plugins import plugin, plugins_in, register_plugins
 from slotlab.studies.code.user_code import UserCode, is_reference, user_errors
 from slotlab.studies.config.features import features_of, refuse_features
-from slotlab.studies.config.settings import (
-    Table,
-    resolved,
-    settings_of,
-)
+from slotlab.studies.config.settings import Table, refusal, resolved, settings_of
 from slotlab.studies.config.stream_defaults import fitted_to_stream
 from slotlab.studies.config.tables.curriculum import build_curriculum, resolve_curriculum
 from slotlab.studies.config.tables.growth import build_growth, growth_code, resolve_growth
@@ -36,7 +32,7 @@ from slotlab.studies.config.tables.relearning import resolve_relearning
 from slotlab.studies.config.tables.remedy import build_remedy, resolve_remedy
 from slotlab.studies.config.tables.schedule import resolve_schedule
 from slotlab.studies.config.tables.suites import build_suites, resolve_suites
-from slotlab.studies.config.tables.task import build_task, resolve_task, split_kind
+from slotlab.studies.config.tables.task import build_task, has_rows, resolve_task, split_kind
 from slotlab.studies.config.tables.withhold import build_watcher, resolve_withhold
 from slotlab.studies.errors import StudyError, choose
 from slotlab.tasks.task import Task
@@ -58,7 +54,7 @@ REGRESSION = "squared-error"
 
 @dataclass(frozen=True)
 class Condition:
-    """A table such as `curriculum` or `suites` is empty where there is none."""
+    """A condition's resolved tables. One that it does not use, such as `suites`, is empty."""
 
     name: str
     task: Table
@@ -86,21 +82,20 @@ class Condition:
             settings = model_settings(model_class(kind, code))
             model = {"kind": kind} | resolved(given, settings, "model.")
         task, trainer = build_task(table), trainer_of(tables)
-        training, remedy = (
-            _resolve_training(tables, task, trainer),
-            resolve_remedy(tables["remedy"]),
-        )
+        training = _resolve_training(tables, task, trainer)
+        remedy = resolve_remedy(tables["remedy"])
         refuse_features(features_of(task, tables), task, trainer, build_remedy(remedy))
-        with _refusal(task.description):
+        with refusal(f"{task.description} "):
             task.check(training, bool(tables["curriculum"]))
         analysis = resolved(tables["analysis"], settings_of(Analysis), "analysis.")
         curriculum = resolve_curriculum(tables["curriculum"], table, training)
         withhold = resolve_withhold(tables["withhold"])
         stages = build_curriculum(curriculum, task, 1, build_watcher(withhold, table))
+        refuse_features({"mixed stages": stages.order == "mixed"}, trainer)
         if task.blocks and not (curriculum or trainer.full_batch):
             training, analysis = fitted_to_stream(task.blocks, training, analysis, tables)
         found = {"model": model, "training": training, "analysis": analysis}
-        with _refusal(trainer.description):
+        with refusal(f"{trainer.description} "):
             found |= trainer.resolved(found, tables, stages)
         codes = ({"model.kind": code} if code else {}) | growth_code(tables["growth"], folder)
         return Condition(
@@ -129,6 +124,22 @@ class Condition:
         """Equal for conditions whose models are the same."""
         task, code = build_task(self.task), self.code.get("model.kind")
         return json.dumps(self.model), code, task.inputs, task.outputs, layout(task)
+
+    @property
+    def check_key(self) -> Hashable:
+        """Equal for conditions that `check` would judge alike, so that it need run only once."""
+        remedy = [self.remedy.get(key) for key in ("kind", "buffer", "span")]
+        streams = self.remedy and [self.task, self.curriculum, self.withhold]
+        rows = has_rows(self.tables) and [self.task, self.training]
+        stages, optimizer = len(self.curriculum.get("stages", [])), self.training.get("optimizer")
+        tables = [self.growth, remedy, streams, rows, stages, optimizer, bool(self.relearning)]
+        return self.model_key, json.dumps(tables)
+
+    def net_key(self, trainer: Trainer, backend: Backend) -> Hashable:
+        """Equal for conditions that train alike, so that one is timed or compared for them all."""
+        training = [self.training.get(key) for key in ("optimizer", "window", "loss")]
+        sizes = self.growth.get("max_slots"), self.remedy.get("kind")
+        return self.model_key, *training, *sizes, backend.compiles and trainer.learning.digest
 
     def stages(self) -> Curriculum:
         task, watcher = build_task(self.task), build_watcher(self.withhold, self.task)
@@ -192,13 +203,13 @@ class Condition:
 
     @property
     def has_users_learner(self) -> bool:
-        """Whether the user wrote its model or its optimiser."""
+        """Whether the user wrote the model or the optimiser."""
         return "model.kind" in self.code or bool(plugin(self.training.get("optimizer")))
 
     def backend(self, compared: set[object] | None = None) -> Backend:
-        """Its back end, on which a user's model or optimiser has trained as in plain torch.
+        """Chooses the back end, and checks a user's model or optimiser on it against plain torch.
 
-        `compared` holds the kernels for which that has been checked already, and gains this one.
+        `compared` has the `net_key` of each net that has been checked already, and gains this one.
         """
         # These load the compilers, for which a mistake in a study should not have to wait.
         from slotlab.training.backends import choose_backend
@@ -207,17 +218,14 @@ class Condition:
         compared = set() if compared is None else compared
         with self.user_errors("model"):
             backend = choose_backend(trainer := self.trainer())
-            if backend.lacking and trainer.training.engine == "lanes":
-                raise StudyError(
-                    f"Lanes lacks the operation '{backend.lacking}', which '{self.name}' needs. "
-                    'Set training.engine to "auto" or "torch".'
-                )
-            if self.has_users_learner:
-                kernel = trainer.learning.digest if backend.compiles else object()
-                key = self.model_key, plugin(self.training.get("optimizer")), kernel
-                if key not in compared:
-                    compare_with_plain_torch(trainer, backend)
-                    compared.add(key)
+            if self.has_users_learner and (key := self.net_key(trainer, backend)) not in compared:
+                compare_with_plain_torch(trainer, backend)
+                compared.add(key)
+        if backend.lacking and trainer.training.engine == "lanes":
+            raise StudyError(
+                f"Lanes lacks the operation '{backend.lacking}', which '{self.name}' needs. "
+                'Set training.engine to "auto" or "torch".'
+            )
         return backend
 
     @contextlib.contextmanager
@@ -252,15 +260,7 @@ def _resolve_training(tables: Table, task: Task, trainer: type[Trainer]) -> Tabl
         is_users = key == "optimizer" and plugin(value)
         training[key] = value if is_users else choose(f"training.{key}", value, registry)
     for_rows = settings_of(RowTraining) if task.training_rows else {}
-    training = resolved(training, training_settings(training) | for_rows, "training.")
-    training["schedule"] = resolve_schedule(training, training_settings(training))
+    settings = training_settings(training)
+    training = resolved(training, settings | for_rows, "training.")
+    training["schedule"] = resolve_schedule(training, settings)
     return {key: training[key] for key in keys} if keys else training
-
-
-@contextlib.contextmanager
-def _refusal(subject: str) -> Iterator[None]:
-    """Turns a ValueError into a sentence about this subject."""
-    try:
-        yield
-    except ValueError as error:
-        raise StudyError(f"{subject} {error}.") from None

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from slotlab.studies.config.condition import Condition
 from slotlab.studies.config.overrides import Cell
-from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.settings import Table, parsed
 from slotlab.studies.config.tables.suites import suite_measures
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError, unknown
@@ -58,7 +58,7 @@ def resolve_contrasts(
 
 def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
     """One contrast for each point of the grid at which its conditions are run."""
-    contrast = Contrast(**checked(table, settings_of(Contrast), "contrasts."))
+    contrast = parsed(Contrast, table, "contrasts.")
     if len(contrast.relative_to) not in (0, 2):
         raise StudyError("contrasts.relative_to takes two conditions: one, and what it is against.")
     names = contrast.condition, contrast.against, *contrast.relative_to
@@ -76,24 +76,22 @@ def _expanded(table: Table, arms: Sequence[Cell]) -> list[Contrast]:
         )
     for k, arm in enumerate(points):
         a, b, *rest = (side[k % len(side)].name for side in sides)
-        name = (
-            ", ".join([contrast.name, arm.point]) if contrast.name and points[1:] else contrast.name
-        )
+        name = f"{contrast.name}, {arm.point}" if contrast.name and points[1:] else contrast.name
         if a != b:
             changes = {"condition": a, "against": b, "relative_to": tuple(rest), "name": name}
             found.append(contrast.model_copy(update=changes))
     return found
 
 
-def metrics_of(task: Task) -> list[str]:
+def _metrics(task: Task) -> list[str]:
     if task.predicts:
         return ["divergence", "test-accuracy"]
-    kind = "accuracy" if not task.regression else "rmse"
+    kind = "rmse" if task.regression else "accuracy"
     return [f"test-{kind}", f"train-{kind}"] if task.training_rows else ["test-accuracy"]
 
 
 def _check_measure(name: str, condition: Condition) -> None:
-    metrics = metrics_of(build_task(condition.task))
+    metrics = _metrics(build_task(condition.task))
     known = [key for key, measure in MEASURES.items() if "metric" not in measure.needs]
     known += [*suite_measures(condition.suites), *metrics]
     known += [f"relearning/{test}" for test in condition.relearning]

@@ -6,8 +6,8 @@ Each of those lists such features in its `refuses`, by the names that `features_
 from collections.abc import Mapping
 from typing import Protocol
 
-from slotlab.studies.config.settings import Table
-from slotlab.studies.errors import refuse_any
+from slotlab.studies.config.settings import Table, kind_of
+from slotlab.studies.errors import StudyError
 from slotlab.tasks.data.rows import RowTask
 from slotlab.tasks.task import SequenceTask, Task
 
@@ -23,7 +23,8 @@ class Part(Protocol):
 def features_of(task: Task, written: Table) -> dict[str, object]:
     """Each feature's name, with whether a condition that has these tables uses it.
 
-    `task.memory_span` is one too, but only for a study that is about to run.
+    Two more are judged later: "mixed stages" once the curriculum is resolved, and
+    "task.memory_span" only for a study that is about to run.
     """
     return {
         "a sequence task": isinstance(task, SequenceTask),
@@ -32,14 +33,13 @@ def features_of(task: Task, written: Table) -> dict[str, object]:
         "analysis.track": written["analysis"].get("track"),
         "training.criterion_streak": written["training"].get("criterion_streak"),
         "growth.rule": written["growth"].get("rule", "none") != "none",
-        "remedy": str(written["remedy"].get("kind", "none")).lower() != "none",
+        "remedy": kind_of(written["remedy"]) != "none",
         "stages": task.blocks or written["curriculum"].get("stages"),
-        "mixed stages": written["curriculum"].get("stages")
-        and str(written["curriculum"].get("order")).lower() == "mixed",
     }
 
 
 def refuse_features(features: Mapping[str, object], *parts: Part) -> None:
     for part in parts:
-        reasons = part.refuses.items()
-        refuse_any(part.description, {why: True for name, why in reasons if features.get(name)})
+        for feature, reason in part.refuses.items():
+            if features.get(feature):
+                raise StudyError(f"{part.description} {reason}.")

@@ -48,14 +48,16 @@ class Arm:
 
     @property
     def analysed(self) -> bool:
-        """Whether its slots are analysed, at the size that it is born with."""
+        """Whether the net's slots are analysed, at its initial size."""
         return bool(self.analysis["seeds"] and self.trainer.analyses_slots)
 
 
 class Need(NamedTuple):
-    keys: str  # the settings that have it, parted by spaces
+    """What some settings need in order to have an effect."""
+
+    keys: str  # the settings, separated by spaces
     is_met: Callable[[Arm], object]
-    otherwise: str
+    otherwise: str  # the reason that the message gives
     kinds: str = ""  # of the task or the model; empty for all
 
 
@@ -229,7 +231,7 @@ NEEDS = (
 def check_settings_have_effect(
     conditions: Sequence[Condition], written: Sequence[Table], searched: Collection[Key]
 ) -> None:
-    """A value that several conditions share needs to have an effect in only one of them.
+    """Refuses a value that has no effect in any of the conditions that share it.
 
     `written` has each condition's tables before their defaults were filled in.
     """

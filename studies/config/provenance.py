@@ -64,7 +64,7 @@ class Provenance:
 
 
 def versions_of(names: Iterable[str]) -> dict[str, str]:
-    """By the names under which they are imported. Those that are absent are left out."""
+    """Each library's version, by its import name. A library that is absent is left out."""
     ours = {"python": platform.python_version(), "slotlab": RELEASE}
     ours["slotlab-source"] = slotlab_source()
     found = {}
@@ -95,7 +95,7 @@ def other_versions(first: Mapping[str, str], second: Mapping[str, str]) -> list[
 
 
 def model_name(condition: Condition) -> str:
-    """It differs between the trials of a search that build different nets."""
+    """The condition's name and a digest of its model, since a search's trials share a name."""
     settings = {key: value for key, value in condition.model.items() if key != "kind"}
     code = condition.code.get("model.kind")
     kind = code and (digest(code.source), code.name)
@@ -103,7 +103,7 @@ def model_name(condition: Condition) -> str:
 
 
 def model_sums(condition: Condition) -> list[float]:
-    """They catch what no file shows of a user's model, as `task_digest` does for a task."""
+    """Sums of a user's newborn net's weights and outputs, to catch changes that no file shows."""
     if "model.kind" not in condition.code:
         return []
     with condition.user_errors("model"), private_randomness(), torch.no_grad():
@@ -120,12 +120,15 @@ def model_sums(condition: Condition) -> list[float]:
 
 
 def other_sums(first: list[float], second: list[float]) -> bool:
-    """Their last bits depend on the processor."""
+    """Whether two `model_sums` differ by more than rounding, which depends on the processor."""
     return len(first) != len(second) or not np.allclose(first, second, rtol=1e-4, atol=1e-5)
 
 
 def task_digest(condition: Condition) -> str | None:
-    """It catches what no file shows, such as an environment variable or the order of a set."""
+    """A digest of the steps that a task's Python code gives, or None if it has no such code.
+
+    It catches changes that no file shows, such as an environment variable or the order of a set.
+    """
     code = plugin(kind := condition.task["kind"])
     if kind == "neurogym" or (code and code.name):
         return _digest_of(required(SequenceTask, build_task(condition.task)))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel, Field
 
-from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.settings import Table, parsed
 from slotlab.studies.errors import unknown
 from slotlab.training.tables.measures import QUANTITIES
 
@@ -17,10 +17,10 @@ class Published(BaseModel, frozen=True):
 
 
 def resolve_published(tables: Sequence[Table], names: Mapping[str, str]) -> list[Published]:
-    """`names` maps each condition to its name without a grid point, which means every point."""
+    """`names` maps full names to those without a grid point, which stand for every point."""
     found = []
     for table in tables:
-        entry = Published(**checked(table, settings_of(Published), "published."))
+        entry = parsed(Published, table, "published.")
         if entry.quantity not in QUANTITIES and not entry.quantity.startswith("errors/"):
             raise unknown("published.quantity", entry.quantity, [*QUANTITIES, "errors/TRIAL TYPE"])
         meant = [full for full, short in names.items() if entry.condition in (full, short)]

@@ -1,10 +1,9 @@
 """Reads a study file, and refuses whatever is wrong with it."""
 
-import contextlib
 import difflib
-import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +32,12 @@ from slotlab.studies.config.row_defaults import add_row_defaults
 from slotlab.studies.config.search.plan import Plan
 from slotlab.studies.config.search.ranges import read_ranges
 from slotlab.studies.config.search.tuned import tuned_changes
-from slotlab.studies.config.settings import Table, checked, resolved, settings_of
+from slotlab.studies.config.settings import Table, parsed, resolved, settings_of, within
 from slotlab.studies.config.sharing import share_out
 from slotlab.studies.config.study import Study
 from slotlab.studies.config.tables.remedy import build_remedy
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError, unknown
-from slotlab.tasks.data import DATASETS
 from slotlab.training.remedies.remedy import BOUNDARIES
 from slotlab.training.settings import Training
 from slotlab.training.verify.settings import Search
@@ -47,21 +45,20 @@ from slotlab.training.verify.settings import Search
 MOST_LEARNERS = 1_000_000
 LEADS = {"curriculum": ("stages",), "growth": ("rule", "rate_decay")}
 LEADS["withhold"] = ("strings", "patterns")
+NEEDS_RULE = (
+    "needs a state-machine task with one right answer to any string. Rows and recorded tasks have "
+    "answers only for their own cases, and a next word is a matter of chance."
+)
 
 
 def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = None) -> Study:
     """A shipped study, a file or a file's content, with `changes` such as `{"seeds": 20}`."""
     path = Path("study.toml") if isinstance(study, dict) else locate(study)
     forget_loaded()
-    edits = {parse_key(key): _as_toml(value) for key, value in (changes or {}).items()}
-    edits = {
-        key: _from_here(value) if key[-1] in CODE_KEYS else value for key, value in edits.items()
-    }
-    for key in (key for key in edits if key[-2:] == ("task", "path")):
-        edits[key] = str(Path(file).absolute()) if _is_file(file := str(edits[key])) else file
+    edits = dict(_edit(name, value) for name, value in (changes or {}).items())
     written = _as_toml(study) if isinstance(study, dict) else parse(path)
     _check_names(edits, written)
-    document = Document(**checked(edited(written, edits), settings_of(Document)))
+    document = parsed(Document, edited(written, edits))
 
     arms = cells(document.conditions, document.grid)
     if (learners := len(arms) * document.seeds) > MOST_LEARNERS:
@@ -80,7 +77,7 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
             free = {key: value for key, value in (best or {}).items() if key not in pinned[k]}
             tables[k] = applied(tables[k], free, path.parent)[0]
             varied |= free.keys()
-        if untuned := [arm.name for arm, own in zip(arms, found, strict=True) if own is None]:
+        if untuned := [arm.name for arm, best in zip(arms, found, strict=True) if best is None]:
             assumptions.append(f"No settings were tuned for: {'; '.join(untuned)}.")
     searched = bool(document.search or document.tuned)
     assumptions += add_row_defaults(tables, path.parent, searched=searched)
@@ -92,9 +89,8 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
     check_row_settings(conditions)
     plan = None
     if document.search and not document.tuned:
-        plan = Plan.read(
-            document.search, list(zip(conditions, tables, pinned, strict=True)), path.parent
-        )
+        written_arms = list(zip(conditions, tables, pinned, strict=True))
+        plan = Plan.read(document.search, written_arms, path.parent)
         varied |= read_ranges(document.search["ranges"]).keys()
     _check_leads(tables)
     _check_boundaries(conditions)
@@ -103,11 +99,9 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
 
     verify = document.verify
     verify = None if verify is None else resolved(verify, settings_of(Search), "verify.")
-    machines = (build_task(condition.task) for condition in conditions)
-    if verify is not None and not any(own.has_rule for own in machines):
-        raise StudyError(
-            "[verify] needs a task with one right rule, which rows, recordings and next words lack."
-        )
+    if verify is not None and not any(build_task(each.task).has_rule for each in conditions):
+        raise StudyError(f"[verify] {NEEDS_RULE}")
+    names = {each.name: arm.condition for each, arm in zip(conditions, arms, strict=True)}
     return Study(
         document.name or path.stem,
         document.question,
@@ -116,58 +110,44 @@ def read_study(study: str | Path | Table, changes: Mapping[str, Any] | None = No
         assumptions,
         conditions,
         resolve_contrasts(document.contrasts, arms, conditions, verify is not None),
-        resolve_published(
-            document.published,
-            {c.name: arm.condition for c, arm in zip(conditions, arms, strict=True)},
-        ),
+        resolve_published(document.published, names),
         verify,
         plan,
-        Resources(**checked(document.resources, settings_of(Resources), "resources.")),
+        parsed(Resources, document.resources, "resources."),
     )
 
 
-@contextlib.contextmanager
-def _in_condition(name: str) -> Iterator[None]:
-    try:
-        yield
-    except StudyError as error:
-        where = f"in condition '{name}', " if name else ""
-        raise StudyError(f"{where}{error}") from error
+def _in_condition(name: str) -> AbstractContextManager[None]:
+    return within(name and f"condition '{name}'")
 
 
 def _check_conditions(conditions: list[Condition]) -> None:
-    """A model is tried once for all the conditions that differ only in numbers."""
+    """Checks every condition's stages and tests, and tries each distinct model once."""
     distinct: dict[object, Condition] = {}
     for condition in conditions:
         with _in_condition(condition.name if conditions[1:] else ""):
             check_changed_tasks(condition)
-        tables_used = (
-            condition.growth,
-            *(condition.remedy and [condition.task, condition.curriculum]),
-        )
-        sizes = [condition.remedy.get(key) for key in ("kind", "buffer", "span")]
-        rows = condition.task["kind"] in DATASETS and [condition.task, condition.training]
-        tests = condition.remedy and condition.withhold, bool(condition.relearning)
-        others = condition.training.get("optimizer"), len(condition.curriculum.get("stages", []))
-        kind = condition.model_key, json.dumps([tables_used, sizes, tests, rows, others])
-        if distinct.setdefault(kind, condition) is condition:
+        if distinct.setdefault(condition.check_key, condition) is condition:
             condition.check()
 
 
 def _as_toml(value: Any) -> Any:
-    """From Python come paths, ranges, tuples and numpy's numbers."""
+    """Converts the paths, ranges, tuples and numpy numbers that a Python caller may pass."""
     if isinstance(value, dict):
-        return {str(key): _as_toml(own) for key, own in value.items()}
+        return {str(key): _as_toml(item) for key, item in value.items()}
     value = str(value) if isinstance(value, Path) else value
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(map(_as_toml, value)) if isinstance(value, list | tuple | range) else value
 
 
-def _from_here(kind: Any) -> Any:
-    """A file named on the command line is looked for in the current folder, then the study's."""
-    if is_reference(kind) and _is_file(kind.rpartition(":")[0] or kind):
-        return str(Path.cwd() / kind)
-    return kind
+def _edit(name: str, value: Any) -> tuple[Key, Any]:
+    """One parsed change. A file is looked for in the current folder, and later in the study's."""
+    key, value = parse_key(name), _as_toml(value)
+    if key[-2:] == ("task", "path"):
+        return key, str(Path(file).absolute()) if _is_file(file := str(value)) else file
+    if key[-1] in CODE_KEYS and is_reference(value) and _is_file(value.rpartition(":")[0] or value):
+        return key, str(Path.cwd() / value)
+    return key, value
 
 
 def _is_file(name: str) -> bool:
@@ -175,14 +155,13 @@ def _is_file(name: str) -> bool:
 
 
 def _check_names(edits: Mapping[Key, Any], written: Table) -> None:
-    """Two slips that the edited file would hide: a missing section, and a mistyped condition."""
+    """Refuses two slips that editing would hide: a key with no section, a mistyped condition."""
     conditions = written.get("conditions")
     for key in edits:
         if key[0] not in Document.model_fields and len(key) == 1:
             known = [f"training.{name}" for name in Training.model_fields]
-            known += [
-                f"{s}.{k}" for s in SECTIONS if isinstance(written.get(s), dict) for k in written[s]
-            ]
+            sections = (name for name in SECTIONS if isinstance(written.get(name), dict))
+            known += [f"{section}.{name}" for section in sections for name in written[section]]
             if found := [name for name in known if name.endswith(f".{key[0]}")]:
                 raise StudyError(f"unknown key '{key[0]}'. The nearest is '{found[0]}'.")
         elif key[0] == "conditions" and key[1:] and isinstance(conditions, dict):

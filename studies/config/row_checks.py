@@ -122,7 +122,7 @@ def _has_readout(condition: Condition, task: RowTask) -> bool:
 def _check_head_names(conditions: Sequence[Condition]) -> None:
     """Each name in `head_weights` and `head_rates` must be an output of some condition."""
     for key in ("head_weights", "head_rates"):
-        heads: dict[str, dict[str, None]] = {}  # for each name, those of the conditions with it
+        heads: dict[str, dict[str, None]] = {}  # by name, the heads of the conditions that use it
         for condition in conditions:
             if isinstance(task := build_task(condition.task), RowTask):
                 for name in condition.training.get(key, {}):

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from slotlab.models.mlp import default_width
-from slotlab.studies.config.settings import Table
-from slotlab.studies.config.tables.task import build_task, resolve_task
+from slotlab.studies.config.settings import Table, kind_of
+from slotlab.studies.config.tables.task import build_task, has_rows, resolve_task
 from slotlab.studies.errors import StudyError
-from slotlab.tasks.data import DATASETS
 
 SHARED_TEST = (
     "Settings were searched for, so every seed is tested on the same rows (task.test_seed), which "
@@ -23,11 +22,8 @@ def add_row_defaults(conditions: Sequence[Table], folder: Path, *, searched: boo
 
     `searched` is whether the study has `[search]` or `[tuned]`.
     """
-    unfixed = [
-        tables["task"]
-        for tables in conditions
-        if searched and _has_rows(tables) and tables["task"].get("test_seed") is None
-    ]
+    tasks = [tables["task"] for tables in conditions if searched and has_rows(tables)]
+    unfixed = [task for task in tasks if task.get("test_seed") is None]
     for task in unfixed:
         task["test_seed"] = 0
     size_default_nets(conditions, folder)
@@ -39,23 +35,14 @@ def size_default_nets(conditions: Sequence[Table], folder: Path) -> None:
 
     All get the same width, so that a contrast between two is not also a contrast of sizes.
     """
-    unsized = [
-        tables
-        for tables in conditions
-        if _has_rows(tables)
-        and str(tables["model"].get("kind")).lower() == "mlp"
-        and "hidden" not in tables["model"]
-    ]
+    nets = (each for each in conditions if has_rows(each) and kind_of(each["model"]) == "mlp")
+    unsized = [tables for tables in nets if "hidden" not in tables["model"]]
     try:
-        machines = [build_task(resolve_task(tables["task"], folder)) for tables in unsized]
+        tasks = [build_task(resolve_task(tables["task"], folder)) for tables in unsized]
     except StudyError:
         return  # resolving that condition raises it again, with the condition's name
-    if machines:
-        inputs = max(len(machine.inputs) for machine in machines)
-        width = default_width(inputs, max(machine.outputs for machine in machines))
+    if tasks:
+        inputs = max(len(task.inputs) for task in tasks)
+        width = default_width(inputs, max(task.outputs for task in tasks))
         for tables in unsized:
             tables["model"]["hidden"] = width
-
-
-def _has_rows(tables: Table) -> bool:
-    return str(tables["task"].get("kind")).lower() in DATASETS

@@ -1,9 +1,10 @@
 """Checks a table of a study file against the signature of whatever it configures."""
 
+import contextlib
 import functools
 import inspect
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from slotlab.studies.errors import StudyError, unknown
 Table = dict[str, Any]
 REQUIRED = inspect.Parameter.empty
 MAX_INTEGER = 10**18  # so that a sum of a few still fits in 64 bits
-FROM_TASK = ("input_names", "layout")  # the task supplies these model arguments, and the first two
+FROM_TASK = ("input_names", "layout")  # model arguments that the task supplies, besides the sizes
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,33 @@ def resolved(table: Mapping[str, Any], settings: Mapping[str, Setting], prefix: 
     typed = defaults | checked(table, settings, prefix)
     kept = {key: value for key, value in typed.items() if _is_toml(value) or key in table}
     return {key: value if _is_toml(value) else table[key] for key, value in kept.items()}
+
+
+def parsed[T: BaseModel](schema: type[T], table: Mapping[str, Any], prefix: str = "") -> T:
+    return schema(**checked(table, settings_of(schema), prefix))
+
+
+def kind_of(table: Mapping[str, Any]) -> str:
+    """An unresolved table's `kind` in lower case, as registries spell it, or else "none"."""
+    return str(table.get("kind", "none")).lower()
+
+
+@contextlib.contextmanager
+def refusal(prefix: str = "") -> Iterator[None]:
+    """Turns a ValueError into a StudyError, as a sentence that begins with `prefix`."""
+    try:
+        yield
+    except ValueError as error:
+        raise StudyError(f"{prefix}{str(error).removesuffix('.')}.") from None
+
+
+@contextlib.contextmanager
+def within(place: str) -> Iterator[None]:
+    """Begins a StudyError's message with where in the study it arose, if `place` is not empty."""
+    try:
+        yield
+    except StudyError as error:
+        raise StudyError(f"in {place}, {error}" if place else str(error)) from error
 
 
 def _too_large(value: Any) -> bool:

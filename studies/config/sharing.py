@@ -9,21 +9,18 @@ from slotlab.studies.config.tables.growth import growth_code, growth_settings
 from slotlab.studies.config.tables.model import trainer_of
 from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.config.tables.remedy import remedy_takes
-from slotlab.tasks.data import DATASETS
+from slotlab.studies.config.tables.task import has_rows
 from slotlab.training.settings import RowTraining
 
 
 def share_out(
     tables: Sequence[Table], arms: Sequence[Cell], grid: Collection[Key], folder: Path
 ) -> None:
-    """Delete each such key from the others' tables.
+    """Deletes each shared setting from the conditions that do not take it.
 
-    It stays, to be refused, where no condition takes it, or where a condition has set it for
-    itself. `grid` has the keys of the study's own grid.
+    A setting stays, to be refused later, if no condition takes it or if a condition sets it for
+    itself. `grid` has the keys of the study's top-level grid.
     """
-
-    def of_rows(tables: Table) -> bool:
-        return str(tables["task"].get("kind")).lower() in DATASETS
 
     def of_growth(tables: Table, key: str) -> bool:
         return key in growth_settings(tables["growth"], growth_code(tables["growth"], folder))
@@ -31,7 +28,7 @@ def share_out(
     rules: list[tuple[str, Callable[[Table, str], bool]]] = [
         ("training", lambda tables, key: key in (trainer_of(tables).training_keys or [key])),
         ("training", lambda tables, key: key in optimizer_settings(tables["training"])),
-        ("training", lambda tables, key: of_rows(tables) or key not in RowTraining.model_fields),
+        ("training", lambda tables, key: has_rows(tables) or key not in RowTraining.model_fields),
         ("growth", of_growth),
         ("remedy", lambda tables, key: remedy_takes(tables["remedy"], key)),
     ]

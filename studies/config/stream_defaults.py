@@ -12,7 +12,7 @@ MOST_EPOCHS = 100_000_000
 def fitted_to_stream(
     blocks: Blocks, training: Table, analysis: Table, written: Table
 ) -> tuple[Table, Table]:
-    """The resolved tables, with other defaults for what the `written` ones leave out."""
+    """The resolved `[training]` and `[analysis]`, with defaults that suit the stream's length."""
     length = training["epoch_steps"]
     pieces = [sum(blocks.steps)] if blocks.order == "interleaved" else blocks.steps
     if uneven := [steps for steps in pieces if steps % length]:
@@ -28,12 +28,11 @@ def fitted_to_stream(
         )
     # Points of the curves fall on the boundaries, so that none is a mean across one.
     gap = -(-epochs // POINTS)
-    gap = next(
-        (n for n in range(gap, gap // 4, -1) if not any(s % (n * length) for s in pieces)), gap
-    )
+    even = (n for n in range(gap, gap // 4, -1) if not any(s % (n * length) for s in pieces))
+    gap = next(even, gap)
     usual = {"stop_when_solved": False, "test_steps": TEST_STEPS, "log_every": gap}
     usual = {key: value for key, value in usual.items() if key not in written["training"]}
-    # A look at every task's cases should take no longer than the training between looks.
+    # Scoring every task's cases should take no longer than the training between two scorings.
     cases = sum(len(part.truth_table.names) for part in blocks.parts.values() if part.truth_table)
     every = written["analysis"].get("every", gap * max(1, -(-cases // (gap * length))))
     return training | usual | {"max_epochs": epochs}, analysis | {"every": every}

@@ -40,7 +40,7 @@ class Study:
     contrasts: list[Contrast]
     published: list[Published]
     verify: Table | None  # how to search for failures once training is over, if at all
-    search: Plan | None  # that has yet to choose the conditions' settings
+    search: Plan | None  # a search that has yet to choose the conditions' settings
     resources: Resources
 
     @cached_property
@@ -86,7 +86,7 @@ class Study:
         return Provenance.of(self.conditions, self.homes, searches=bool(self.search))
 
     def freeze(self) -> None:
-        """From now on, the files that its code has read are what identifies it."""
+        """Fixes the files that the user's code has read so far as those that identify the study."""
         for snapshot in self.homes:
             snapshot.data.frozen = True
 
@@ -139,9 +139,9 @@ class Study:
 
     @property
     def tables(self) -> dict[str, list[str]]:
-        """Its `table` files, by their names in a run folder, and what each was read as."""
+        """How each data file of a `table` task was read, by its name in a run folder."""
         found: dict[str, dict[str, None]] = {}
-        for task in (own.task for own in self.conditions if "path" in own.task):
+        for task in (each.task for each in self.conditions if "path" in each.task):
             data = required(RowTask, build_task(task)).data
             found.setdefault(task["path"], {}).update(dict.fromkeys(data.about))
         return {name: list(lines) for name, lines in found.items()}
@@ -172,6 +172,6 @@ def _factored(conditions: dict[str, Table]) -> Table:
         if shared:
             document[section] = shared
         for name, tables in conditions.items():
-            if own := {key: value for key, value in tables[section].items() if key not in shared}:
-                rest[name][section] = own
+            if unshared := {k: v for k, v in tables[section].items() if k not in shared}:
+                rest[name][section] = unshared
     return document | {"conditions": rest}

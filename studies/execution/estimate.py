@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
 
 
 def check_room(study: Study, folder: Path) -> None:
-    """Only what is certain counts: a study that could stop early is given its chance."""
+    """Refuses a study that is sure to be too large. Curves that could stop early do not count."""
     rows = weights = 0
     for condition in study.conditions:
         footprint = (trainer := condition.trainer()).footprint()
@@ -51,48 +51,42 @@ def check_room(study: Study, folder: Path) -> None:
 
 
 def estimate(study: Study, workers: int, on_ray: bool) -> Estimate:
-    """As if no learner were ever solved. Each distinct net is timed here, on the CPU."""
+    """The cost if no learner were ever solved. Each distinct net is timed here, on the CPU."""
     seeds, plan = len(study.seeds), study.search
     conditions = list(map(_costliest, plan.spaces.values())) if plan else study.conditions
     backends, rates = choose_backends(conditions, lambda _: None), dict[object, float]()
-    seconds = block = disk = searching = 0.0
+    seconds = block = disk = 0.0
+    searching = 0
     for condition in conditions:
         trainer, backend = condition.trainer(), backends[condition.name]
-        net = trainer.largest().learning.digest if backend.compiles else condition.model_key
-        if net not in rates:
+        largest, footprint = trainer.largest(), trainer.footprint()
+        if (net := condition.net_key(trainer, backend)) not in rates:
             with condition.user_errors():
-                rates[net] = _seconds_per_step(trainer.largest(), backend)
-            seconds += (
-                workers * COMPILING * (1 + trainer.largest().learner.units - trainer.learner.units)
-            )
-        footprint, life = trainer.footprint(), BIRTH + _steps(trainer) * rates[net]
-        seconds += seeds * life + seeds * VERIFYING * (study.verify is not None) * max(
-            1, footprint.weights / 358
-        )
+                rates[net] = _seconds_per_step(largest, backend)
+            seconds += workers * COMPILING * (1 + largest.learner.units - trainer.learner.units)
+        per_learner = BIRTH + _steps(trainer) * rates[net]
+        seconds += seeds * per_learner
+        if study.verify is not None:
+            seconds += seeds * VERIFYING * max(1, footprint.weights / 358)
         if plan and plan.spaces[condition.name].ranges:
             searching += (learners := plan.settings.trials * plan.settings.seeds)
             share = plan.cap(plan.spaces[condition.name]) / trainer.training.max_epochs
-            seconds += learners * life * share + plan.settings.trials * COMPILING
-        state = sum(array.nbytes for array in trainer.largest().population([0]).values())
-        state += (
-            4 * footprint.held
-            + 4 * trainer.training.window * len(trainer.learning.rule.case_shapes)
-            + 1000
-        )
+            seconds += learners * per_learner * share + plan.settings.trials * COMPILING
+        cases = trainer.training.window * len(trainer.learning.rule.case_shapes)
+        state = sum(array.nbytes for array in largest.population([0]).values())
+        state += 4 * (footprint.held + cases) + 1000
         rows = footprint.curve_rows + OTHER_ROWS * (1 + len(trainer.curriculum.stages))
         size = min(seeds, study.block_size or largest_block(footprint, "cpu", backend.compiles))
-        working = 8 * state + 4 * footprint.window * (not backend.compiles) + 200 * rows + 100_000
-        block = max(block, size * working)
+        tape = 0 if backend.compiles else 4 * footprint.window
+        block = max(block, size * (8 * state + tape + 200 * rows + 100_000))
         disk += seeds * (2 * state + 2 * BYTES_PER_ROW * rows)
-    learners = seeds * len(conditions)
-    memory = DRIVER + 8000 * learners + workers * block + on_ray * (RAY + workers * WORKER)
-    return Estimate(
-        learners, int(searching), START + MARGIN * seconds / workers, memory, REPORT + disk
-    )
+    learners, ray = seeds * len(conditions), RAY + workers * WORKER if on_ray else 0
+    memory = DRIVER + 8000 * learners + workers * block + ray
+    return Estimate(learners, searching, START + MARGIN * seconds / workers, memory, REPORT + disk)
 
 
 def _costliest(space: Space) -> Condition:
-    """The largest sizes, and the shortest window."""
+    """A search's costliest trial: the largest sizes, and the shortest window."""
     changes = {}
     for key, setting in space.ranges.items():
         values = list(setting.choices.values())
@@ -102,14 +96,14 @@ def _costliest(space: Space) -> Condition:
 
 
 def _steps(trainer: Trainer) -> float:
-    """Of one learner. A frozen step counts as half."""
+    """The most steps that one learner takes. A step with frozen weights counts as half."""
     training, tests = trainer.training, trainer.tests
     probes = training.max_epochs / trainer.footprint().probe_every
-    life = training.max_epochs * trainer.epoch_steps + probes * training.probe_steps / 2
-    lives = 1 + 2 * len(tests.relearning) + bool(trainer.donor())
+    per_run = training.max_epochs * trainer.epoch_steps + probes * training.probe_steps / 2
+    runs = 1 + 2 * len(tests.relearning) + bool(trainer.donor())
     suites = sum(part.steps for suite in tests.suites for part in suite.parts)
     scoring = trainer.analysis.score_steps * len(trainer.curriculum.stages) ** 2
-    return lives * life + (training.test_steps + 3 * suites + scoring) / 2
+    return runs * per_run + (training.test_steps + 3 * suites + scoring) / 2
 
 
 def _seconds_per_step(trainer: Trainer, backend: Backend) -> float:

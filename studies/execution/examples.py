@@ -21,7 +21,7 @@ def save_examples(
 ) -> None:
     """Trace each condition's median learner, by time to solve: a typical one, not the best.
 
-    It is one of those whose slots were analysed, so that its trace and its roles can be compared.
+    The median is among the learners whose slots were analysed, so that it has their roles too.
     """
     ranked = run.results.sort_values(["epochs_to_solved", "test_loss", "seed"])
     by_condition = dict(iter(ranked.groupby("condition")))
@@ -37,22 +37,19 @@ def save_examples(
             examples = trainer.at_size_of(learner).examples(backend, learner)
         summaries = trainer.summaries(partial(_first_learners, run, condition.name))
         for name, columns in examples.items():
-            whose = {"condition": condition.name, "seed": seed}
-            frames[name] += [pd.DataFrame(whose | columns)] if columns else []
+            if columns:
+                whose = {"condition": condition.name, "seed": seed}
+                frames[name].append(pd.DataFrame(whose | columns))
         for name, columns in summaries.items():
-            frames[name] += (
-                [pd.DataFrame(columns).assign(condition=condition.name)] if columns else []
-            )
+            if columns:
+                frames[name].append(pd.DataFrame(columns).assign(condition=condition.name))
         key = json.dumps([condition.task, condition.withhold, condition.suites])
         if condition.suites and key not in compared:
-            compared[key] = list(
-                map(pd.DataFrame, references(trainer.machine, trainer.tests.suites))
-            )
+            compared[key] = [*map(pd.DataFrame, references(trainer.machine, trainer.tests.suites))]
         for frame in compared.get(key, []):
             frames["references"].append(frame.assign(condition=condition.name))
     for name, parts in frames.items():
-        if parts:
-            write_table(run, name, pd.concat(parts))
+        write_table(run, name, pd.concat(parts))
 
 
 def _first_learners(run: Run, condition: str, count: int) -> Population:

@@ -10,6 +10,7 @@ from slotlab.engine.rule import count
 from slotlab.reports.store.columns import schema
 from slotlab.reports.store.folder import Run
 from slotlab.studies.config.condition import Condition
+from slotlab.studies.config.reading import NEEDS_RULE
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError
 from slotlab.studies.storage.saved import saved_blocks
@@ -26,7 +27,7 @@ def verify(
     threads: int,
     progress: Callable[[int], None],
 ) -> None:
-    """Write `verdicts.parquet`. `progress` hears how many learners have just been done."""
+    """Write `verdicts.parquet`. `progress` is called with each number of learners done."""
     verifiers: dict[str, Verifier] = {}
     tables = [schema("verdicts").empty_table()]
     for condition in conditions:
@@ -43,8 +44,6 @@ def verify(
                 tables.append(pa.Table.from_pylist(labelled, schema("verdicts")))
                 progress(count(learners))
     if not tables[1:]:
-        raise StudyError(
-            "there is nothing to verify: rows, recordings and next words come with no rule."
-        )
+        raise StudyError(f"`verify` {NEEDS_RULE}")
     table: pd.DataFrame = pa.concat_tables(tables).to_pandas()
     write_table(run, "verdicts", run.in_order(table.sort_values("domain"), "verdicts"))

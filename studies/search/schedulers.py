@@ -50,22 +50,21 @@ class Trial:
         return not self.continuation
 
 
-Rounds = Generator[list[Trial], None, list[Trial]]  # it returns those that reached the cap
+Scheduler = Generator[list[Trial], None, list[Trial]]  # returns the trials that reached the cap
 
 
-def halving(plan: Plan, space: Space) -> Rounds:
+def halving(plan: Plan, space: Space) -> Scheduler:
     """ASHA (Li et al. 2020): a trial goes on if it is among the best that have reached its rung.
     With no scheduler there is one rung, at the cap."""
-    own, cap = plan.settings, plan.cap(space)
-    first = own.first_epochs or cap / own.reduction ** (RUNGS - 1)
-    rungs = [
-        round(first * own.reduction**k) for k in range(64) if first * own.reduction**k < 0.9 * cap
-    ]
-    rungs = sorted({*(r for r in rungs if r and own.scheduler == "asha"), cap})
-    proposals, finished, seen = Proposals(own, space), [], defaultdict[int, list[Any]](list)
-    size = own.batch or (OPTUNA_BATCH if own.searcher == "optuna" else own.trials)
-    study, seeds = proposals.study, range(FIRST_SEED, FIRST_SEED + own.seeds)
-    numbered = enumerate(itertools.islice(proposals, own.trials))
+    settings, cap = plan.settings, plan.cap(space)
+    first = settings.first_epochs or cap / settings.reduction ** (RUNGS - 1)
+    ladder = (first * settings.reduction**k for k in range(64))
+    early = [round(rung) for rung in ladder if rung < 0.9 * cap and settings.scheduler == "asha"]
+    rungs = sorted({*filter(None, early), cap})
+    proposals, finished, seen = Proposals(settings, space), [], defaultdict[int, list[Any]](list)
+    size = settings.batch or (OPTUNA_BATCH if settings.searcher == "optuna" else settings.trials)
+    study, seeds = proposals.study, range(FIRST_SEED, FIRST_SEED + settings.seeds)
+    numbered = enumerate(itertools.islice(proposals, settings.trials))
     while proposed := list(itertools.islice(numbered, size)):
         asked = {number: each for number, (each, _) in proposed}
         trials = batch = [Trial(number, changes, seeds) for number, (_, changes) in proposed]
@@ -74,7 +73,7 @@ def halving(plan: Plan, space: Space) -> Rounds:
                 trial.epochs = rung
             yield trials
             seen[rung] += [trial.rank for trial in trials]
-            bar = sorted(seen[rung] or [None])[math.ceil(len(seen[rung]) / own.reduction) - 1]
+            bar = sorted(seen[rung] or [None])[math.ceil(len(seen[rung]) / settings.reduction) - 1]
             for trial in trials:
                 asked[trial.number].report(trial.rank[0], rung)
                 good = rung == cap or trial.rank <= bar or trial.is_over
@@ -90,25 +89,26 @@ def halving(plan: Plan, space: Space) -> Rounds:
     return finished
 
 
-def population(plan: Plan, space: Space) -> Rounds:
-    """PBT. The worst take over the nets of the best, whatever their sizes, and go on with other
-    numbers. Each keeps its own seeds, and so its own streams."""
-    own, cap = plan.settings, plan.cap(space)
+def population(plan: Plan, space: Space) -> Scheduler:
+    """Population-based training: the worst trials copy the best ones' nets, of whatever size, and
+    go on with perturbed settings. Each trial keeps its seeds, and so its streams."""
+    settings, cap = plan.settings, plan.cap(space)
     # A seed picks its split of rows, and a net must not be validated on its donor's training rows.
-    apart = 0 if build_task(space.base.task).training_rows else own.seeds
-    study, firsts = searcher(own), (FIRST_SEED + k * apart for k in range(own.trials))
+    apart = 0 if build_task(space.base.task).training_rows else settings.seeds
+    study, firsts = searcher(settings), (FIRST_SEED + k * apart for k in range(settings.trials))
     trials = [
-        Trial(number, suggested(space, study.ask()), range(first, first + own.seeds))
+        Trial(number, suggested(space, study.ask()), range(first, first + settings.seeds))
         for number, first in enumerate(firsts)
     ]
-    draw, interval = random.Random(own.seed), own.first_epochs or math.ceil(cap / GENERATIONS)
+    draw = random.Random(settings.seed)
+    interval = settings.first_epochs or math.ceil(cap / GENERATIONS)
     for epochs in [*range(interval, cap, interval), cap]:
         trials = [trial for trial in trials if not trial.status]
         for trial in trials:
             trial.epochs = epochs
         yield trials
         ranked = sorted(trials, key=lambda trial: trial.rank)
-        share = math.ceil(len(ranked) * REPLACED) * (len(ranked) > 1 and epochs < cap)
+        share = math.ceil(len(ranked) * REPLACED) if len(ranked) > 1 and epochs < cap else 0
         donors = [t for t in ranked[:share] if not t.is_over and t.rank[0] < math.inf]
         for trial in trials:
             trial.donor = None
@@ -122,9 +122,8 @@ def _take_over(trial: Trial, donor: Trial) -> None:
     shift = trial.seeds.start - donor.seeds.start
     trial.changes, trial.donor = dict(donor.changes), donor.number
     trial.rows = donor.rows | {"seed": donor.rows["seed"] + shift}
-    state = {
-        k: a + shift if k.split("/")[-1] == "seed" else a for k, a in donor.continuation.items()
-    }
+    state = dict(donor.continuation)
+    state |= {key: seeds + shift for key, seeds in state.items() if key.split("/")[-1] == "seed"}
     for key in (key for key in state if key.endswith("/counter")):
         seeds = state[f"{key.partition('/')[0]}/seed"]
         state[key] = hashed(seeds, Purpose.TRAIN, state[key])
@@ -132,22 +131,20 @@ def _take_over(trial: Trial, donor: Trial) -> None:
 
 
 def _perturb(trial: Trial, space: Space, draw: random.Random) -> None:
-    """The new numbers join its schedule, which is what a winner hands on."""
+    """Adds perturbed settings to the trial's schedule, which is what a winner hands on."""
     schedule, entry = trial.changes.get(SCHEDULE, []), {"epoch": trial.epochs}
     for name in schedulable_settings(space.condition(trial.changes).training):
-        if (own := space.ranges.get(("training", name))) and ("training", name) in trial.changes:
-            now = next(
-                (e[name] for e in schedule[::-1] if name in e), trial.changes["training", name]
-            )
-            entry[name] = _near(own, now, draw)
+        if (key := ("training", name)) in space.ranges and key in trial.changes:
+            now = next((past[name] for past in schedule[::-1] if name in past), trial.changes[key])
+            entry[name] = _near(space.ranges[key], now, draw)
     trial.changes[SCHEDULE] = [*schedule, entry]
 
 
-def _near(own: Range, value: float, draw: random.Random) -> Any:
-    if own.kind == "choice":
-        return draw.choice(list(own.choices.values()))
+def _near(bounds: Range, value: float, draw: random.Random) -> Any:
+    if bounds.kind == "choice":
+        return draw.choice(list(bounds.choices.values()))
     if draw.random() >= RESAMPLED:
-        return own.round_and_clip(value * draw.choice(FACTORS))
-    if "log" in own.kind:
-        return own.round_and_clip(math.exp(draw.uniform(*np.log(own.values))))
-    return own.round_and_clip(draw.uniform(*own.values))
+        return bounds.round_and_clip(value * draw.choice(FACTORS))
+    if "log" in bounds.kind:
+        return bounds.round_and_clip(math.exp(draw.uniform(*np.log(bounds.values))))
+    return bounds.round_and_clip(draw.uniform(*bounds.values))

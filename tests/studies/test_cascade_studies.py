@@ -31,13 +31,16 @@ def test_the_report_has_the_published_figures_the_wiring_and_the_surfaces(spiral
 
 
 def test_the_last_surface_is_the_saved_nets(spirals):
-    own = spirals.surfaces.query("condition == 'cascade' and kind == 'strip'")
-    learner = spirals.learners("cascade", own["seed"].iloc[0])
+    strips = spirals.surfaces.query("condition == 'cascade' and kind == 'strip'")
+    learner = spirals.learners("cascade", strips["seed"].iloc[0])
     module = (
         read_study(spirals.path / "study.toml").conditions[0].trainer().learner.module(learner, 0)
     )
-    assert (own["units"].min(), own["units"].max()) == (0, learner["fixed/model/installed"].sum())
-    for strip in own[own["units"] == own["units"].max()][::7].itertuples():
+    assert (strips["units"].min(), strips["units"].max()) == (
+        0,
+        learner["fixed/model/installed"].sum(),
+    )
+    for strip in strips[strips["units"] == strips["units"].max()][::7].itertuples():
         half_cell = 1.08 * 6.5 / 80
         assert module((), torch.tensor([strip.x + half_cell, strip.y]))[1] > 0
         if strip.x2 < 7:
@@ -78,6 +81,13 @@ def test_a_cascade_records_only_the_settings_that_apply(spirals):
 def test_a_mistake_is_refused_before_training(study_file, changes, message):
     with pytest.raises(StudyError, match=message):
         read_study(study_file(), changes)
+
+
+def test_a_cascade_refuses_mixed_stages_unless_all_are_dropped(study_file):
+    mixed = CASCADE | {"curriculum": {"stages": [{"name": "a"}], "order": "mixed"}}
+    with pytest.raises(StudyError, match="cannot be mixed"):
+        read_study(study_file(), mixed)
+    assert not read_study(study_file(), mixed | {"curriculum.drop": ["a"]}).conditions[0].curriculum
 
 
 def test_conditions_that_differ_in_tolerance_are_each_marked_by_their_own(study_file, finish):

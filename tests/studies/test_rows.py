@@ -64,14 +64,14 @@ def test_several_heads_train_as_in_plain_torch(train, frame, engine):
     changes = {f"training.{key}": value for key, value in training.items()}
     run = train(changes | {"task.sweep": True, "training.engine": engine})
     trainer, rows = rows_of(run, 1, TRAIN)
-    own = frame.iloc[rows]
-    scaled = (numbers := own[["a", "b", "c", "size"]]).sub(numbers.mean()) / numbers.std(ddof=0)
+    chosen = frame.iloc[rows]
+    scaled = (numbers := chosen[["a", "b", "c", "size"]]).sub(numbers.mean()) / numbers.std(ddof=0)
     x, size = torch.tensor(scaled.fillna(0).to_numpy(np.float32)).split([3, 1], 1)
     known, kind = (
-        torch.tensor(own["size"].notna().to_numpy()),
-        torch.tensor((own["kind"] == "up").to_numpy()),
+        torch.tensor(chosen["size"].notna().to_numpy()),
+        torch.tensor((chosen["kind"] == "up").to_numpy()),
     )
-    shade = torch.tensor(own["shade"].map("xyz".index).to_numpy())
+    shade = torch.tensor(chosen["shade"].map("xyz".index).to_numpy())
     model = trainer.learner.module(trainer.population([1]), 0).requires_grad_()
     net = nn.Sequential(model.layers[0], nn.Tanh(), model.readout)
     for batch in [torch.arange(140)] * 6:
@@ -96,9 +96,9 @@ def test_the_kept_weights_are_the_best_on_validation_and_give_the_reported_score
         assert result.best_epoch == heads.loc[(result.seed, "kind"), "epoch"]
         model = run.model("mlp", result.seed)
         for part, score in ((TRAIN, "train"), (VALIDATION, "validation"), (TEST, "test")):
-            own = frame.iloc[rows_of(run, result.seed, part)[1]]
-            x = torch.tensor(own[["a", "b", "c"]].to_numpy(np.float32))
-            right = [(model((), row)[1][0] > 0).item() for row in x] == (own["kind"] == "up")
+            chosen = frame.iloc[rows_of(run, result.seed, part)[1]]
+            x = torch.tensor(chosen[["a", "b", "c"]].to_numpy(np.float32))
+            right = [(model((), row)[1][0] > 0).item() for row in x] == (chosen["kind"] == "up")
             assert getattr(result, f"{score}_accuracy") == pytest.approx(right.mean())
         assert heads.loc[(result.seed, "kind"), "test_score"] == pytest.approx(result.test_accuracy)
     assert "200 rows were read" in (run.path / "report.html").read_text()
@@ -160,9 +160,9 @@ def test_every_way_to_use_extra_targets_learns_and_is_drawn(train, opened):
 def test_a_number_is_scored_in_its_own_units(train, frame):
     changes = {"task.target": "a", "task.extra_targets": [], "task.inputs": ["b", "size"]}
     run = train(changes, data=(known := frame.dropna(subset="size")))
-    own = known.iloc[rows_of(run, 0, TEST)[1]]
-    x = torch.tensor(own[["b", "size"]].to_numpy(np.float32))
-    misses = [run.model("mlp", 0)((), row)[1].item() for row in x] - own["a"]
+    chosen = known.iloc[rows_of(run, 0, TEST)[1]]
+    x = torch.tensor(chosen[["b", "size"]].to_numpy(np.float32))
+    misses = [run.model("mlp", 0)((), row)[1].item() for row in x] - chosen["a"]
     assert run.results["test_rmse"][0] == pytest.approx(np.sqrt(np.square(misses).mean()), 1e-3)
     assert (run.results["test_rmse"] < run.results["baseline_rmse"] / 3).all()
 
@@ -192,7 +192,7 @@ def test_a_column_makes_a_stream_whose_first_task_is_forgotten_unless_rehearsed(
         ({"training.head_weights": {"sise": 1.0}}, "kind, size, shade"),
         ({"model": {"kind": "cascade"}}, 'task.extras = "none"'),
         ({"task.extras": "both"}, "private units"),
-        ({"verify": {}}, "one right rule"),
+        ({"verify": {}}, "needs a state-machine task"),
     ],
 )
 def test_what_cannot_work_is_refused(train, changes, message):

@@ -4,7 +4,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import slotlab
 from slotlab import StudyError
 from slotlab.studies.config.reading import read_study
-from slotlab.task_text import sample
 from slotlab.training.curriculum import stream_of
 
 LOGIC = {"task.kind": "logic", "model.kind": "mlp"}
@@ -49,9 +48,9 @@ def test_the_report_draws_the_switches_the_matrix_and_the_truth_table(forgetting
 
 def test_tensorboard_has_each_tasks_accuracy(forgetting):
     events = EventAccumulator(str(forgetting.path / "tensorboard/xor-last")).Reload()
-    own = forgetting.scores.query("condition == 'xor-last' and seed < 64 and task == 'AND'")
+    scores = forgetting.scores.query("condition == 'xor-last' and seed < 64 and task == 'AND'")
     curve = {point.step: point.value for point in events.Scalars("task/AND")}
-    expected = own.groupby("position")["score"].mean()[1:].tolist()
+    expected = scores.groupby("position")["score"].mean()[1:].tolist()
     assert [curve[epoch] for epoch in (40, 80, 120, 160)] == pytest.approx(expected)
     assert events.Scalars("result/forgetting")[0].value > 0.4
 
@@ -137,10 +136,8 @@ def test_a_mistake_is_refused_before_training(study_file, changes, message):
 
 def test_the_task_command_shows_the_stream_that_is_trained(block_for):
     block = block_for(LOGIC, [7])
-    machine, drawn = (
-        block.trainer.machine,
-        block.sampler.draw(stream_of(block.loop.arrays), 12).symbol,
-    )
-    lines = sample(machine, 7).splitlines()
+    machine = block.trainer.machine
+    drawn = block.sampler.draw(stream_of(block.loop.arrays), 12).symbol
+    lines = machine.preview(7).splitlines()
     assert lines[0].split()[1:] == [machine.symbols[k] for k in drawn[:, 0]]
     assert [line.split()[1].partition(":")[0] for line in lines[::3]] == ["AND", "OR", "NOT", "XOR"]

@@ -16,7 +16,7 @@ from slotlab.studies.config.row_checks import check_rows_are_learnable, idle_set
 from slotlab.studies.config.row_defaults import size_default_nets
 from slotlab.studies.config.search.ranges import Range, read_ranges
 from slotlab.studies.config.search.scores import SCORES, leak_in
-from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.settings import Table, parsed, within
 from slotlab.studies.config.tables.schedule import schedulable_settings
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError, unknown
@@ -59,7 +59,7 @@ class Space:
     ranges: dict[Key, Range]
 
     def used(self, changes: Mapping[Key, Any]) -> list[Key]:
-        """Those of these changes that have an effect beside the others."""
+        """The keys of the changes that have an effect, given the other changes."""
         keys, idle = applied(self.tables, changes, self.folder)[1], {}
         if build_task(self.base.task).training_rows:
             with contextlib.suppress(StudyError):  # the trial itself then fails, with the cause
@@ -83,8 +83,8 @@ class Plan:
     def read(
         table: Table, arms: Sequence[tuple[Condition, Table, set[Key]]], folder: Path
     ) -> "Plan | None":
-        """Each arm has its tables as written, and the keys that are its own and so not searched."""
-        settings = SearchTable(**checked(table, settings_of(SearchTable), "search."))
+        """An arm is a condition, its tables as written, and the keys that it pins, unsearched."""
+        settings = parsed(SearchTable, table, "search.")
         if not (ranges := read_ranges(settings.ranges)):
             raise StudyError("search.ranges is missing.")
         if (settings.searcher, settings.scheduler) == ("optuna", "pbt"):
@@ -102,7 +102,7 @@ class Plan:
         for condition, tables, pinned in arms:
             if (listed := settings.conditions.get(condition.name)) is not None:
                 pinned = {key for key in ranges if ".".join(key) not in listed}
-            free = {key: own for key, own in ranges.items() if key not in pinned}
+            free = {key: values for key, values in ranges.items() if key not in pinned}
             space = Space(condition, tables, folder, free)
             used = _tried(space)
             spaces[condition.name] = Space(condition, tables, folder, {k: free[k] for k in used})
@@ -110,14 +110,14 @@ class Plan:
             _check(settings, spaces[condition.name])
         if strays := [".".join(key) for key in ranges if key not in taken]:
             raise StudyError(f"search.ranges has {strays[0]}, which no condition takes.")
-        return Plan(settings, spaces) if any(own.ranges for own in spaces.values()) else None
+        return Plan(settings, spaces) if any(space.ranges for space in spaces.values()) else None
 
     def record(self) -> Table:
-        """For `study.toml`, in which every condition spells out all of its settings."""
+        """The table for `study.toml`, in which every condition spells out all of its settings."""
         ranges = read_ranges(self.settings.ranges)
         return self.settings.model_dump() | {
-            "ranges": {".".join(key): {own.kind: own.values} for key, own in ranges.items()},
-            "conditions": {k: [*map(".".join, own.ranges)] for k, own in self.spaces.items()},
+            "ranges": {".".join(key): {each.kind: each.values} for key, each in ranges.items()},
+            "conditions": {k: [*map(".".join, space.ranges)] for k, space in self.spaces.items()},
         }
 
     def cap(self, space: Space) -> int:
@@ -126,7 +126,7 @@ class Plan:
 
 def _tried(space: Space) -> list[Key]:
     """The keys that can apply. Each choice, and each end of a range, is resolved once."""
-    options = {key: list(own.choices.values()) for key, own in space.ranges.items()}
+    options = {key: list(each.choices.values()) for key, each in space.ranges.items()}
     leads = [key for key in options if LEADS[key[0]] == key[1]]
     used = set[Key]()
     for chosen in itertools.product(*(options[key] for key in leads)):
@@ -135,10 +135,8 @@ def _tried(space: Space) -> list[Key]:
         ends = ({key: values[end] for key, values in options.items()} for end in (0, -1))
         for key in (keys := dict.fromkeys(k for end in ends for k in space.used(end | leading))):
             for value in [] if key in used else options[key]:
-                try:
+                with within(f"the search for '{space.base.name}'"):
                     space.condition(leading | {key: value})
-                except StudyError as error:
-                    raise StudyError(f"in the search for '{space.base.name}', {error}") from None
         used |= set(keys)
     return [key for key in options if key in used]
 
@@ -162,9 +160,8 @@ def _check(settings: SearchTable, space: Space) -> None:
     if task.blocks and (settings.scheduler != "none" or settings.max_epochs):
         raise StudyError(f"{lead} cannot stop trials early, since its stream has a set length.")
     perturbed = {("training", key) for key in schedulable_settings(condition.training)}
-    if settings.scheduler == "pbt" and (
-        condition.training.get("schedule") or not perturbed & space.ranges.keys()
-    ):
+    can_perturb = perturbed & space.ranges.keys() and not condition.training.get("schedule")
+    if settings.scheduler == "pbt" and not can_perturb:
         raise StudyError(
             f"{lead} gives PBT nothing to change while a net learns. It needs a range for a number "
             "such as training.learning_rate, and no training.schedule."

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.settings import Table, parsed, refusal, within
 from slotlab.studies.config.tables.task import build_task, changed_task
 from slotlab.studies.errors import StudyError, choose, unknown
 from slotlab.tasks import CURRICULA
@@ -40,19 +40,18 @@ class StageTable(Ending, frozen=True):
 
 def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
     """The order, and the stages with every setting spelt out. It is empty if there are none."""
-    parsed = CurriculumTable(**checked(table, settings_of(CurriculumTable), "curriculum."))
-    usual = _ending(parsed, {key: getattr(parsed, key) for key in CRITERION}, "curriculum.")
-    stages = [
-        _stage(k, each, task, usual) for k, each in enumerate(_written(parsed.stages, task), 1)
-    ]
+    written = parsed(CurriculumTable, table, "curriculum.")
+    usual = _ending(written, {key: getattr(written, key) for key in CRITERION}, "curriculum.")
+    listed = _stage_tables(written.stages, task)
+    stages = [_stage(number, stage, task, usual) for number, stage in enumerate(listed, 1)]
     names = [stage["name"] for stage in stages]
     if repeated := [name for name in names if name == FINAL or names.count(name) > 1]:
         whose = "the study's own task" if repeated[0] == FINAL else "another stage"
         raise StudyError(f"a stage is named '{repeated[0]}', which is the name of {whose}.")
     known = dict.fromkeys([*names, *(stage["subtask"] for stage in stages)])
-    if stages and (strays := [name for name in parsed.drop if name not in known]):
+    if stages and (strays := [name for name in written.drop if name not in known]):
         raise unknown("stage in curriculum.drop:", strays[0], known)
-    stages = [stage for stage in stages if not {stage["name"], stage["subtask"]} & set(parsed.drop)]
+    stages = [stage for stage in stages if not {stage["name"], stage["subtask"]} & {*written.drop}]
     if not stages:
         return {}
     if (blocks := build_task(task).blocks) and blocks.order != "interleaved":
@@ -65,7 +64,7 @@ def resolve_curriculum(table: Table, task: Table, training: Table) -> Table:
             f"the curriculum cannot end: its stages take at least {least:,} epochs, which leaves "
             f"none of training.max_epochs ({training['max_epochs']:,}) for the task itself."
         )
-    return {"order": parsed.order, "stages": stages}
+    return {"order": written.order, "stages": stages}
 
 
 def build_curriculum(
@@ -76,10 +75,8 @@ def build_curriculum(
     def shown(task: Task, name: str) -> Task:
         if not (watcher and isinstance(task, Machine)):  # a recorded stage is refused later
             return task
-        try:
+        with refusal(f"withhold: in {name}, "):
             return restricted(task, watcher, bool(table))
-        except ValueError as error:
-            raise StudyError(f"withhold: in {name}, {error}.") from None
 
     task = shown(task, "the task")
     if (blocks := task.blocks) and blocks.order != "interleaved":
@@ -89,26 +86,19 @@ def build_curriculum(
             label = f"{name} ({met[name]})" if met[name] > 1 else name
             stages.append(Stage(label, name, blocks.parts[name], steps // epoch_steps, 0))
         return Curriculum(task, stages, "shuffled" if blocks.order == "shuffled" else "given")
-    stages = [
-        Stage(
-            s["name"],
-            s["subtask"],
-            shown(build_task(s["task"]), f"the stage '{s['name']}'"),
-            _length(s),
-            s.get("accuracy", 0),
-        )
-        for s in table.get("stages", [])
-    ]
+    stages = []
+    for stage in table.get("stages", []):
+        name, accuracy = stage["name"], stage.get("accuracy", 0)
+        taught = shown(build_task(stage["task"]), f"the stage '{name}'")
+        stages.append(Stage(name, stage["subtask"], taught, _length(stage), accuracy))
     return Curriculum(task, stages, table.get("order", "given"))
 
 
-def _written(stages: Any, task: Table) -> list[Table]:
+def _stage_tables(stages: Any, task: Table) -> list[Table]:
     if isinstance(stages, str):
         name = choose("curriculum", stages, CURRICULA)
-        try:
+        with refusal(f"the curriculum '{name}': "):
             return CURRICULA[name](task)
-        except ValueError as error:
-            raise StudyError(f"the curriculum '{name}': {error}.") from None
     if not isinstance(stages, list) or not all(isinstance(stage, dict) for stage in stages):
         raise StudyError(
             "curriculum.stages should be a list of tables, each headed [[curriculum.stages]], "
@@ -120,25 +110,24 @@ def _written(stages: Any, task: Table) -> list[Table]:
 
 
 def _stage(number: int, table: Table, task: Table, usual: Table) -> Table:
-    try:
-        parsed = StageTable(**checked(table, settings_of(StageTable)))
-        name = parsed.name.strip() or f"stage {number}"
-        settings = changed_task(task, parsed.task)
-        ending = _ending(parsed, usual, "")
-    except StudyError as error:
-        raise StudyError(f"in stage {number} of the curriculum, {error}") from None
-    return {"name": name, "subtask": parsed.subtask or name, **ending, "task": settings}
+    with within(f"stage {number} of the curriculum"):
+        written = parsed(StageTable, table)
+        name = written.name.strip() or f"stage {number}"
+        settings = changed_task(task, written.task)
+        ending = _ending(written, usual, "")
+    return {"name": name, "subtask": written.subtask or name, **ending, "task": settings}
 
 
-def _ending(parsed: Ending, usual: Table, prefix: str) -> Table:
-    given = {key: getattr(parsed, key) for key in CRITERION if key in parsed.model_fields_set}
-    if parsed.epochs and given:
+def _ending(written: Ending, usual: Table, prefix: str) -> Table:
+    given = {key: getattr(written, key) for key in CRITERION if key in written.model_fields_set}
+    if written.epochs and given:
         raise StudyError(
             f"{prefix}epochs is a fixed length and {prefix}{min(given)} is a criterion. Give one."
         )
-    if parsed.epochs:
-        return {"epochs": parsed.epochs}
-    return {k: usual.get(k, getattr(parsed, k)) for k in CRITERION} | given if given else usual
+    if written.epochs:
+        return {"epochs": written.epochs}
+    inherited = {key: usual.get(key, getattr(written, key)) for key in CRITERION}
+    return inherited | given if given else usual
 
 
 def _length(stage: Table) -> int:

@@ -17,9 +17,7 @@ Code = Mapping[str, UserCode]  # by the key that names it, such as "growth.rule"
 
 def growth_code(table: Table, folder: Path) -> dict[str, UserCode]:
     names = {f"growth.{key}": table.get(key) for key in ("rule", "donor")}
-    return {
-        key: UserCode.read(str(name), folder) for key, name in names.items() if is_reference(name)
-    }
+    return {k: UserCode.read(str(name), folder) for k, name in names.items() if is_reference(name)}
 
 
 def growth_settings(table: Table, code: Code) -> dict[str, Setting]:
@@ -40,9 +38,8 @@ def resolve_growth(table: Table, code: Code) -> Table:
     settings = growth_settings(table, code)
     names = {key: name for key, name, _ in _rules(table, code)}
     owners = {name: settings_of(rule) for name, rule in RULES.items()}
-    refuse_keys_of_other_kinds(
-        "growth", table.keys() - settings.keys(), owners, f"rule is {names['rule']}"
-    )
+    strays = table.keys() - settings.keys()
+    refuse_keys_of_other_kinds("growth", strays, owners, f"rule is {names['rule']}")
     growth = resolved(table | names, settings, "growth.")
     return growth if growth["rule"] != "none" or growth["rate_decay"] else {}
 

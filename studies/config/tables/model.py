@@ -12,10 +12,9 @@ from slotlab.models.cascade import Cascade
 from slotlab.models.types import Layout
 from slotlab.reports.store.study_keys import CASCADES
 from slotlab.studies.code.user_code import UserCode
-from slotlab.studies.config.settings import FROM_TASK, Setting, Table, checked, settings_of
-from slotlab.studies.config.tables.task import split_kind
+from slotlab.studies.config.settings import FROM_TASK, Setting, Table, checked, kind_of, settings_of
+from slotlab.studies.config.tables.task import has_rows, split_kind
 from slotlab.studies.errors import StudyError
-from slotlab.tasks.data import DATASETS
 from slotlab.tasks.data.rows import RowTask
 from slotlab.tasks.task import Task
 from slotlab.training.trainer import Choice, Trainer
@@ -23,14 +22,13 @@ from slotlab.training.trainers import trainer_class
 
 
 def trainer_of(tables: Table) -> type[Trainer]:
-    """The tables need not have been resolved."""
-    model, task = (str(tables[key].get("kind")).lower() for key in ("model", "task"))
+    """The class of a condition's trainer. Its tables need not have been resolved."""
     optimizer = str(tables["training"].get("optimizer")).lower()
-    return trainer_class(Choice(MODELS.get(model), optimizer, task in DATASETS))
+    return trainer_class(Choice(MODELS.get(kind_of(tables["model"])), optimizer, has_rows(tables)))
 
 
 def model_settings(model: Callable[..., nn.Module]) -> dict[str, Setting]:
-    """The model's own settings, and those that its trainer adds."""
+    """The model's settings, and then its trainer's. The model's win where they share a name."""
     added = trainer_class(Choice(model, "", False)).ModelSettings
     return settings_of(model) | settings_of(added) | settings_of(model)
 

@@ -1,6 +1,6 @@
 """The `[remedy]` table of a study."""
 
-from slotlab.studies.config.settings import Table, checked, resolved, settings_of
+from slotlab.studies.config.settings import Table, checked, kind_of, resolved, settings_of
 from slotlab.studies.config.tables.task import split_kind
 from slotlab.studies.errors import choose, refuse_keys_of_other_kinds
 from slotlab.training.remedies import REMEDIES
@@ -8,16 +8,15 @@ from slotlab.training.remedies.remedy import Remedy
 
 
 def resolve_remedy(table: Table) -> Table:
-    """It is empty if there is none."""
+    """The table, checked and with its defaults. Empty if there is no remedy."""
     if not table:
         return {}
     kind, given = split_kind("remedy", table)
     kind = choose("remedy", kind, REMEDIES)
     owners = {name: settings_of(remedy) for name, remedy in REMEDIES.items()}
-    refuse_keys_of_other_kinds(
-        "remedy", given.keys() - owners[kind].keys(), owners, f"remedy is {kind}"
-    )
-    settings = resolved(given, settings_of(REMEDIES[kind]), "remedy.")
+    strays = given.keys() - owners[kind].keys()
+    refuse_keys_of_other_kinds("remedy", strays, owners, f"remedy is {kind}")
+    settings = resolved(given, owners[kind], "remedy.")
     return {} if kind == "none" else {"kind": kind} | settings
 
 
@@ -28,5 +27,5 @@ def build_remedy(table: Table) -> Remedy:
 
 
 def remedy_takes(table: Table, key: str) -> bool:
-    remedy = REMEDIES.get(str(table.get("kind", "none")).lower())
+    remedy = REMEDIES.get(kind_of(table))
     return key == "kind" or remedy is None or key in settings_of(remedy)

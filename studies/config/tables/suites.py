@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.settings import Table, parsed, within
 from slotlab.studies.config.tables.task import build_task, changed_task, changes_undone
 from slotlab.studies.errors import StudyError
 from slotlab.tasks.machine import Machine
@@ -20,7 +20,7 @@ from slotlab.training.tables.results import MOMENTS
 
 KINDS = ("lengths", "noise", "withheld")
 MOST_NAMED = 32
-STEPS_PER_ROUND = 20  # at least, so that a stream holds several loops however long they are
+STEPS_PER_LENGTH = 20  # at least, so that a stream holds several loops however long they are
 Length = Annotated[int, Field(ge=1, le=2000)]
 Spread = Annotated[float, Field(ge=0, le=100)]
 
@@ -48,10 +48,8 @@ def each_named(section: str, tables: Table, resolve: Callable[[Table], Table]) -
                 f"{section}.{name}: a name has up to 40 letters, digits, spaces and hyphens, "
                 "and is not 'kind'."
             )
-        try:
+        with within(f"{section}.{name}"):
             found[name] = resolve(table)
-        except StudyError as error:
-            raise StudyError(f"in {section}.{name}, {error}") from None
     return found
 
 
@@ -59,7 +57,7 @@ def resolve_suites(tables: Table, task: Table, withhold: Table) -> Table:
     def resolve(table: Table) -> Table:
         noise = table.get("noise", [])
         table = table | {"noise": noise if isinstance(noise, list) else [noise]}
-        suite = SuiteTable(**checked(table, settings_of(SuiteTable)))
+        suite = parsed(SuiteTable, table)
         if len(kinds := [kind for kind in KINDS if getattr(suite, kind)]) > 1:
             raise StudyError(f"{kinds[0]} and {kinds[1]} need a suite each.")
         changed = changed_task(task, suite.task)
@@ -84,7 +82,6 @@ def resolve_suites(tables: Table, task: Table, withhold: Table) -> Table:
 def build_suites(
     tables: Table, task: Table, curriculum: Curriculum, watcher: Watcher | None
 ) -> list[Suite]:
-    """The suites of resolved tables."""
     return [
         Suite(name, list(_parts(SuiteTable(**table), task, curriculum, watcher)))
         for name, table in tables.items()
@@ -102,7 +99,7 @@ def suite_measures(tables: Table) -> list[str]:
 
 
 def suite_streams(table: Table, task: Table) -> list[Task]:
-    """What a resolved suite draws from: its task, or that at each of its lengths."""
+    """The tasks that a resolved suite draws from: one, or one for each of its lengths."""
     tested = _drawn_from(table["task"], task)
     return [_lengthened(tested, length) for length in table.get("lengths", [])] or [tested]
 
@@ -123,13 +120,11 @@ def _parts(
 ) -> Iterator[Part]:
     tested = _drawn_from(suite.task, task)
     if suite.withheld and watcher:
-        whole = curriculum.numbered(required(Machine, tested))
-        yield from seen_and_withheld(
-            required(Machine, curriculum.task), whole, watcher, suite.steps
-        )
+        trained, whole = required(Machine, curriculum.task), required(Machine, tested)
+        yield from seen_and_withheld(trained, curriculum.numbered(whole), watcher, suite.steps)
     elif suite.lengths:
         for length in suite.lengths:
-            steps = max(suite.steps, STEPS_PER_ROUND * length)
+            steps = max(suite.steps, STEPS_PER_LENGTH * length)
             yield Part("length", curriculum.numbered(_lengthened(tested, length)), steps, length)
     elif suite.noise:
         for spread in suite.noise:

@@ -13,7 +13,16 @@ from pydantic import BaseModel, Field
 from slotlab.studies.code.caches import study_cache
 from slotlab.studies.code.plugins import plugin, register_plugins
 from slotlab.studies.config.overrides import Key, overridden
-from slotlab.studies.config.settings import REQUIRED, Setting, Table, checked, resolved, settings_of
+from slotlab.studies.config.settings import (
+    REQUIRED,
+    Setting,
+    Table,
+    checked,
+    kind_of,
+    refusal,
+    resolved,
+    settings_of,
+)
 from slotlab.studies.config.tables.table_files import read_dataset, register_table_file, table_path
 from slotlab.studies.config.tables.user_task import users_settings, users_task
 from slotlab.studies.errors import StudyError, choose, unknown
@@ -31,7 +40,7 @@ IN_TRIAL = "in_trial"  # a key that a search adds to the resolved `[task]` of it
 
 
 class AnyTask(BaseModel):
-    """What every task takes."""
+    """The settings of every task but one of rows."""
 
     swap: list[str] = Field([], description='pairs of symbols that exchange their parts: "1 2"')
     swap_responses: list[str] = Field([], description="pairs of responses that do")
@@ -54,6 +63,11 @@ def split_kind(section: str, table: Table) -> tuple[Any, Table]:
     return table["kind"], {key: value for key, value in table.items() if key != "kind"}
 
 
+def has_rows(tables: Table) -> bool:
+    """Whether a condition's task is rows of data. Its tables need not have been resolved."""
+    return kind_of(tables["task"]) in DATASETS
+
+
 def task_settings(kind: str) -> dict[str, Setting]:
     if kind in DATASETS:
         return settings_of(DATASETS[kind]) | settings_of(Use)
@@ -73,26 +87,26 @@ def resolve_task(table: Table, folder: Path = Path()) -> Table:
 
 
 def changed_task(task: Table, changes: Table) -> Table:
-    """Another task for the same model. Even one of another kind keeps the new symbols."""
+    """The resolved task of a stage or a test. It keeps `new_symbols` even if its kind changes."""
     keys: dict[Key, Any] = {("task", key): value for key, value in changes.items()}
     kept = {key: task[key] for key in ["new_symbols"] if key in task}
     changed = resolve_task(kept | overridden({"task": task}, keys)["task"])
-    try:
+    with refusal():
         build_task(task).check_substitute(build_task(changed))
-    except ValueError as error:
-        raise StudyError(f"{str(error).removesuffix('.')}.") from None
     return changed
 
 
 def changes_undone(task: Table, changed: Table) -> Iterator[tuple[str, Table]]:
     """Each setting in which a changed task differs, and that task with the one change undone.
 
-    One that only switches something off is left out, as is one that the others cannot do without.
-    So are the settings of a recorded task, since each recording takes seconds.
+    Skips a change that only switches something off, or that the other changes depend on. Skips
+    all those of a recorded task, since each recording takes seconds.
     """
+    if isinstance(build_task(changed), Recording):
+        return
     settings = task_settings(changed["kind"])
     before = task if task["kind"] == changed["kind"] else {}
-    for key, value in {} if isinstance(build_task(changed), Recording) else changed.items():
+    for key, value in changed.items():
         if key not in settings or (default := settings[key].default) is REQUIRED:
             continue
         if not value and not default:
@@ -120,14 +134,12 @@ def _built(text: str) -> Task:
     if kind in DATASETS:
         return _rows(kind, given)
     common = AnyTask(**{key: given.pop(key) for key in COMMON if key in given})
-    try:
+    with refusal("task: "):
         settings = checked(given, task_settings(kind))
         task = users_task(code, settings) if (code := plugin(kind)) else TASKS[kind](**settings)
         if common.new_symbols or common.swap or common.swap_responses:
             task = _with_swaps(task, common)
         return replace(task, span=common.memory_span)
-    except ValueError as error:
-        raise StudyError(f"task: {str(error).removesuffix('.')}.") from None
 
 
 def _with_swaps(task: Task, common: AnyTask) -> Machine:

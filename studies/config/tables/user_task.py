@@ -30,17 +30,17 @@ def users_settings(code: UserCode) -> dict[str, Setting]:
 def users_task(code: UserCode, settings: Table) -> Task:
     with user_errors(code):
         if not code.name:
-            return _lasting(Written.read(code.source).machine())
+            return _checked(Written.read(code.source).machine())
         if inspect.isgeneratorfunction(function := code.load()):
             settings = dict(settings)
             steps = settings.pop("recorded_steps")
             return recorded(functools.partial(function, **settings), steps)
         if not isinstance(machine := function(**settings), Machine):
             raise ValueError("it should yield its steps, or return a Machine")
-        return _lasting(machine)
+        return _checked(machine)
 
 
-def _lasting(machine: Machine) -> Machine:
+def _checked(machine: Machine) -> Machine:
     """Refuses a stream that ends up asking for one response, which any learner would solve."""
     asked = machine.response[(machine.frequencies() > 1e-8) & (machine.response >= 0)]
     if machine.targets is None and len(set(asked.tolist())) < 2:

@@ -5,7 +5,7 @@ import json
 from pydantic import BaseModel, Field
 
 from slotlab.studies.code.caches import study_cache
-from slotlab.studies.config.settings import Table, checked, settings_of
+from slotlab.studies.config.settings import Table, parsed, refusal
 from slotlab.studies.config.tables.task import build_task
 from slotlab.studies.errors import StudyError
 from slotlab.tasks.machine import Machine
@@ -24,8 +24,8 @@ class Withhold(BaseModel, frozen=True):
 
 
 def resolve_withhold(table: Table) -> Table:
-    """It is empty if nothing is withheld."""
-    withhold = Withhold(**checked(table, settings_of(Withhold), "withhold."))
+    """The checked table, which is empty if nothing is withheld."""
+    withhold = parsed(Withhold, table, "withhold.")
     if withhold.patterns and withhold.strings:
         raise StudyError("withhold takes patterns or strings, but not both.")
     if withhold.patterns and withhold.split_seed:
@@ -44,9 +44,7 @@ def build_watcher(table: Table, task: Table) -> Watcher | None:
 def _built(text: str) -> Watcher:
     table, task = json.loads(text)
     withhold, machine = Withhold(**table), required(Machine, build_task(task))
-    try:
+    with refusal("withhold: "):
         if withhold.patterns:
             return watch_patterns(machine, withhold.patterns)
         return watch_strings(machine, withhold.strings, withhold.split_seed)
-    except ValueError as error:
-        raise StudyError(f"withhold: {str(error).removesuffix('.')}.") from None

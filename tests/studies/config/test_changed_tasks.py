@@ -21,7 +21,7 @@ SINE = {
 X = torch.linspace(-1, 1, 8)[:, None]
 
 
-def recipe_of(study, changes):
+def trainer_for(study, changes):
     return read_study(study, changes).conditions[0].trainer()
 
 
@@ -30,7 +30,7 @@ def outputs(module, inputs):
 
 
 def test_a_stage_of_regression_trains_on_its_own_targets(finish):
-    trainer = recipe_of(SINE, {"curriculum.stages": [{"task": {"cycles": 2.5}, "epochs": 3}]})
+    trainer = trainer_for(SINE, {"curriculum.stages": [{"task": {"cycles": 2.5}, "epochs": 3}]})
     trained = finish(Block(trainer, choose_backend(trainer), [2])).learners[3]
     module = trainer.learner.module(trainer.population([2]), 0)
     optimizer = torch.optim.SGD(module.parameters(), 0.1)
@@ -44,7 +44,7 @@ def test_a_stage_of_regression_trains_on_its_own_targets(finish):
 
 def test_a_suite_of_regression_has_its_own_targets_and_tolerance(finish):
     suite = {"task": {"cycles": 2.5, "tolerance": 0.7}, "steps": 80}
-    trainer = recipe_of(SINE, {"suites.a": suite})
+    trainer = trainer_for(SINE, {"suites.a": suite})
     done = finish(Block(trainer, choose_backend(trainer), [2]))
     said = outputs(trainer.learner.module(done.learners[3], 0), X)
     right = ((said - (torch.pi * 2.5 * X).sin()).abs() < 0.7).float().mean().item()
@@ -53,7 +53,7 @@ def test_a_suite_of_regression_has_its_own_targets_and_tolerance(finish):
 
 
 def test_a_suite_with_test_pairs_has_loops_of_that_length(study_file):
-    trainer = recipe_of(study_file(), {"suites.a.task.test_pairs": 7})
+    trainer = trainer_for(study_file(), {"suites.a.task.test_pairs": 7})
     (part,) = trainer.tests.suites[0].parts
     symbols = part.sampler.draw(Stream.start(np.array([0]), Purpose.SUITE, 0), 300).symbol[:, 0]
     assert set(np.diff(np.flatnonzero(symbols < 2))) == {1 + 2 * 7}
@@ -80,8 +80,8 @@ def test_a_recording_and_a_machine_are_drawn_together_as_each_is_alone(write):
         """,
     )
     write("turns.toml", '[states.s]\nA.respond = "a"\nB = { p = 0.9, respond = "b" }')
-    machines = [
-        recipe_of({"task": {"kind": kind}, "model": {"kind": "srn"}}, {}).machine
+    tasks = [
+        trainer_for({"task": {"kind": kind}, "model": {"kind": "srn"}}, {}).task
         for kind in ("turns.py:turns", "turns.toml")
     ]
     seeds, chosen = np.arange(4), [0, 1, 1, 0]
@@ -91,9 +91,9 @@ def test_a_recording_and_a_machine_are_drawn_together_as_each_is_alone(write):
         stream.state[:] = sampler.starts[starts]
         return np.concatenate([sampler.draw(stream, 20).symbol for _ in range(3)])
 
-    together = drawn(sampler_of(*machines), chosen)
+    together = drawn(sampler_of(*tasks), chosen)
     for seed, k in enumerate(chosen):
-        alone = drawn(sampler_of(machines[k]), [0] * 4)
+        alone = drawn(sampler_of(tasks[k]), [0] * 4)
         np.testing.assert_array_equal(together[:, seed], alone[:, seed])
 
 

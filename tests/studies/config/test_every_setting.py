@@ -13,10 +13,10 @@ import pytest
 
 from slotlab import StudyError
 from slotlab.models import MODELS
-from slotlab.studies.config.condition import model_settings
 from slotlab.studies.config.reading import read_study
 from slotlab.studies.config.settings import settings_of
 from slotlab.studies.config.tables.curriculum import CurriculumTable, StageTable
+from slotlab.studies.config.tables.model import model_settings
 from slotlab.studies.config.tables.suites import SuiteTable
 from slotlab.studies.config.tables.task import build_task, task_settings
 from slotlab.studies.config.tables.withhold import Withhold
@@ -24,7 +24,7 @@ from slotlab.studies.errors import Failure
 from slotlab.studies.jobs import Job, Worker
 from slotlab.tasks import TASKS
 from slotlab.tasks.data import DATASETS
-from slotlab.tasks.transforms.streams import same_stream
+from slotlab.tasks.task import same_stream
 from slotlab.training.block import Block
 from slotlab.training.growth import RULES
 from slotlab.training.growth.allocation import Allocation
@@ -59,9 +59,9 @@ def outcome(monkeypatch):
     """A digest of every table, and of the weights at the end of training and of relearning."""
     conclude, weights = Block._conclude, []
 
-    def noting_weights(block, trainer, population):
+    def noting_weights(block, population):
         weights.extend(array for key, array in population.items() if key.startswith("weights/"))
-        conclude(block, trainer, population)
+        conclude(block, population)
 
     def outcome(study):
         if (key := json.dumps(study, sort_keys=True)) not in OUTCOMES:
@@ -169,17 +169,17 @@ def task_study(kind):
 
 def task_changes(kind, key):
     task = read_study(task_study(kind)).conditions[0]
-    machine, setting = task.trainer().machine, task_settings(kind)[key]
+    built, setting = task.trainer().task, task_settings(kind)[key]
     if kind == "ax-cpt" and key in SHARES:
         return [SHARES[key]]
     if key.startswith("swap"):
-        names = machine.responses if key == "swap_responses" else machine.symbols
+        names = built.responses if key == "swap_responses" else built.symbols
         if not names[1:]:
             return []
         swaps = ({key: [" ".join(pair)]} for pair in itertools.combinations(names, 2))
-        if not machine.has_rule:
+        if not built.has_rule:
             return [next(swaps)]
-        return [next(s for s in swaps if not same_stream(build_task(task.task | s), machine))]
+        return [next(s for s in swaps if not same_stream(build_task(task.task | s), built))]
     name = f"{kind}.{key}" if f"{kind}.{key}" in VALUES else key
     return [{key: v} for v in other_values(name, setting, task.task.get(key, setting.default))]
 

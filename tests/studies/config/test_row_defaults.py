@@ -145,12 +145,12 @@ def test_shared_settings_need_to_suit_only_one_condition_and_the_record_reads_ba
 
 def test_each_stage_sweeps_or_draws_as_it_would_alone():
     data, seeds = four_tasks(), np.array([5, 5])
-    machines = [RowTask.of(data, Use(sweep=sweep)) for sweep in (True, False)]
+    tasks = [RowTask.of(data, Use(sweep=sweep)) for sweep in (True, False)]
     stream = Stream.start(seeds, Purpose.TRAIN)
     stream.state[:] = [0, 1]
-    together = RowSampler(*machines).draw(stream, 128).symbol
-    for k, machine in enumerate(machines):
-        alone = RowSampler(machine).draw(Stream.start(seeds, Purpose.TRAIN), 128).symbol
+    together = RowSampler(tasks).draw(stream, 128).symbol
+    for k, task in enumerate(tasks):
+        alone = RowSampler([task]).draw(Stream.start(seeds, Purpose.TRAIN), 128).symbol
         np.testing.assert_array_equal(together[:, k], alone[:, 0])
     assert len(set(together[:, 0])) == 128 > len(set(together[:, 1]))
 

@@ -122,7 +122,7 @@ def test_a_trial_of_a_recorded_task_is_not_tested_on_the_test_episodes(write, tm
     code = "def echo(random):\n    for _ in range(9):\n        yield (s := random.choice('AB')), s"
     task = {"kind": f"{write('echo.py', code)}:echo", "recorded_steps": 2000}
     study = study_of(task, {"ranges": RATE, "score": "test-accuracy"})
-    tape = trial_trainer(study, tmp_path).machine.for_test().train
+    tape = trial_trainer(study, tmp_path).task.for_test().train
     reported = build_task(read_study(study).conditions[0].task).test
     assert tape.symbol.tolist() != reported.symbol.tolist()
 

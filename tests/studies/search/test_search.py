@@ -49,7 +49,7 @@ def test_asha_stops_the_trials_that_tunes_own_bracket_stops(study_file):
     theirs = subprocess.check_output(
         [sys.executable, "-c", script], input=json.dumps(scores), text=True
     )
-    agree = [reached[k].epochs == int(own) for k, own in enumerate(theirs.split())]
+    agree = [reached[k].epochs == int(epochs) for k, epochs in enumerate(theirs.split())]
     assert np.mean(agree) > 0.85  # its cut-off lies between two scores, and ours at one
     assert reached[int(np.argmin(scores))].epochs == 180
 
@@ -59,9 +59,9 @@ def test_optuna_closes_in_on_the_best_setting(study_file):
         return abs(math.log(trial.changes["training", "learning_rate"] / 0.01))
 
     late = {
-        searcher: np.median([*map(miss, played(study_file, own, miss).values())][-16:])
+        searcher: np.median([*map(miss, played(study_file, changes, miss).values())][-16:])
         for searcher in ("random", "optuna")
-        if (own := {"search.searcher": searcher, "search.trials": 48})
+        if (changes := {"search.searcher": searcher, "search.trials": 48})
     }
     assert late["optuna"] < late["random"] / 2
 
@@ -114,7 +114,7 @@ def test_a_search_is_fair_survives_a_crash_and_reports_fresh_seeds(
     assert board.Scalars("search/score")[-1].value == pytest.approx(best["score"])
     assert board.PluginTagToContent("hparams")
 
-    conclude, calls = session.Searching.conclude, []
+    conclude, calls = session.ConditionSearch.conclude, []
 
     def crashing(*arguments):
         calls.append(conclude(*arguments))
@@ -135,11 +135,11 @@ def write_tuned(path, run):
 
 
 def test_pbt_copies_grown_nets_but_never_seeds_and_hands_on_a_schedule(study_file, monkeypatch):
-    jobs, work = [], session.Searching._work
+    jobs, work = [], session.ConditionSearch._work
 
     def watched(searching, trial):
-        jobs.append((trial.number, trial.donor, (own := work(searching, trial)).job))
-        return own
+        jobs.append((trial.number, trial.donor, (made := work(searching, trial)).job))
+        return made
 
     monkeypatch.setattr(session.ConditionSearch, "_work", watched)
     changes = QUICK | {"search.scheduler": "pbt", "search.trials": 4, "search.first_epochs": 10}
@@ -149,7 +149,9 @@ def test_pbt_copies_grown_nets_but_never_seeds_and_hands_on_a_schedule(study_fil
     for number, _, job in jobs:
         assert {(seed - 1_100_000_000) // 4 for seed in job.seeds} == {number}
     (_, donor, job), *_ = (
-        own for own in jobs if own[1] is not None and own[2].saved["rung/growth/held"].shape[1] == 2
+        each
+        for each in jobs
+        if each[1] is not None and each[2].saved["rung/growth/held"].shape[1] == 2
     )
     cap = job.condition.training["max_epochs"]
     (theirs,) = (j for n, _, j in jobs if n == donor and j.condition.training["max_epochs"] == cap)
@@ -162,7 +164,9 @@ def test_pbt_copies_grown_nets_but_never_seeds_and_hands_on_a_schedule(study_fil
 
 def test_a_schedule_changes_the_rate_after_its_epoch(block_for, finish):
     frozen = {"training.schedule": [{"epoch": 3, "learning_rate": 0}], "training.max_epochs": 9}
-    a, b = (finish(block_for(own, [0])).learners[4] for own in (frozen, {"training.max_epochs": 3}))
+    a, b = (
+        finish(block_for(each, [0])).learners[4] for each in (frozen, {"training.max_epochs": 3})
+    )
     np.testing.assert_array_equal(a["weights/gates.weight"], b["weights/gates.weight"])
 
 
@@ -192,7 +196,7 @@ def test_tuned_settings_give_way_to_the_grid_and_the_command_line(study_file):
         ({"grid.model.slots": [2]}, [12, 30]),
     ]:
         study = read_study(path, changes)
-        assert [own.training["window"] for own in study.conditions] == windows
+        assert [each.training["window"] for each in study.conditions] == windows
         assert study.assumptions[-1].startswith("No settings were tuned for: b")
 
 
