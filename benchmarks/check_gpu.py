@@ -29,7 +29,7 @@ def checked(name: str) -> tuple[list[list[str]], list[assembly.Assembled]]:
 def timed_kernels(net: tuple[int, int]) -> list[assembly.Assembled]:
     """Large cohorts get other teams than the small studies do."""
     condition, host = speed.workload(*net), assembly.Assembling("{}x{}".format(*net))
-    engine = condition.backend().on(host).engine(condition.trainer())
+    engine = condition.backend().on(host).engine(condition.trainer().learning)
     for seeds in speed.SEEDS:
         engine.kernel(True, seeds)
     return host.kernels

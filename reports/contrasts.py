@@ -84,7 +84,7 @@ def contrast(
     series = [findings.values(each, measure) for each in conditions]
     values = pd.concat(series, axis=1).to_numpy(float, na_value=np.nan).T
     present = ~np.isnan(values)
-    cap = min(map(findings.cap_of, conditions)) if kind.restarts_clock else findings.cap
+    cap = min(map(findings.cap_of, conditions)) if kind.has_own_cap else findings.cap
     sizes, shared = present.sum(axis=1).tolist(), int(present.all(axis=0).sum())
     rest, by_ranks = UNKNOWN, not kind.is_time and bool(np.isinf(values).any())
     if kind.is_time:

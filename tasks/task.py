@@ -141,6 +141,10 @@ class Task(ABC):
 
     def check_substitute(self, other: "Task") -> None:
         """A ValueError says why the same net cannot have the other task as a stage or a test."""
+        if bool(self.training_rows) != bool(other.training_rows):
+            raise ValueError(
+                f"{other.description} cannot be a stage or a test of {self.description}"
+            )
         for what in ("inputs", "symbols", "responses"):
             if (given := getattr(other, what, ())) != (needed := getattr(self, what, ())):
                 raise ValueError(

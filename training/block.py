@@ -53,15 +53,9 @@ class Block:
         saved: Population | None = None,
     ) -> None:
         """The learners are newborn, or `trained` on an earlier task, or from a `saved` state."""
-        self.trainer, self.backend, self.buffer = (
-            trainer,
-            backend.serving(len(seeds)),
-            TableBuffer(),
-        )
-        self.sampler, self._begin = (
-            trainer.curriculum.sampler(),
-            functools.partial(Block, backend=backend),
-        )
+        self.trainer, self.backend = trainer, backend.serving(len(seeds))
+        self.sampler, self.buffer = trainer.curriculum.sampler(), TableBuffer()
+        self._begin = functools.partial(Block, backend=backend)
         self.observers = [
             observer(trainer, self.backend, self.buffer, np.array(seeds, np.int64))
             for observer in observers_of(trainer)

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from slotlab.engine.backend import Backend
 from slotlab.engine.rule import Population, count, group, named, select
 from slotlab.tasks.sampler import Sampler
-from slotlab.training.observer import NEVER, Epoch, Flags, Observer, Rows
+from slotlab.training.observer import NEVER, Epoch, Observer
 from slotlab.training.setup import Setup
 from slotlab.training.table_buffer import TableBuffer
+from slotlab.training.types import Flags, Rows
 
 PROGRESS = (
     *("epochs", "clean_epochs", "criterion_at", "solved_at"),

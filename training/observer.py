@@ -3,20 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from slotlab.engine.backend import Backend, Computation
 from slotlab.engine.rule import Population
 from slotlab.training.setup import Setup
 from slotlab.training.table_buffer import Table, TableBuffer
 from slotlab.training.tables.schema import TableSpec
+from slotlab.training.types import Flags, Floats, Rows
 
 NEVER = 0  # in place of an epoch, since those count from 1
 
-Rows = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Floats = NDArray[np.float64]
 Probe = Callable[[Population, Rows], Flags]  # from frozen learners and their ages to who passes
 Forecast = Callable[[Iterable[Floats]], Iterator[Rows]]  # from coming errors to who will be probed
 

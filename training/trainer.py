@@ -71,8 +71,13 @@ class Trainer(Setup, ABC):
     }
     optimizers: ClassVar[Mapping[str, Any]] = {}  # that it adds to `training.optimizer`, by name
     ModelSettings: ClassVar[type[BaseModel]] = Heads  # that it adds to `[model]`
-    # The settings of `[training]` that it takes, besides its optimiser's. None is all of them.
-    training_keys: ClassVar[tuple[str, ...] | None] = None
+    # The settings of `[training]` that it takes, or None for all. With "optimizer" come that
+    # optimiser's own. By default they are those that the task and the observers implement.
+    training_keys: ClassVar[tuple[str, ...] | None] = (
+        *("optimizer", "loss", "engine", "epoch_steps", "max_epochs", "test_steps"),
+        *("criterion_epochs", "stop_when_solved", "after_solved"),
+        *("probe_when", "probe_every", "probe_after_solved", "probe_steps"),
+    )
     default_epochs: ClassVar[int] = Training.model_fields["max_epochs"].default
 
     @classmethod

@@ -11,7 +11,11 @@ from slotlab.studies.config.overrides import Key, overridden
 from slotlab.studies.config.settings import Setting, Table, kind_of, settings_of
 from slotlab.studies.config.tables.curriculum import CurriculumTable
 from slotlab.studies.config.tables.growth import growth_code, growth_settings
-from slotlab.studies.config.tables.model import model_class, model_settings, trainer_of
+from slotlab.studies.config.tables.model import (
+    model_class,
+    model_settings,
+    training_keys,
+)
 from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.config.tables.task import has_rows, task_settings
 from slotlab.tasks import TASKS
@@ -39,11 +43,10 @@ def section_settings(
             return settings_of(REMEDIES[kind])
         case "model" if kind in MODELS or "model.kind" in code:
             return model_settings(model_class(kind, code.get("model.kind")))
-        case "training" if keys := trainer_of(tables).training_keys:
-            return {key: settings_of(Training)[key] for key in keys}
         case "training":
             for_rows = settings_of(RowTraining) if has_rows(tables) else {}
-            return settings_of(Training) | optimizer_settings(table) | for_rows
+            settings = settings_of(Training) | optimizer_settings(table) | for_rows
+            return {key: settings[key] for key in training_keys(tables) or settings}
         case "growth" if table.get("rule", "none") != "none":
             return growth_settings(table, code)
         case "curriculum" if table.get("stages"):
@@ -56,7 +59,7 @@ def section_settings(
 def applied(tables: Table, changes: Mapping[Key, Any], folder: Path) -> tuple[Table, list[Key]]:
     """Applies each change that the condition takes. Returns the new tables and the keys used."""
     leading = {key: value for key, value in changes.items() if LEADS.get(key[0]) == key[1]}
-    if trainer_of(overridden(tables, leading)).training_keys:  # it has no choice of optimiser
+    if "optimizer" not in (training_keys(overridden(tables, leading)) or ["optimizer"]):
         leading = {k: value for k, value in leading.items() if k[0] in ("model", "curriculum")}
     tables = register_plugins(overridden(tables, leading), folder)
     code, kind = growth_code(tables["growth"], folder), tables["model"].get("kind")

@@ -26,6 +26,7 @@ from slotlab.studies.config.tables.model import (
     model_class,
     model_settings,
     trainer_of,
+    training_keys,
 )
 from slotlab.studies.config.tables.optimizer import optimizer_of, training_settings
 from slotlab.studies.config.tables.relearning import resolve_relearning
@@ -156,9 +157,11 @@ class Condition:
         usual_loss = {"loss": REGRESSION} if task.regression else {}
         training = Training.model_validate(usual_loss | self.training)
         watcher = build_watcher(self.withhold, self.task)
+        loss = LOSSES[training.loss]
+        encoding = encoding_class(task)(curriculum.task, loss, heads, curriculum.targets)
         setup = Setup(
             learner=learner.wrapped(remedy.wrapper(curriculum, learner.template)),
-            encoding=encoding_class(task)(task, LOSSES[training.loss], heads, curriculum.targets),
+            encoding=encoding,
             curriculum=curriculum,
             training=training,
             row_training=RowTraining.model_validate(self.training),
@@ -246,7 +249,7 @@ def _check_size(learner: Learner, lead: str) -> None:
 
 
 def _resolve_training(tables: Table, task: Task, trainer: type[Trainer]) -> Table:
-    written, keys = tables["training"], trainer.training_keys
+    written, keys = tables["training"], training_keys(tables)
     training = {"max_epochs": trainer.default_epochs, "epoch_steps": task.epoch_steps} | written
     if keys and (strays := [key for key in written if key not in keys]):
         raise StudyError(

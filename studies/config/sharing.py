@@ -6,7 +6,7 @@ from pathlib import Path
 from slotlab.studies.config.overrides import Cell, Key
 from slotlab.studies.config.settings import Table
 from slotlab.studies.config.tables.growth import growth_code, growth_settings
-from slotlab.studies.config.tables.model import trainer_of
+from slotlab.studies.config.tables.model import training_keys
 from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.config.tables.remedy import remedy_takes
 from slotlab.studies.config.tables.task import has_rows
@@ -26,7 +26,7 @@ def share_out(
         return key in growth_settings(tables["growth"], growth_code(tables["growth"], folder))
 
     rules: list[tuple[str, Callable[[Table, str], bool]]] = [
-        ("training", lambda tables, key: key in (trainer_of(tables).training_keys or [key])),
+        ("training", lambda tables, key: key in (training_keys(tables) or [key])),
         ("training", lambda tables, key: key in optimizer_settings(tables["training"])),
         ("training", lambda tables, key: has_rows(tables) or key not in RowTraining.model_fields),
         ("growth", of_growth),

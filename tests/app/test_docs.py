@@ -77,7 +77,9 @@ def test_the_example_stream_and_remedy(write):
 
 
 def test_the_example_cascade(write):
-    assert read_study(write("c.toml", example("cascades.md", "toml"))).conditions[0].trainer().phases
+    assert (
+        read_study(write("c.toml", example("cascades.md", "toml"))).conditions[0].trainer().phases
+    )
 
 
 def test_the_example_suites(write):

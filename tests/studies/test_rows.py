@@ -167,6 +167,18 @@ def test_a_number_is_scored_in_its_own_units(train, frame):
     assert (run.results["test_rmse"] < run.results["baseline_rmse"] / 3).all()
 
 
+def test_with_separate_heads_each_row_is_scored_on_its_own_stages_head(train, frame):
+    data = frame.assign(when=np.where(late := frame.index >= 100, "late", "early"))
+    data["kind"] = np.where((data["b"] > 0) == late, "up", "down")
+    changes = {"task.stage_by": "when", "task.extra_targets": [], "task.inputs": ["b"]}
+    run = train(changes | {"task.stage_epochs": 60, "model.heads": "separate"}, data=data)
+    _, rows = rows_of(run, 1, TEST)
+    module, x = run.model("mlp", 1), torch.tensor(data[["b"]].to_numpy(np.float32))
+    said = [bool(module((), x[k])[1][int(late[k])] > 0) for k in rows]
+    right = np.mean(said == (data["kind"].to_numpy()[rows] == "up"))
+    assert run.results["test_accuracy"][1] == pytest.approx(right)
+
+
 @pytest.mark.slow
 def test_a_column_makes_a_stream_whose_first_task_is_forgotten_unless_rehearsed(train, frame):
     late = frame.index >= 100

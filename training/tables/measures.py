@@ -23,7 +23,7 @@ class Measure:
     needs: tuple[Need, ...] = ()
     table: str = "results"  # that it is read or computed from
     since: str = ""  # the column at which a time starts, if not at birth
-    restarts_clock: bool = False  # such a time has a cap of its own
+    has_own_cap: bool = False  # such a time has a cap of its own
     is_yes_or_no: bool = False
 
     @property
@@ -89,7 +89,7 @@ def measure_named(name: str) -> Measure:
         return MEASURES[name]
     column, (_, test, *parts) = replace(RESULTS.column(name), name=name), name.split("/")
     if column.kind == "censored time":
-        return Measure(column, test, f"to solve “{test}”", restarts_clock=True)
+        return Measure(column, test, f"to solve “{test}”", has_own_cap=True)
     what = "the share that memorised" if "memorised" in parts else f"accuracy on “{test}”"
     when = {"seen": ", seen steps,", "criterion": " at the criterion", "solved": " when solved"}
     phrase = what + "".join(when.get(part, "") for part in parts) + " was"

@@ -13,6 +13,7 @@ from slotlab.models.types import Layout
 from slotlab.reports.store.study_keys import CASCADES
 from slotlab.studies.code.user_code import UserCode
 from slotlab.studies.config.settings import FROM_TASK, Setting, Table, checked, kind_of, settings_of
+from slotlab.studies.config.tables.optimizer import optimizer_settings
 from slotlab.studies.config.tables.task import has_rows, split_kind
 from slotlab.studies.errors import StudyError
 from slotlab.tasks.data.rows import RowTask
@@ -25,6 +26,14 @@ def trainer_of(tables: Table) -> type[Trainer]:
     """The class of a condition's trainer. Its tables need not have been resolved."""
     optimizer = str(tables["training"].get("optimizer")).lower()
     return trainer_class(Choice(MODELS.get(kind_of(tables["model"])), optimizer, has_rows(tables)))
+
+
+def training_keys(tables: Table) -> tuple[str, ...] | None:
+    """The settings of `[training]` that the condition's trainer takes, or None for all."""
+    keys = trainer_of(tables).training_keys
+    return (
+        (*keys, *optimizer_settings(tables["training"])) if keys and "optimizer" in keys else keys
+    )
 
 
 def model_settings(model: Callable[..., nn.Module]) -> dict[str, Setting]:

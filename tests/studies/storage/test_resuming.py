@@ -17,7 +17,6 @@ import slotlab
 from slotlab import FolderError, pipeline
 from slotlab.reports.findings import Findings
 from slotlab.reports.page import write_report
-from slotlab.studies.jobs import choose_backends
 from slotlab.studies.storage.store import Store
 from slotlab.training.block import Block
 from slotlab.training.table_buffer import joined
@@ -35,20 +34,11 @@ EVERYTHING = {
 }
 CASCADE = {"task.kind": "two-spirals", "model": {"kind": "cascade", "max_units": 4}}
 RELEARNING = {"relearning.back.task.swap": ["1 2"]}
-KEPT = {}
 
 
 @pytest.fixture
 def run(study_file, monkeypatch):
-    """Runs in this process with no report, and compiles each net once."""
-
-    def backends(conditions, announce):
-        keys = {c.name: (c.model_key, c.trainer().structure) for c in conditions}
-        new = choose_backends([c for c in conditions if keys[c.name] not in KEPT], announce)
-        KEPT.update({keys[name]: backend for name, backend in new.items()})
-        return {name: KEPT[key] for name, key in keys.items()}
-
-    monkeypatch.setattr(pipeline, "choose_backends", backends)
+    """Runs in this process with no report."""
     monkeypatch.setattr(pipeline, "_publish", lambda run, *_, **__: run)
     return lambda out, changes: slotlab.run(
         study_file(), out=out, set=changes, local=True, quiet=True

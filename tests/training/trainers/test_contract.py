@@ -75,6 +75,12 @@ def test_a_learner_becomes_a_module_with_its_weights(trainer):
     assert found.issuperset(saved)
 
 
+def test_a_setting_that_it_does_not_take_is_refused(kind):
+    for key in {"clip", "weight_decay"} - {*(kind.training_keys or ["clip", "weight_decay"])}:
+        with pytest.raises(StudyError, match=f"training.{key} does not apply"):
+            read_study(STUDIES[kind.__name__], {f"training.{key}": 0.5})
+
+
 def test_it_is_refused_by_name_with_a_feature_that_it_lacks(kind):
     for feature in FEATURES.keys() & kind.refuses.keys():
         with pytest.raises(StudyError, match=f"{kind.description} {kind.refuses[feature]}"):

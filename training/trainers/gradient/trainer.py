@@ -21,7 +21,7 @@ from slotlab.training.trainers.gradient.rule import Backpropagation
 class GradientTrainer(Backpropagation, Trainer):
     description = "gradient descent"
     refuses = {}  # noqa: RUF012
-    optimizers = OPTIMIZERS
+    optimizers, training_keys = OPTIMIZERS, None
 
     @classmethod
     def suits(cls, choice: Choice) -> bool:
