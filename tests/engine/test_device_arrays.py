@@ -12,7 +12,7 @@ from slotlab.engine.cuda.devices import DeviceError
 from slotlab.engine.cuda.matrix import Fields, Matrix
 from slotlab.tasks import draws
 from slotlab.tasks.sampler import Purpose, Stream, normals
-from slotlab.tasks.task import placed, sampler_of
+from slotlab.tasks.task import sampler_of
 from slotlab.training.tally import Tally
 
 SHAPE = (5, 2, 3)
@@ -70,7 +70,7 @@ def test_streams_noise_and_tallies_are_those_of_the_cpu(trainer_for, device, tas
     """The first run of a loop is checked as it goes, so each is run twice."""
     sampler, found = sampler_of(trainer_for(task={"kind": task}).machine), []
     for hold in (np.asarray, lambda array: DeviceArray.of(array, device)):
-        stream = placed(Stream.start(np.arange(70), Purpose.TRAIN), sampler, hold)
+        stream = sampler.placed(Stream.start(np.arange(70), Purpose.TRAIN), hold)
         totals = np.zeros((3, 70), like=stream.state)
         for steps in (3, 41):
             sample, noise = sampler.draw(stream, steps), normals(stream.counter, steps, 2)

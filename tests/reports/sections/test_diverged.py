@@ -13,7 +13,7 @@ from slotlab.reports.findings import Findings
 from slotlab.reports.sections.contrasts import contrasts
 from slotlab.reports.sections.outcomes.metrics import metric_dots, metrics
 from slotlab.reports.sections.outcomes.streaks import spent
-from slotlab.tasks.data.splits import TOLERANCE
+from slotlab.tasks.data.rows import TOLERANCE
 
 SEEDS = 12
 

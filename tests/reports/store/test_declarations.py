@@ -47,18 +47,18 @@ def test_a_patterned_column_finds_its_declaration(name, better, if_diverged):
 
 
 def test_a_table_that_is_not_built_in_is_read_by_its_record(tmp_path, small_run):
-    hear = work.Work.hear
+    receive = work.Work.receive
 
     def with_odd_rows(self, progress):
         if "results" in progress.tables:
             seeds = progress.tables["results"]["seed"]
             rows = {"parity": [str(s % 2) for s in seeds], "when": [s % 2 or None for s in seeds]}
             progress.tables["odd"] = {"seed": seeds, **rows}
-        return hear(self, progress)
+        return receive(self, progress)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(work, "declared_tables", lambda: TABLES | {"odd": ODD})
-        patch.setattr(work.Work, "hear", with_odd_rows)
+        patch.setattr(work.Work, "receive", with_odd_rows)
         patch.setattr("slotlab.pipeline._publish", lambda run, *_: run)
         slotlab.run(STUDY, seeds=2, out=tmp_path, local=True, quiet=True)
 

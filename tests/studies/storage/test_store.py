@@ -75,7 +75,7 @@ def test_each_block_is_on_disk_as_it_finishes_and_a_cut_merge_loses_nothing(
 def test_jobs_cover_the_missing_seeds_and_rates_share_their_code(study_file):
     study = read_study(study_file(), {"seeds": 3000, "grid.training.learning_rate": [0.1, 0.2]})
     backends = choose_backends(study.conditions, print)
-    assert len(set(map(id, backends.values()))) == 1
+    assert len({tuple(backend.prepared) for backend in backends.values()}) == 1
     missing = dict(zip(backends, ([1, 2, 3, 9, *range(100, 3000)], []), strict=True))
     queue = SeedQueue(study, backends, missing)
     on_gpu = queue.take("cuda", slots := {"cuda": 1, "cpu": 3}).job.seeds
