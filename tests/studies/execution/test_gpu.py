@@ -125,7 +125,7 @@ def test_a_block_fits_the_free_memory_and_is_halved_if_that_runs_out(
     sizes, step = [], Block.step
 
     def short_of_memory(block):
-        if block.loop.age[0] == 3 and block.backend.device:
+        if block.loop.age[0] == 3 and block.backend.queues_work:
             sizes.append(len(block.loop.live))
             if sizes[-1] > 10:
                 raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
