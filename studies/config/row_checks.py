@@ -89,6 +89,7 @@ def idle_settings(condition: Condition) -> dict[str, str]:
         add("no extra target is an output", "training", "extra_weight", "extra_rate")
     if trainer_of(condition.tables).full_batch:
         add("a cascade learns from all its rows at once", "task", "sweep")
+    if "patience" not in condition.training:  # its trainer takes none of the settings below
         return idle
     if condition.training["optimizer"] == "random-search":
         reason = "random-search judges whole nets by the main target on all the training rows"
