@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from dataclasses import dataclass, field, replace
+from weakref import WeakSet
 
 import torch
 
@@ -18,6 +19,7 @@ from slotlab.engine.minibatch import Minibatched
 from slotlab.engine.rule import Engine, Unsupported
 
 MOST_CACHED = 128  # rules whose kernels a process keeps
+_UNSUPPORTED = WeakSet[Computation]()  # that lanes has tried and cannot compile
 
 
 @dataclass(frozen=True)
@@ -39,17 +41,22 @@ class TorchBackend(Backend):
 class Kernels:
     """What this process has lowered and compiled for one digest."""
 
-    lowered: Lowered | None = None
-
     def __init__(self) -> None:
-        self.engines: dict[object, Engine] = {}
+        self.lowered: Lowered | None = None
+        self.lanes: dict[bool, Lanes] = {}  # by whether each learner runs alone
+        self.cuda: dict[Device, Cuda] = {}
 
     def on_cpu(self, learners: int) -> Lanes:
         assert self.lowered
         alone = faster_alone(self.lowered, learners, Processor.host().lanes)
-        engine = self.engines.setdefault(alone, Lanes(self.lowered, alone=alone))
-        assert isinstance(engine, Lanes)
-        return engine
+        if alone not in self.lanes:
+            self.lanes[alone] = Lanes(self.lowered, alone=alone)
+        return self.lanes[alone]
+
+    def on_gpu(self, device: Device) -> Cuda:
+        if device not in self.cuda:
+            self.cuda[device] = Cuda(self.on_cpu(CHECKED_LEARNERS), device)
+        return self.cuda[device]
 
 
 @functools.lru_cache(MOST_CACHED)
@@ -67,9 +74,12 @@ class LanesBackend(Backend):
     learners: int = 1024
 
     def engine(self, computation: Computation) -> Engine:
+        if computation in _UNSUPPORTED:
+            return self._fallback().engine(computation)
         try:
             engine = self._engine(self._kernels(computation))
         except Unsupported:  # a model's `activations` may need what its training did not
+            _UNSUPPORTED.add(computation)
             return self._fallback().engine(computation)
         return Minibatched(engine, computation.minibatch) if computation.minibatch > 1 else engine
 
@@ -114,8 +124,7 @@ class CudaBackend(LanesBackend):
     device: Device
 
     def _engine(self, kernels: Kernels) -> Engine:
-        cuda = Cuda(kernels.on_cpu(CHECKED_LEARNERS), self.device)
-        return kernels.engines.setdefault(self.device, cuda)
+        return kernels.on_gpu(self.device)
 
     def _fallback(self) -> Backend:
         return TorchBackend().on(self.device)

@@ -73,6 +73,12 @@ def test_a_rule_that_lanes_lacks_runs_on_torch(backend):
     assert backend.engine(unusual).name == "torch"
 
 
+def test_a_rule_that_lanes_lacks_is_tried_only_once(monkeypatch):
+    assert LanesBackend().engine(unusual := regression(squash=torch.lgamma)).name == "torch"
+    monkeypatch.setattr(backends, "lower", None)
+    assert LanesBackend().engine(unusual).name == "torch"
+
+
 def test_a_prepared_back_end_brings_its_rules_to_another_process(monkeypatch):
     (backend := LanesBackend()).prepare(regression(rate=0.3))
     backends._kernels.cache_clear()
