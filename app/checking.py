@@ -108,7 +108,7 @@ def _task(condition: Condition) -> Iterator[str]:
         raise StudyError("the file is the task to check, so leave task.kind out.")
     yield f"symbols: {_listed(task.symbols)}" if task.symbolic else f"inputs: {len(task.inputs)}"
     yield f"responses: {_listed(task.responses)}"
-    yield task.size()
+    yield task.describe_size()
     if code and not code.name:
         written = Written.read(code.source)
         reached = set(written.reached())

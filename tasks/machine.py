@@ -213,7 +213,7 @@ class Machine(SequenceTask):
             newest = np.array(list(found), np.int64)
         return np.divmod(np.array(list(seen)), size)
 
-    def size(self) -> str:
+    def describe_size(self) -> str:
         return f"states: {len(self.probability):,}; the probabilities in each add up to 1"
 
     def fingerprint(self) -> tuple[list[NDArray[Any]], float]:

@@ -191,8 +191,8 @@ class SequenceTask(Task):
         """The commonest response among the scored steps of training."""
 
     @abstractmethod
-    def size(self) -> str:
-        """A line for `slotlab check`."""
+    def describe_size(self) -> str:
+        """How many states or recorded steps it has, as `slotlab check` prints it."""
 
     @abstractmethod
     def fingerprint(self) -> tuple[list[NDArray[Any]], float]:

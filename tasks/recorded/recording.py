@@ -57,7 +57,7 @@ class Recording(SequenceTask):
         counted = (self.train.response >= 0) & (self.train.trial_type != self.unscored)
         return int(np.bincount(self.train.response[counted]).argmax())
 
-    def size(self) -> str:
+    def describe_size(self) -> str:
         steps, episodes = len(self.train.symbol), len(self.train.starts)
         return f"recorded: {steps:,} steps for training, in {episodes:,} episodes"
 
